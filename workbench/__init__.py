@@ -1,0 +1,77 @@
+"""Kernel Workbench: write a GPU kernel, and see its code, resources, speed and accuracy side by side.
+
+Names resolve on first use, so importing the package loads neither NumPy nor CUDA.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from workbench.errors import (
+    CompileError,
+    DeviceFault,
+    LaunchError,
+    OptionError,
+    OutOfBoundsError,
+    UndefinedVariableError,
+    UnsupportedError,
+    WorkbenchError,
+)
+from workbench.options import init, using
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from workbench.measure import Case, Launch, bench, cdiv, check, out
+    from workbench.ops import fwt
+    from workbench.panels import panel
+    from workbench.runtime import compile
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Case",
+    "CompileError",
+    "DeviceFault",
+    "Launch",
+    "LaunchError",
+    "OptionError",
+    "OutOfBoundsError",
+    "UndefinedVariableError",
+    "UnsupportedError",
+    "WorkbenchError",
+    "bench",
+    "cdiv",
+    "check",
+    "compile",
+    "fwt",
+    "init",
+    "out",
+    "panel",
+    "using",
+]
+
+_LAYERS = {
+    "runtime": ("compile", "compile_all", "link"),
+    "measure": ("Case", "Launch", "bench", "cdiv", "check", "out", "tune"),
+    "ops": ("fwt", "iqp_encode", "ozaki_gemm"),
+    "panels": ("panel",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for layer, names in _LAYERS.items():
+        if name in names:
+            globals()[name] = value = getattr(importlib.import_module(f"workbench.{layer}"), name)
+            return value
+    raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    """Registers the magics; IPython calls this for `%load_ext workbench`."""
+    importlib.import_module("workbench.magics").register(shell)

@@ -1,0 +1,134 @@
+"""What goes into the compiler and what comes out: immutable, picklable, and free of any device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from workbench.options import Options
+
+# A string is a type name (`float`, `__half`) or a constant expression, as it would be typed in the source.
+KnobValue = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Source:
+    """`first_line` is the number that the user sees beside the text's first line: 2 under a magic line.
+
+    Every line number that leaves the compiler (errors, listings, `.loc`) is in the user's numbering.
+    """
+
+    text: str
+    name: str = "cell.cu"
+    language: Literal["cuda", "cupy", "numba"] = "cuda"
+    first_line: int = 1
+    directory: str | None = None  # Searched for quoted includes.
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that decides a build. `options.arch` names a real target here, never `auto`."""
+
+    source: Source
+    options: Options
+    knobs: Mapping[str, KnobValue] = field(default_factory=dict)
+    defines: Mapping[str, str] = field(default_factory=dict)
+    instantiate: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one thread (or, for `shared_bytes`, one block before any dynamic shared memory) uses."""
+
+    registers: int
+    spill_stores: int
+    spill_loads: int
+    stack_bytes: int
+    shared_bytes: int
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One kernel. `name` is unique in its build and reads as typed: `ns::scale<float, 4>`.
+
+    `aliases` are the other spellings that find it and no other kernel: `scale`, `ns::scale`, the symbol.
+    """
+
+    name: str
+    symbol: str
+    resources: Resources
+    aliases: tuple[str, ...] = ()
+    max_threads: int | None = None  # From __launch_bounds__.
+    cluster: tuple[int, int, int] | None = None  # From __cluster_dims__.
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a kernel, as its source declares it.
+
+    For a `value`, `dtype` is its exact layout: structured for a struct or vector type, with pointer fields as
+    uint64 whose dtype carries `metadata={"pointer": True}`. For a `pointer` it is the layout of the element, or
+    None for `void*` and types that NumPy cannot describe.
+    """
+
+    name: str
+    spelling: str  # "const float* x"
+    kind: Literal["value", "pointer"]
+    dtype: np.dtype[Any] | None
+    size: int  # Bytes in the kernel's parameter space.
+    const: bool = False  # A pointer to const: nothing is copied back.
+    alignment: int = 1  # What a pointer's target needs: 16 for float4.
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A `__constant__` or `__device__` variable. `dtype` and `shape` are None where they are not known."""
+
+    name: str
+    symbol: str
+    size: int
+    dtype: np.dtype[Any] | None = None
+    shape: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Timings:
+    """Seconds, or None for a step that did not happen. Load is module load plus function resolution."""
+
+    compile: float | None = None
+    link: float | None = None
+    load: float | None = None
+    cache_hit: bool = False
+
+
+@dataclass(frozen=True)
+class Build:
+    """`key` is a digest of everything that decided `ptx` and `cubin`: equal keys, equal code."""
+
+    request: Request
+    key: str
+    compiler: str  # "NVRTC 13.0"
+    ptx: str
+    cubin: bytes
+    entries: tuple[Entry, ...]
+    timings: Timings
+    log: str = ""  # Warnings and the assembler's report.
+    notes: tuple[str, ...] = ()  # What was done for the user, or could not be: one sentence each.
+
+    @property
+    def arch(self) -> str:
+        return self.request.options.arch
+
+
+@dataclass(frozen=True)
+class Line:
+    """One line of a PTX or SASS listing, and the line of the user's source that it came from."""
+
+    text: str
+    source_line: int | None = None
+    kind: Literal["instruction", "label", "directive", "comment"] = "instruction"
+    address: int | None = None  # SASS only.
+    live_registers: int | None = None  # SASS only.

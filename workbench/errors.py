@@ -1,0 +1,79 @@
+"""The exceptions. All of them survive pickling, because most are raised in a worker process."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class WorkbenchError(Exception):
+    """Base of every error that the workbench raises on purpose."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of a traceback: the cause lies in the cell, not in our frames."""
+        text = "\n".join([str(self), *getattr(self, "__notes__", ())])
+        return f"\x1b[31m{type(self).__name__}\x1b[0m: {text}".split("\n")
+
+
+class OptionError(WorkbenchError, ValueError):
+    """An option, flag, knob or size that is unknown or has a value it cannot take."""
+
+
+class CompileError(WorkbenchError):
+    """The source did not build. `log` is the compiler's whole output; `line` is the first error's."""
+
+    def __init__(self, message: str, *, log: str = "", line: int | None = None) -> None:
+        super().__init__(message)
+        self.log = log
+        self.line = line
+
+
+class UndefinedVariableError(CompileError, UnboundLocalError):
+    """A Python kernel reads a variable that some path does not assign."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, self.__dict__
+
+
+class LaunchError(WorkbenchError, ValueError):
+    """A launch was refused before it ran: its arguments or its shape do not suit the kernel or the card."""
+
+
+class DeviceFault(WorkbenchError):
+    """A kernel faulted, failed an `assert` or outlasted `launch_timeout` (then `timed_out` is set)."""
+
+    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
+
+
+class OutOfBoundsError(WorkbenchError):
+    """A kernel reached outside a buffer. `index` and `extent` count the argument's elements."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        kernel: str = "",
+        line: int | None = None,
+        block: tuple[int, int, int] | None = None,
+        thread: tuple[int, int, int] | None = None,
+        argument: str | None = None,
+        index: int | None = None,
+        extent: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kernel = kernel
+        self.line = line
+        self.block = block
+        self.thread = thread
+        self.argument = argument
+        self.index = index
+        self.extent = extent
+
+
+class UnsupportedError(WorkbenchError):
+    """The request is sound, but this device, compiler or platform cannot serve it."""
+
+
+class WorkbenchWarning(UserWarning):
+    """Something was ignored or done another way, and the work went on."""

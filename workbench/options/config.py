@@ -1,0 +1,39 @@
+"""The saved config: one JSON file of option values, below the environment in rank."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import OptionError
+from workbench.options.table import Given, overlay
+
+SCHEMA = 1
+
+
+def path() -> Path:
+    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return Path(home, "kernel-workbench", "config.json")
+
+
+def read() -> dict[str, Any]:
+    """The saved values as they stand in the file, unparsed."""
+    file = path()
+    try:
+        saved = json.loads(file.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise OptionError(f"{file} cannot be read: {error}. Mend or delete it.") from None
+    if not isinstance(saved, dict) or not isinstance(saved.get("options"), dict):
+        raise OptionError(f'{file} must hold {{"schema": {SCHEMA}, "options": {{...}}}}. Mend or delete it.')
+    if saved.get("schema") != SCHEMA:
+        raise OptionError(f"{file} has schema {saved.get('schema')!r}; this version reads schema {SCHEMA}.")
+    return dict(saved["options"])
+
+
+def load() -> dict[str, Given]:
+    values = read()
+    return overlay({}, values, str(path())) if values else {}
