@@ -1,1 +1,26 @@
-"""worker"""
+"""A warm child process that can be called, timed out, killed and replaced. It knows nothing of CUDA."""
+
+from workbench.worker.child import emit, in_worker, retire, time_limit
+from workbench.worker.parent import (
+    Cancelled,
+    Worker,
+    WorkerDied,
+    WorkerMemoryError,
+    WorkerTimeout,
+    cancellable,
+    check_cancelled,
+)
+
+__all__ = [
+    "Cancelled",
+    "Worker",
+    "WorkerDied",
+    "WorkerMemoryError",
+    "WorkerTimeout",
+    "cancellable",
+    "check_cancelled",
+    "emit",
+    "in_worker",
+    "retire",
+    "time_limit",
+]

@@ -1,0 +1,275 @@
+"""The caller's side: start a worker, call it, and replace it when it fails."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, TypeVar
+
+from workbench.errors import WorkbenchError
+from workbench.worker.channel import Channel, Parts, decode, encode
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.05
+_OUTPUT_LIMIT = 1 << 20
+_BOOTSTRAP = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from workbench.worker.child import serve; "
+    "serve(int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])"
+)
+
+_cancel: ContextVar[threading.Event | None] = ContextVar("workbench_cancel", default=None)
+
+
+class WorkerTimeout(WorkbenchError):
+    """The call outlasted its limit, and the worker was killed."""
+
+
+class WorkerMemoryError(WorkbenchError):
+    """The worker and its children grew past `memory_limit`, and were killed."""
+
+
+class WorkerDied(WorkbenchError):
+    """The worker ended in the middle of a call. `status` is negative for a signal."""
+
+    def __init__(self, message: str, status: int | None = None, output: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.output = output
+
+
+class Cancelled(BaseException):
+    """The event given to `cancellable` was set. Like an interrupt, it passes `except Exception`."""
+
+
+@contextlib.contextmanager
+def cancellable(event: threading.Event) -> Iterator[None]:
+    """Inside the block, setting `event` makes this thread's worker calls raise `Cancelled`."""
+    token = _cancel.set(event)
+    try:
+        yield
+    finally:
+        _cancel.reset(token)
+
+
+def check_cancelled() -> None:
+    if (event := _cancel.get()) is not None and event.is_set():
+        raise Cancelled
+
+
+def _resident_bytes(pid: int) -> int:
+    """Of a process and all below it; one that ends while we look counts as nothing."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+    except (OSError, IndexError):
+        return 0
+    return pages * os.sysconf("SC_PAGE_SIZE") + sum(_resident_bytes(int(c)) for c in " ".join(lists).split())
+
+
+class _Process:
+    """One life of a worker."""
+
+    def __init__(self, preload: Sequence[str], env: Mapping[str, str]) -> None:
+        ours, theirs = socket.socketpair()
+        for end in (ours, theirs):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
+        ours.settimeout(_POLL_SECONDS)
+        watched, self._lifeline = os.pipe()
+        self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed by kill)
+        arguments = [str(Path(__file__).parents[2]), str(theirs.fileno()), str(watched), *preload]
+        with theirs:
+            # Jupyter interrupts a whole process group, and SIGINT inside NVRTC ends the process: hence a
+            # session of its own. -P keeps a stray numpy.py beside the notebook from being imported.
+            self.popen = subprocess.Popen(
+                [sys.executable, "-u", "-P", "-c", _BOOTSTRAP, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=(theirs.fileno(), watched),
+                start_new_session=True,
+                env={**os.environ, **env},
+            )
+        os.close(watched)
+        self.channel = Channel(ours)
+
+    def read_output(self) -> str:
+        size = os.fstat(self._output.fileno()).st_size
+        if not size:
+            return ""
+        text = os.pread(self._output.fileno(), _OUTPUT_LIMIT, 0).decode(errors="replace")
+        self._output.truncate(0)
+        return text if size <= _OUTPUT_LIMIT else f"{text}\n[{size - _OUTPUT_LIMIT} more bytes left out]\n"
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.popen.pid, signal.SIGKILL)
+        self.close()
+        # A driver can take seconds to tear a busy context down, and nobody should wait for that.
+        threading.Thread(target=self.popen.wait, name="workbench-reaper", daemon=True).start()
+
+    def close(self) -> None:
+        self.channel.close()
+        self._output.close()
+        os.close(self._lifeline)
+
+
+class Worker:
+    """A child process that runs importable functions, one call at a time.
+
+    An interrupt, a timeout or a crash costs the child alone: it is killed, and a fresh one starts warming up.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        preload: Sequence[str] = (),
+        memory_limit: int | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self.name = name
+        self.memory_limit = memory_limit
+        self._preload = tuple(preload)
+        self._env = dict(env or {})
+        self._process: _Process | None = None
+        self._lock = threading.Lock()
+        self._caller = threading.local()
+        _workers.add(self)
+
+    @property
+    def pid(self) -> int | None:
+        return process.popen.pid if (process := self._process) else None
+
+    def start(self) -> None:
+        """Starts the child if there is none, without waiting for it."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self._running()
+            finally:
+                self._lock.release()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._discard()
+
+    def take_output(self) -> str:
+        """What the child wrote to stdout and stderr during this thread's last call."""
+        output: str = self._caller.__dict__.pop("output", "")
+        return output
+
+    def call(
+        self,
+        function: Callable[..., T],
+        *arguments: Any,
+        timeout: float | None = None,
+        on_event: Callable[[Any], None] | None = None,
+    ) -> T:
+        """Returns `function(*arguments)` from the child, or raises what it raised.
+
+        `timeout` runs from when the function starts, so that it never includes the child's start-up.
+        """
+        request = encode((_directory(), sys.path, timeout)) + encode((function, arguments))
+        self._caller.output = ""
+        check_cancelled()
+        while not self._lock.acquire(timeout=_POLL_SECONDS):
+            check_cancelled()
+        try:
+            process = self._running()
+            retiring = True
+            try:
+                kind, (value, retiring) = self._converse(process, request, on_event)
+            finally:
+                self._caller.output += process.read_output()
+                if retiring:
+                    self._discard()
+                    self._running()
+        finally:
+            self._lock.release()
+        if kind == "error":
+            raise value
+        return value  # type: ignore[no-any-return]
+
+    def _converse(self, process: _Process, request: Parts, on_event: Callable[[Any], None] | None) -> Any:
+        limits: list[tuple[float, float]] = []
+
+        def waiting() -> None:
+            check_cancelled()
+            for deadline, seconds in limits:
+                if time.monotonic() > deadline:
+                    raise WorkerTimeout(f"The {self.name} worker took more than {seconds:g} s.")
+            if self.memory_limit and _resident_bytes(process.popen.pid) > self.memory_limit:
+                raise WorkerMemoryError(f"The {self.name} worker grew past {self.memory_limit >> 20} MiB.")
+
+        try:
+            process.channel.send(request, waiting)
+            while True:
+                kind, value = message = decode(process.channel.receive(waiting))
+                if kind == "limit" and value is None:
+                    limits.pop()
+                elif kind == "limit":
+                    limits.append((time.monotonic() + value, value))
+                elif kind == "event":
+                    if on_event:
+                        on_event(value)
+                    waiting()
+                else:
+                    return message
+        except (EOFError, ConnectionError):
+            raise self._obituary(process) from None
+
+    def _obituary(self, process: _Process) -> WorkerDied:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.popen.wait(2)
+        status = process.popen.returncode
+        self._caller.output = output = process.read_output()
+        how = (
+            f"signal {-status}, {signal.strsignal(-status)}" if status and status < 0 else f"status {status}"
+        )
+        return WorkerDied(f"The {self.name} worker ended ({how}).\n{output[-2000:]}".rstrip(), status, output)
+
+    def _running(self) -> _Process:
+        if self._process and self._process.popen.poll() is not None:
+            self._discard()
+        if self._process is None:
+            self._process = _Process(self._preload, self._env)
+        return self._process
+
+    def _discard(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+
+    def _disown(self) -> None:
+        """After a fork the child belongs to the other process, and our copy of its lifeline must close."""
+        if self._process:
+            self._process.close()
+        self._process = None
+        self._lock = threading.Lock()
+
+
+def _directory() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return "/"
+
+
+def _after_fork() -> None:
+    for worker in _workers:
+        worker._disown()
+
+
+_workers: weakref.WeakSet[Worker] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_after_fork)
