@@ -1,1 +1,56 @@
-"""compiler"""
+"""Source and options in; an immutable build out. All of it is thread-safe, and none of it needs a GPU."""
+
+from workbench.compiler.build import (
+    Build,
+    Code,
+    Entry,
+    KnobValue,
+    Line,
+    Parameter,
+    Request,
+    Resources,
+    Source,
+    Timings,
+    Variable,
+)
+from workbench.compiler.entries import find_entry
+from workbench.compiler.knobs import Knob, knob_value, knobs_from, parse_knob
+from workbench.compiler.listing import ptx_listing
+from workbench.compiler.pipeline import build
+from workbench.compiler.pool import warm_up
+from workbench.compiler.report import warnings_of
+from workbench.compiler.sass import format_sass, sass_listing
+from workbench.compiler.signatures import parameters, variables
+from workbench.compiler.source import keep_file, kept_files, read_source
+from workbench.compiler.toolkit import architectures
+
+__all__ = [
+    "Build",
+    "Code",
+    "Entry",
+    "Knob",
+    "KnobValue",
+    "Line",
+    "Parameter",
+    "Request",
+    "Resources",
+    "Source",
+    "Timings",
+    "Variable",
+    "architectures",
+    "build",
+    "find_entry",
+    "format_sass",
+    "keep_file",
+    "kept_files",
+    "knob_value",
+    "knobs_from",
+    "parameters",
+    "parse_knob",
+    "ptx_listing",
+    "read_source",
+    "sass_listing",
+    "variables",
+    "warm_up",
+    "warnings_of",
+]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.options import Options
+
+if TYPE_CHECKING:
+    import numpy as np
 
 # A string is a type name (`float`, `__half`) or a constant expression, as it would be typed in the source.
 KnobValue = bool | int | float | str
@@ -25,18 +26,45 @@ class Source:
     name: str = "cell.cu"
     language: Literal["cuda", "cupy", "numba"] = "cuda"
     first_line: int = 1
-    directory: str | None = None  # Searched for quoted includes.
+    directory: str | None = None  # Searched for quoted includes; None is the current one.
+    encoding: str = "UTF-8"  # What the file was saved in.
+
+
+CodeKind = Literal["ptx", "ltoir", "cubin", "fatbin", "object", "library"]
+
+
+@dataclass(frozen=True, repr=False)
+class Code:
+    """Compiled code that can be linked: `code` is text for PTX, and bytes for every other kind.
+
+    `origin` is the request that made it, where we did; parameter names and the source pane come from there.
+    """
+
+    kind: CodeKind
+    code: str | bytes
+    name: str
+    origin: Request | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} of {self.name}, {len(self.code)} bytes>"
 
 
 @dataclass(frozen=True)
 class Request:
-    """All that decides a build. `options.arch` names a real target here, never `auto`."""
+    """All that decides a build. `options.arch` names a real target here, never `auto`.
+
+    `files` are the texts that `%%cuda_file` keeps, by name. With `compiled`, `link` already holds the source's
+    own code, and the source is only shown.
+    """
 
     source: Source
     options: Options
     knobs: Mapping[str, KnobValue] = field(default_factory=dict)
     defines: Mapping[str, str] = field(default_factory=dict)
     instantiate: tuple[str, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+    link: tuple[Source | Code, ...] = ()
+    compiled: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,6 +145,7 @@ class Build:
     timings: Timings
     log: str = ""  # Warnings and the assembler's report.
     notes: tuple[str, ...] = ()  # What was done for the user, or could not be: one sentence each.
+    templates: tuple[str, ...] = ()  # Kernel templates with no instantiation.
 
     @property
     def arch(self) -> str:

@@ -1,0 +1,81 @@
+"""Just enough reading of C++ to place knobs and follow includes. Meaning is left to the compiler."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+COMMENT = r"//(?:[^\n\\]++|\\.?)*+|/\*.*?(?:\*/|\Z)"
+# The look-behind keeps the digit separators of 1'000'000 from being read as a character.
+LITERAL = (
+    r'R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)'
+    r'|"(?:[^"\\\n]++|\\.)*+"'
+    r"|(?<![0-9a-fA-F])'(?:[^'\\\n]|\\.){1,10}'"
+)
+_INERT = re.compile(f"{COMMENT}|{LITERAL}", re.DOTALL)
+_DIRECTIVE = re.compile(r"^[ \t]*+#[ \t]*+(\w*)((?:[^\n\\]++|\\.?)*+)", re.MULTILINE | re.DOTALL)
+_NOT_NEWLINE = re.compile(r"[^\n]")
+IDENTIFIER = re.compile(r"\b[^\W\d]\w*")
+
+
+class Directive(NamedTuple):
+    keyword: str
+    rest: str
+    start: int
+    end: int
+
+
+def blank(text: str) -> str:
+    return _NOT_NEWLINE.sub(" ", text) if "\n" in text else " " * len(text)
+
+
+def without_comments(text: str) -> str:
+    """As long as `text`, and with the same line breaks."""
+    return _INERT.sub(lambda found: blank(found[0]) if found[0][0] == "/" else found[0], text)
+
+
+def code_of(text: str) -> str:
+    """`text` with comments and literals blanked out: as long, and with the same line breaks."""
+    return _INERT.sub(lambda found: blank(found[0]), text)
+
+
+def directives(code: str) -> Iterator[Directive]:
+    for found in _DIRECTIVE.finditer(code):
+        yield Directive(found[1], found[2].strip(), *found.span())
+
+
+def without_directives(code: str) -> str:
+    return _DIRECTIVE.sub(lambda found: blank(found[0]), code)
+
+
+def declaration_start(code: str, offset: int) -> int:
+    """The last place before `offset` where a declaration would be global and outside every `#if`."""
+    marks = [(found.start(), found[0], found.end()) for found in re.finditer(r"[{}();]", code[:offset])]
+    plain = without_directives(code)
+    marks = [mark for mark in marks if plain[mark[0]] != " "]
+    marks += [(d.start, "#" + d.keyword, d.end) for d in directives(code) if d.end <= offset]
+    best = depth = conditionals = 0
+    for _, sign, end in sorted(marks):
+        depth += (sign in ("{", "(")) - (sign in ("}", ")"))
+        conditionals += sign.startswith("#if") - (sign == "#endif")
+        between = sign == ";" or (sign[0] == "#" and plain[:end].rstrip()[-1:] in ("", ";", "}"))
+        if between and not depth and not conditionals:
+            best = end
+    return best
+
+
+def template_kernels(code: str) -> list[str]:
+    """The names of the `__global__` function templates."""
+    plain = re.sub(r"__\w+__\s*\((?:[^()]++|\([^()]*+\))*+\)", " ", without_directives(code))
+    names = []
+    for head in re.split(r"[;{}]", plain):
+        before, marker, after = head.partition("__global__")
+        name = re.search(r"\b(\w++)\s*\(", after)
+        if marker and name and re.search(r"\btemplate\s*<\s*[^\s>]", before):
+            names.append(name[1])
+    return list(dict.fromkeys(names))
+
+
+def has_main(code: str) -> bool:
+    return re.search(r"\b(?:int|auto)\s+main\s*\(", code) is not None

@@ -1,0 +1,119 @@
+"""One NVRTC compile. It runs in a worker: SIGINT inside NVRTC ends the process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from workbench.compiler import flags, library, toolkit
+from workbench.compiler.product import Goal, Product
+from workbench.compiler.unit import Unit
+
+# Address space, not memory: only what a header fills is touched. CUB needs over 300 MB.
+_PCH_HEAP_BYTES = 1 << 30
+_PCH_KEPT = 4
+_PCH_CHATTER = re.compile(r'^"[^\n]*": (creating|using) precompiled header file[^\n]*\n', re.MULTILINE)
+
+_pch_directories: dict[str, str] = {}
+
+
+def _api() -> Any:
+    from cuda.bindings import nvrtc
+
+    return nvrtc
+
+
+@contextlib.contextmanager
+def _program(text: str, path: str, headers: Mapping[str, str]) -> Iterator[Any]:
+    contents, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
+    _, program = _api().nvrtcCreateProgram(text.encode(), os.fsencode(path), len(names), contents, names)
+    try:
+        yield program
+    finally:
+        _api().nvrtcDestroyProgram(program)
+
+
+def _run(program: Any, arguments: Sequence[str]) -> bool:
+    (status,) = _api().nvrtcCompileProgram(program, len(arguments), list(map(os.fsencode, arguments)))
+    return not status
+
+
+def _fetch(program: Any, what: str) -> bytes:
+    status, size = getattr(_api(), f"nvrtcGet{what}Size")(program)
+    if status or not size:
+        return b""
+    buffer = bytearray(size)  # Never bytes: a one-byte object is shared by the whole interpreter.
+    getattr(_api(), f"nvrtcGet{what}")(program, buffer)
+    return bytes(buffer)
+
+
+def _text(program: Any, what: str) -> str:
+    return _fetch(program, what).replace(b"\0", b"").decode(errors="replace")
+
+
+def exercise() -> None:
+    """The first compile in a process also pages the library in and unpacks its built-in header."""
+    with _program("__global__ void k() {}", "k.cu", {}) as program:
+        _run(program, ["--gpu-architecture=compute_90"])
+
+
+def _precompiled(key: str) -> list[str]:
+    """A precompiled header holds addresses, so it serves only the process that made it."""
+    if not _pch_directories:
+        _api().nvrtcSetPCHHeapSize(_PCH_HEAP_BYTES)
+        _delete_orphans()
+    directory = _pch_directories.pop(key, None) or tempfile.mkdtemp(prefix=f"pch-{os.getpid()}-")
+    _pch_directories[key] = directory
+    if len(_pch_directories) > _PCH_KEPT:
+        shutil.rmtree(_pch_directories.pop(next(iter(_pch_directories))), ignore_errors=True)
+    # Warning 20283 is about the #line directives that follow the precompiled part.
+    return ["--pch", f"--pch-dir={directory}", "--diag-suppress=20283"]
+
+
+def _delete_orphans() -> None:
+    """Those of workers that were interrupted: each can be hundreds of megabytes."""
+    for entry in os.scandir(tempfile.gettempdir()):
+        if (owner := re.match(r"pch-(\d+)-", entry.name)) and not os.path.exists(f"/proc/{owner[1]}"):
+            shutil.rmtree(entry.path, ignore_errors=True)
+
+
+def compile_unit(unit: Unit, goal: Goal) -> Product:
+    request, options, kit = unit.request, unit.request.options, toolkit.locate()
+    arch = options.arch if goal in ("cubin", "ltoir") else options.arch.replace("sm_", "compute_")
+    arguments = [f"--gpu-architecture={arch}", *flags.compiler_flags(options, assemble=goal == "cubin")]
+    arguments += ["--relocatable-device-code=true"] if goal != "cubin" else []
+    arguments += ["--dlink-time-opt"] if goal == "ltoir" else []
+    arguments += [f"-D{name}={value}" for name, value in request.defines.items()]
+    arguments += [f"-I{directory}" for directory in options.include_dirs]
+    arguments += options.compiler_flags
+    arguments += [f"-I{directory}" for directory in (library.DIRECTORY, *kit.include_dirs)]
+    if kit.version >= (12, 9):
+        arguments.append("--no-cache")  # On a hit in the driver's cache, the assembler reports nothing.
+
+    text = unit.whole()
+    if kit.version >= (12, 8) and options.offline_cache and any(map(library.is_heavy, unit.prefix)):
+        arguments += _precompiled(repr((unit.prefix, unit.directory, arguments)))
+        text = unit.whole("#pragma nv_hdrstop\n")
+
+    path = os.path.join(unit.directory, unit.name)
+    with _program(text, path, {**library.FORWARDS, **unit.kept}) as program:
+        expressions = [expression.encode() for expression in request.instantiate]
+        for expression in expressions:
+            _api().nvrtcAddNameExpression(program, expression)
+        built = _run(program, arguments)
+        lowered = [_api().nvrtcGetLoweredName(program, each)[1] for each in expressions] if built else []
+        return Product(
+            tool=kit.name,
+            command=shlex.join(["nvrtc", *arguments, unit.name]),
+            log=_PCH_CHATTER.sub("", _text(program, "ProgramLog")),
+            ptx=_text(program, "PTX"),
+            binary=_fetch(program, "LTOIR" if goal == "ltoir" else "CUBIN") if built else b"",
+            failed=not built,
+            instances=tuple(symbol.decode() for symbol in lowered),
+        )

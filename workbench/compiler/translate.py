@@ -1,0 +1,76 @@
+"""Compiles one unit with the compiler that suits it. Runs in a worker."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from dataclasses import replace
+
+from workbench.compiler import diagnostics, entries, lexical, library, nvcc, nvrtc
+from workbench.compiler.product import Goal, Product
+from workbench.compiler.unit import Unit
+from workbench.errors import UnsupportedError
+
+
+def translate(unit: Unit, goal: Goal) -> Product:
+    """Raises `CompileError`."""
+    started = time.perf_counter()
+    product = _compile(unit, goal)
+    # The compilers make the source's name absolute, and the PTX should not depend on where it was built.
+    absolute = re.compile(rf'(\.file\s+\d+\s+")(?:{re.escape(os.getcwd())})?/(?=[^/"]+")')
+    ptx = absolute.sub(r"\1", product.ptx) if ".file" in product.ptx else product.ptx
+    product = replace(product, ptx=ptx, log=diagnostics.tidy(product.log))
+    if product.failed:
+        raise diagnostics.compile_error(unit, product)
+    if goal == "cubin":
+        found = entries.from_report(product.ptx, product.log, unit.request, product.instances)
+        product = replace(product, entries=found)
+    return replace(product, seconds=time.perf_counter() - started)
+
+
+def _compile(unit: Unit, goal: Goal) -> Product:
+    choice = unit.request.options.compiler
+    if choice != "auto":
+        return (nvcc if choice == "nvcc" else nvrtc).compile_unit(unit, goal)
+    first = None
+    if not (reason := _host_code(unit)):
+        first = nvrtc.compile_unit(unit, goal)
+        if not first.failed or not (reason := _beyond_nvrtc(unit, first.log)):
+            return first
+    try:
+        second = nvcc.compile_unit(unit, goal)
+    except UnsupportedError as error:
+        first = first or nvrtc.compile_unit(unit, goal)
+        return replace(first, notes=(f"nvcc might build this, as {reason}. But {error}",) * first.failed)
+    return replace(second, notes=() if second.failed else (f"Built with nvcc, as {reason}.",))
+
+
+def _host_code(unit: Unit) -> str | None:
+    """Spares a doomed NVRTC compile, unless the source was written to suit both compilers."""
+    code = lexical.code_of(unit.text)
+    if not re.search(r"^[ \t]*#[ \t]*if", code, re.MULTILINE) and (lexical.has_main(code) or "<<<" in code):
+        return "the source has host code"
+    return None
+
+
+def _beyond_nvrtc(unit: Unit, log: str) -> str | None:
+    """Why nvcc is worth a try. A plain mistake in the source is not worth the wait."""
+    if flag := re.search(r"unrecognized option (\S+)", log):
+        return f"NVRTC has no flag {flag[1]}"
+    errors = [message for message in diagnostics.read_log(log) if message.is_error]
+    if not errors or errors[0].file is None:
+        return None
+    first = errors[0]
+    if "JIT mode" in first.text:
+        return "the source has host code"
+    if header := re.search(r'(?:could not|cannot) open source file "([^"]+)"', first.text):
+        return f"NVRTC has no <{header[1]}>"
+    in_library = os.path.isabs(first.file) and os.path.basename(first.file) != unit.name
+    from_library = re.search(r'"(cuda::)?std\b|"(cub|thrust)\b|name must be a namespace name', first.text)
+    overloads = "more than one instance" in first.text or "is ambiguous" in first.text
+    host_name = re.match(r'identifier "(cuda[A-Z]\w+|[A-Z0-9]+_\w+|FILE|std\w+)" is undefined', first.text)
+    standard = any(map(library.is_standard, (*unit.external, *unit.prefix)))
+    if in_library or from_library or (standard and (overloads or host_name)):
+        return "it needs more of the standard or CUDA libraries than NVRTC has"
+    return None
