@@ -15,9 +15,11 @@ from workbench.compiler.build import (
 )
 from workbench.compiler.entries import find_entry
 from workbench.compiler.knobs import Knob, knob_value, knobs_from, parse_knob
+from workbench.compiler.linkables import read_linkables
 from workbench.compiler.listing import ptx_listing
-from workbench.compiler.pipeline import build
+from workbench.compiler.pipeline import build, compile_all
 from workbench.compiler.pool import warm_up
+from workbench.compiler.program import build_program
 from workbench.compiler.report import warnings_of
 from workbench.compiler.sass import format_sass, sass_listing
 from workbench.compiler.signatures import parameters, variables
@@ -39,6 +41,8 @@ __all__ = [
     "Variable",
     "architectures",
     "build",
+    "build_program",
+    "compile_all",
     "find_entry",
     "format_sass",
     "keep_file",
@@ -48,6 +52,7 @@ __all__ = [
     "parameters",
     "parse_knob",
     "ptx_listing",
+    "read_linkables",
     "read_source",
     "sass_listing",
     "variables",

@@ -53,8 +53,8 @@ class Code:
 class Request:
     """All that decides a build. `options.arch` names a real target here, never `auto`.
 
-    `files` are the texts that `%%cuda_file` keeps, by name. With `compiled`, `link` already holds the source's
-    own code, and the source is only shown.
+    `files` are the texts that `%%cuda_file` keeps, by name. With `compiled`, `link` already holds the
+    source's own code, and the source is only shown.
     """
 
     source: Source
@@ -65,6 +65,11 @@ class Request:
     files: Mapping[str, str] = field(default_factory=dict)
     link: tuple[Source | Code, ...] = ()
     compiled: bool = False
+    forceinline: bool = False  # The source's device functions are inlined wherever LTO finds them called.
+
+    def for_linked(self, source: Source) -> Request:
+        """A linked file gets the options and the macros, but not the knobs, which are the cell's own names."""
+        return Request(source, self.options, defines=self.defines, files=self.files)
 
 
 @dataclass(frozen=True)
@@ -98,8 +103,8 @@ class Parameter:
     """One parameter of a kernel, as its source declares it.
 
     For a `value`, `dtype` is its exact layout: structured for a struct or vector type, with pointer fields as
-    uint64 whose dtype carries `metadata={"pointer": True}`. For a `pointer` it is the layout of the element, or
-    None for `void*` and types that NumPy cannot describe.
+    uint64 whose dtype carries `metadata={"pointer": True}`. For a `pointer` it is the layout of the element,
+    or None for `void*` and types that NumPy cannot describe.
     """
 
     name: str

@@ -33,9 +33,9 @@ _NOISE = re.compile(
     re.MULTILINE,
 )
 _HINTS = {
-    r"(wgmma|setmaxnreg).* not supported on \.target": "This needs arch sm_90a: pass --arch sm_90a, or arch='sm_90a'.",
-    r"tcgen05.* not supported on \.target": "This needs arch sm_100a: pass --arch sm_100a, or arch='sm_100a'.",
-    r"requires \.target (sm_\d+\w?)": r"This needs a newer target: pass --arch \1, or arch='\1'.",
+    r"(wgmma|setmaxnreg).* not supported on": "This needs another target: --arch sm_90a, or arch='sm_90a'.",
+    r"tcgen05.* not supported on": "This needs another target: --arch sm_100a, or arch='sm_100a'.",
+    r"requires \.target (sm_\d+\w?)": r"This needs a newer target: --arch \1, or arch='\1'.",
     r"Unresolved extern function|Undefined reference": "Pass the file that defines it with --link, or link=.",
     r"(torch|ATen|c10|pybind11)/\S+?(\"|: No such file)": (
         "Leave out the PyTorch includes and the wrapper: a kernel built here takes tensors as they are."
@@ -47,7 +47,7 @@ _HINTS = {
     r"too much shared data": (
         "Static shared memory ends at 48 KiB. Declare it `extern __shared__`, and launch with shared=BYTES."
     ),
-    r'identifier "[A-Z][A-Z0-9_]*" is undefined': "A constant can come from --knob NAME=VALUE or -D NAME=VALUE.",
+    r'identifier "[A-Z][A-Z0-9_]*" is undefined': "--knob NAME=VALUE or -D NAME=VALUE defines a constant.",
 }
 
 
@@ -93,7 +93,8 @@ def compile_error(unit: Unit, product: Product) -> CompileError:
     if not errors:
         return CompileError(f"{product.tool} failed.\n{product.log[-2000:]}", log=product.log)
     lines = [_user_line(unit, message, product.ptx) for message in errors[:_SHOWN]]
-    shown, seen = [], set()
+    shown: list[str] = []
+    seen = set()
     for message, line in zip(errors, lines, strict=False):
         if line is None or line not in seen:  # Later errors on a line mostly follow from its first.
             shown += _show(unit, message, line)
@@ -146,9 +147,7 @@ def _show(unit: Unit, message: Message, line: int | None) -> Iterator[str]:
         yield f"{', '.join(unit.request.instantiate)} cannot be instantiated: {message.text}"
     elif message.file and not _is_users(unit, message):
         generated = os.path.basename(message.file) == unit.name  # An include that was moved to the top.
-        yield (
-            f"{name}: {message.text}" if generated else f"{message.file}, line {message.line}: {message.text}"
-        )
+        yield (f"{name}: {message.text}" if generated else f"{message.file}, line {message.line}: {message.text}")
         yield from (f"    {text[:_WIDTH]}" for text in (echo, caret) if caret.strip().endswith("^"))
         if line:
             yield f"reached from {name}, line {line}:"
@@ -158,23 +157,14 @@ def _show(unit: Unit, message: Message, line: int | None) -> Iterator[str]:
         return
     # The compiler echoes the line after two spaces; nvcc's has been through the preprocessor, and may differ.
     column = None
-    if (
-        _is_users(unit, message)
-        and caret.strip() == "^"
-        and echo.strip()
-        and text.strip().startswith(echo.strip())
-    ):
+    if _is_users(unit, message) and caret.strip() == "^" and echo.strip() and text.strip().startswith(echo.strip()):
         column = len(caret.rstrip()) - 1 - (len(echo) - len(echo.lstrip())) + (len(text) - len(text.lstrip()))
     start = max(0, (column or 0) - _WIDTH + 20)
     yield f"{line:>5} | {text[start : start + _WIDTH]}"
     if column is not None:
         yield "      | " + re.sub(r"[^\t]", " ", text[start:column]) + "^"
     for detail in message.detail[2:8]:
-        if (
-            _is_users(unit, message)
-            and detail.strip() not in ("", "^")
-            and not re.match(r"\s*\d*\s*\|", detail)
-        ):
+        if _is_users(unit, message) and detail.strip() not in ("", "^") and not re.match(r"\s*\d*\s*\|", detail):
             yield f"        {detail.strip()[: 2 * _WIDTH]}"
 
 

@@ -110,9 +110,7 @@ def read(module: ptx.Module) -> dict[int, Node]:
         return {}
     table = _abbreviations(_Section(module, "debug_abbrev"))
     end = min(info.fixed(4) + 4, len(info.data))
-    info.take(
-        6 if info.fixed(2) >= 5 else 5
-    )  # After the version: the table's offset and the size of an address.
+    info.take(6 if info.fixed(2) >= 5 else 5)  # After the version: the table's offset and the size of an address.
     nodes: dict[int, Node] = {}
     parents: list[Node] = []
     while (offset := info.at) < end:

@@ -45,17 +45,13 @@ def make_entries(
 ) -> tuple[Entry, ...]:
     """In the order of the PTX. `instances` are the symbols of `request.instantiate`, where they are known."""
     kernels = ptx.parse(text, bodies=False).kernels if text else {}
-    declared = {
-        symbol: symbols.declaration(symbol) for symbol in [*kernels, *resources] if symbol in resources
-    }
+    declared = {symbol: symbols.declaration(symbol) for symbol in [*kernels, *resources] if symbol in resources}
     declared = {symbol: each for symbol, each in declared.items() if not _LIBRARY.match(each.name)}
     spellings = {symbol: _spellings(symbol, each) for symbol, each in declared.items()}
     for number, typed in enumerate(request.instantiate):
         filled = re.sub(r"\w+", lambda word: spell(request.knobs.get(word[0], word[0])), typed)
         for symbol, known in spellings.items():
-            if symbol in instances[number : number + 1] or symbols.normal(filled) in map(
-                symbols.normal, known
-            ):
+            if symbol in instances[number : number + 1] or symbols.normal(filled) in map(symbols.normal, known):
                 known += [each for each in {typed, filled} if each not in known]
     owners = Counter(spelling for known in spellings.values() for spelling in known)
     names = Counter(each.name for each in declared.values())

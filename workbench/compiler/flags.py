@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+
+from workbench.compiler import includes
 from workbench.options import Options
 
 
@@ -30,3 +33,21 @@ def compiler_flags(options: Options, *, assemble: bool) -> list[str]:
         if options.gpu_max_reg:
             flags.append(f"--maxrregcount={options.gpu_max_reg}")
     return flags
+
+
+def linker_flags(options: Options, *, lto: bool) -> list[str]:
+    flags = [f"-arch={options.arch}"]
+    if options.debug:
+        flags.append("-g")
+    elif options.lineinfo:
+        flags.append("-lineinfo")
+    if options.cuda_jit_opt_level >= 0:
+        flags.append(f"-Xptxas=-O{options.cuda_jit_opt_level}")
+    if options.gpu_max_reg:
+        flags.append(f"-maxrregcount={options.gpu_max_reg}")
+    if lto:
+        # Code is generated here, so these must be said again; the linker has defaults of its own.
+        arithmetic = {"ftz": options.ftz, "prec-div": options.prec_div, "prec-sqrt": options.prec_sqrt}
+        flags += ["-lto", *(f"-{name}={int(on)}" for name, on in {**arithmetic, "fma": options.fmad}.items())]
+    assembler = includes.flag_values(options.compiler_flags, ("-Xptxas", "--ptxas-options"))
+    return flags + [f"-Xptxas={flag}" for value in assembler for flag in re.split("[, ]", value) if flag]

@@ -17,16 +17,21 @@ MAX_VALUES = 4096
 
 # NumPy's names for types, and C++'s.
 _CPP_TYPES = {
-
-        "bool": "bool",
-        "float16": "__half",
-        "bfloat16": "__nv_bfloat16",
-        "float32": "float",
-        "float64": "double"
-    ,
-    "int8": "signed char", "int16": "short", "int32": "int", "int64": "long long",
-    "uint8": "unsigned char", "uint16": "unsigned short", "uint32": "unsigned int",
-    "uint64": "unsigned long long", "complex64": "float2", "complex128": "double2",
+    "bool": "bool",
+    "float16": "__half",
+    "bfloat16": "__nv_bfloat16",
+    "float32": "float",
+    "float64": "double",
+    "int8": "signed char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned int",
+    "uint64": "unsigned long long",
+    "complex64": "float2",
+    "complex128": "double2",
 }
 _EXAMPLE = "Write NAME=64,[128],256: brackets mark the current value, else the first is."
 
@@ -56,11 +61,7 @@ def spell(value: KnobValue) -> str:
 
 
 def _check_name(name: object) -> str:
-    if (
-        not isinstance(name, str)
-        or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
-        or keyword.iskeyword(name)
-    ):
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or keyword.iskeyword(name):
         raise OptionError(f"{name!r} cannot name a knob: it must be an identifier in both C++ and Python.")
     return name
 
@@ -69,9 +70,7 @@ def knob_value(name: str, value: Any) -> KnobValue:
     """`value` as a plain Python one. NumPy's dtypes, and `int`, `float` and `bool`, name C++ types."""
     if isinstance(value, str):
         if not value.strip() or re.search(r"[\n\r\0]|//|/\*|\\$", value):
-            raise OptionError(
-                f"Knob {name} cannot be {value!r}: give a number, a type or a short expression."
-            )
+            raise OptionError(f"Knob {name} cannot be {value!r}: give a number, a type or a short expression.")
         return value.strip()
     if isinstance(value, bool) or type(value).__name__ in ("bool", "bool_"):
         return bool(value)
@@ -105,9 +104,7 @@ def _make(name: str, values: Iterable[Any], current: int = 0) -> Knob:
 def knobs_from(mapping: Mapping[str, Any] | None) -> dict[str, Knob]:
     """Each value is a `Knob`, one value, or several of which the first is current."""
     if mapping is not None and not isinstance(mapping, Mapping):
-        raise OptionError(
-            f"knobs must map names to values, as {{'BLOCK': [128, 256]}} does; got {mapping!r}."
-        )
+        raise OptionError(f"knobs must map names to values, as {{'BLOCK': [128, 256]}} does; got {mapping!r}.")
     knobs = {}
     for name, given in (mapping or {}).items():
         _check_name(name)

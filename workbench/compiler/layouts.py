@@ -37,9 +37,7 @@ SCALAR_CLASSES = {
     "complex<float>": "complex64",
     "complex<double>": "complex128",
 }
-_VECTOR = re.compile(
-    r"(?:u?(?:char|short|int|long|longlong)|float|double|__half|__nv_bfloat16)[24](?:_(\d+)a)?"
-)
+_VECTOR = re.compile(r"(?:u?(?:char|short|int|long|longlong)|float|double|__half|__nv_bfloat16)[24](?:_(\d+)a)?")
 
 
 def describe(unit: Unit) -> dict[str, Any]:
@@ -85,7 +83,7 @@ class _Reader:
             return {"spelling": "void", "size": 0}
         name, size = self.get(node, _NAME) or "", self.get(node, _BYTE_SIZE) or 0
         if node.tag in (_POINTER, _REFERENCE):
-            target = self.type_of(node, follow=False) if follow else {"spelling": self._name(node), "size": 0}
+            target: Layout = self.type_of(node, follow=False) if follow else {"spelling": self._name(node), "size": 0}
             sign = "*" if node.tag == _POINTER else "&"
             return {"spelling": target["spelling"] + sign, "size": 8, "align": 8, "target": target}
         if node.tag in (_CONST, _VOLATILE, _RESTRICT, _TYPEDEF):
@@ -143,9 +141,7 @@ class _Reader:
         fields, align = [], self.get(node, _ALIGNMENT) or vector_alignment(name, size) or 1
         for member in node.children:
             location = member.attributes.get(_MEMBER_LOCATION, 0 if node.tag == _UNION else None)
-            if member.tag not in (_MEMBER, _INHERITANCE) or (
-                location is None and _BIT_SIZE not in member.attributes
-            ):
+            if member.tag not in (_MEMBER, _INHERITANCE) or (location is None and _BIT_SIZE not in member.attributes):
                 continue  # A method, a nested type or a static member.
             if _BIT_SIZE in member.attributes:
                 return {}

@@ -77,5 +77,18 @@ def template_kernels(code: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def force_inlining(text: str) -> str:
+    """Marks each plain `__device__` function to be inlined, and to be emitted though nothing here calls it."""
+    code = without_directives(code_of(text))
+    marked = text
+    for head in reversed(list(re.finditer(r"(?<![^;{}])([^;{}]*+)\{", code))):
+        device = re.search(r"\b__device__\b", head[1])
+        already = re.search(r"inline|\b(template|static|constexpr)\b|=", head[1].partition("(")[0])
+        if device and not already and head[1].rstrip().endswith(")"):
+            at = head.start() + device.end()
+            marked = f"{marked[:at]} __forceinline__ __attribute__((used)){marked[at:]}"
+    return marked
+
+
 def has_main(code: str) -> bool:
     return re.search(r"\b(?:int|auto)\s+main\s*\(", code) is not None

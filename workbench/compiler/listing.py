@@ -22,9 +22,7 @@ def ptx_listing(build: Build, entry: Entry) -> tuple[Line, ...]:
     for item in module.reachable(module.kernels[entry.symbol]):
         if isinstance(item, ptx.Function) and item.body:
             head = module.text[item.span.start : item.body.span.start]
-            lines += [
-                Line(row.expandtabs(4).rstrip(), kind="directive") for row in head.split("\n") if row.strip()
-            ]
+            lines += [Line(row.expandtabs(4).rstrip(), kind="directive") for row in head.split("\n") if row.strip()]
             lines += _scope(module, item.body, file_name(build.request.source.name), 0)
         else:
             text = _one_line(module, item.span)
@@ -45,9 +43,7 @@ def _scope(module: ptx.Module, scope: ptx.Scope, name: str, depth: int) -> Itera
         if isinstance(statement, ptx.Scope):
             yield from _scope(module, statement, name, depth + 1)
         elif isinstance(statement, ptx.Instruction):
-            yield Line(
-                indent + _one_line(module, statement.span), module.source_line(statement.location, name)
-            )
+            yield Line(indent + _one_line(module, statement.span), module.source_line(statement.location, name))
         elif isinstance(statement, ptx.Label):
             yield Line(f"{_INDENT * depth}{statement.name}:", kind="label")
         elif statement.span != previous:  # `.reg .b32 a, b;` is two variables.

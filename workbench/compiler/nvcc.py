@@ -24,7 +24,7 @@ _OUTPUTS: dict[Goal, tuple[str, ...]] = {
     "cubin": ("--cubin", "--keep"),
     "ptx": ("--ptx", "--relocatable-device-code=true"),
     "types": ("--ptx", "--relocatable-device-code=true"),
-    "ltoir": ("--ltoir", "--relocatable-device-code=true"),
+    "ltoir": ("--ltoir", "--dlink-time-opt", "--relocatable-device-code=true"),
 }
 
 
@@ -63,7 +63,7 @@ def _text(unit: Unit) -> str:
     return f'{defines}{unit.whole()}#line 1 "{INSTANCE_FILE}"\n{instances}'
 
 
-def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path) -> Product:
+def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, objects: Sequence[str] = ()) -> Product:
     """Compiles in `directory`. The product holds the log; what was made is at `output`."""
     options = unit.request.options
     path = find(options)
@@ -76,15 +76,14 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path) ->
     # nvcc hands its arguments to a shell, and splits them at commas. So the user's directories go in as links
     # with plain names, and the macros as text.
     links = {
-        directory / f"include{number}_": target
-        for number, target in enumerate([unit.directory, *options.include_dirs])
+        directory / f"include{number}_": target for number, target in enumerate([unit.directory, *options.include_dirs])
     }
     for link, target in links.items():
         link.symlink_to(target)
     own, *searched = links
     command = [path, f"--gpu-architecture={options.arch}", *goal_flags, f"--keep-dir={directory}"]
     command += [f"--compiler-options=-iquote,{own}", f"-I{sources}", *(f"-I{link}" for link in searched)]
-    command += [str(sources / f"{_STEM}.cu"), *options.compiler_flags, "-o", str(output)]
+    command += [str(sources / f"{_STEM}.cu"), *objects, *options.compiler_flags, "-o", str(output)]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, stdin=subprocess.DEVNULL)
 
     def restore(text: str) -> str:

@@ -1,76 +1,74 @@
-"""A request in, a build out: prepare, look in the cache, compile in a worker, report."""
+"""A request in, a build out: prepare, look in the cache, compile and link in a worker, report."""
 
 from __future__ import annotations
 
-import hashlib
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
-from workbench.compiler import cache, entries, lexical, pool, report, symbols, toolkit, translate, unit
-from workbench.compiler.build import Build, Request, Timings
-from workbench.compiler.product import Goal, Product
+from workbench.compiler import cached, entries, lexical, linker, report, symbols, unit
+from workbench.compiler.build import Build, Code, Request, Timings
+from workbench.compiler.product import Product
 
 
 def build(request: Request) -> Build:
     """Raises `CompileError`. Diagnostics, dumps and `ptxas_check` apply on a cache hit too."""
-    prepared = unit.prepare(request)
-    key, product = compile_unit(prepared, "cubin")
-    timings = Timings(compile=product.seconds, cache_hit=product.seconds is None)
-    made = assemble(request, key, product, timings, prepared)
-    report.announce(made, [product])
+    if request.link or request.options.lto:
+        lto = request.options.lto or any(isinstance(each, Code) and each.kind == "ltoir" for each in request.link)
+        codes, steps = linker.compile_codes(request, "ltoir" if lto else "ptx")
+        key, last = linker.link_codes(request, codes)
+        timings = Timings(compile=_seconds(steps), link=last.seconds)
+        steps.append(last)
+    else:
+        prepared = unit.prepare(request)
+        key, last = cached.compile_unit(prepared, "cubin")
+        timings = Timings(compile=last.seconds)
+        steps = [replace(last, notes=(*prepared.notes, *last.notes))]
+    templates = _templates(request, last)
+    made = Build(
+        request=request,
+        key=key,
+        compiler=steps[0].tool,
+        ptx=last.ptx,
+        cubin=last.binary,
+        entries=last.entries,
+        timings=replace(timings, cache_hit=_seconds(steps) is None),
+        log="\n".join(step.log for step in steps if step.log),
+        notes=(*dict.fromkeys(note for step in steps for note in step.notes), *_notes(request, last, templates)),
+        templates=templates,
+    )
+    report.announce(made, steps)
     return made
 
 
-def unit_key(prepared: unit.Unit, goal: Goal) -> str:
-    nvcc = toolkit.stamp(prepared.request.options.nvcc_path)
-    return cache.digest(goal, prepared.digest, toolkit.installed().identity, nvcc)
+def compile_all(request: Request, output: linker.Output) -> list[Code]:
+    """The source's own code first, then that of each item of `request.link`. Nothing is linked."""
+    codes, steps = linker.compile_codes(request, output)
+    report.announce_codes(request.options, codes, steps)
+    return codes
 
 
-def compile_unit(prepared: unit.Unit, goal: Goal) -> tuple[str, Product]:
-    """The product, and a key that stands for it."""
-    options = prepared.request.options
-    toolkit.check_arch(options)
-    key = unit_key(prepared, goal)
-    if prepared.cacheable and (saved := cache.load(options, key)):
-        return key, Product.from_json(saved)
-    product = pool.call(options, translate.translate, prepared, goal)
-    # A header that was saved during the compile may or may not be in the product.
-    if prepared.cacheable and unit.prepare(prepared.request).digest == prepared.digest:
-        cache.store(options, key, product.to_json())
-        return key, product
-    return cache.digest(key, product.ptx, hashlib.sha256(product.binary).hexdigest()), product
+def _seconds(steps: Sequence[Product]) -> float | None:
+    spent = [step.seconds for step in steps if step.seconds is not None]
+    return sum(spent) if spent else None
 
 
-def assemble(
-    request: Request, key: str, product: Product, timings: Timings, prepared: unit.Unit | None
-) -> Build:
-    notes = [*(prepared.notes if prepared else ()), *product.notes]
-    templates: list[str] = []
-    if prepared:
-        built = {symbols.without_arguments(entry.name).rpartition("::")[2] for entry in product.entries}
-        code = lexical.code_of(prepared.text)
-        templates = [name for name in lexical.template_kernels(code) if name not in built]
-        if not request.instantiate:
-            notes += [
-                f"{name} is a template with no instantiation. {entries.how_to_instantiate(f'{name}<...>')}"
-                for name in templates
-            ]
-        if not prepared.cacheable:
-            notes.append(
-                "This build is not cached: the header that `#include MACRO` names cannot be tracked."
-            )
+def _templates(request: Request, product: Product) -> tuple[str, ...]:
+    if request.source.language != "cuda" or "template" not in request.source.text:
+        return ()
+    built = {symbols.without_arguments(entry.name).rpartition("::")[2] for entry in product.entries}
+    return tuple(name for name in lexical.template_kernels(lexical.code_of(request.source.text)) if name not in built)
+
+
+def _notes(request: Request, product: Product, templates: Sequence[str]) -> list[str]:
+    notes = []
+    if not request.instantiate:
+        notes += [
+            f"{name} is a template with no instantiation. {entries.how_to_instantiate(f'{name}<...>')}"
+            for name in templates
+        ]
     if not product.entries and not templates:
         notes.append("There is no __global__ function in this source, so there is no kernel to show.")
     if re.search(r"Stack size for entry function .* cannot be statically determined", product.log):
         notes.append("The stack's size is not known, because of recursion; cuda_stack_limit sets the limit.")
-    return Build(
-        request=request,
-        key=key,
-        compiler=product.tool,
-        ptx=product.ptx,
-        cubin=product.binary,
-        entries=product.entries,
-        timings=timings,
-        log=product.log,
-        notes=tuple(notes),
-        templates=tuple(templates),
-    )
+    return notes

@@ -19,8 +19,15 @@ _SCALARS = {
     **{name: f"int{bits}" for name, bits in _SIGNED.items()},
     **{f"{prefix}{name}": f"uint{bits}" for name, bits in _SIGNED.items() for prefix in ("unsigned ", "u")},
     **{f"{sign}int{bits}_t": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
-    "signed char": "int8", "unsigned": "uint32", "size_t": "uint64", "longlong": "int64", "bool": "bool",
-    "ulonglong": "uint64", "float": "float32", "double": "float64", "half": "float16",
+    "signed char": "int8",
+    "unsigned": "uint32",
+    "size_t": "uint64",
+    "longlong": "int64",
+    "bool": "bool",
+    "ulonglong": "uint64",
+    "float": "float32",
+    "double": "float64",
+    "half": "float16",
     **layouts.SCALAR_CLASSES,
 }
 

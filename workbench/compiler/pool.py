@@ -60,7 +60,7 @@ def _borrow(limit: int) -> Iterator[worker.Worker]:
             _changed.notify()
 
 
-def call(options: Options, function: Callable[..., T], *arguments: Any) -> T:
+def call(options: Options, function: Callable[..., T], *arguments: Any, crash_hint: str = "") -> T:
     """`function(*arguments)` in a worker, within the limits on time and memory."""
     with _borrow(options.num_compile_threads) as chosen:
         chosen.memory_limit = MEMORY_LIMIT
@@ -77,7 +77,7 @@ def call(options: Options, function: Callable[..., T], *arguments: Any) -> T:
                 "Look for runaway templates, macros or unrolling."
             ) from None
         except worker.WorkerDied as error:
-            raise CompileError(f"The compiler crashed on this source. {error}", log=error.output) from None
+            raise CompileError(f"The compiler crashed on this input. {crash_hint}{error}", log=error.output) from None
 
 
 def _after_fork() -> None:

@@ -32,7 +32,7 @@ class Product:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Product:
-        decoded = {
+        decoded: dict[str, Any] = {
             "binary": base64.b64decode(data["binary"]),
             "instances": tuple(data["instances"]),
             "entries": tuple(map(_entry, data["entries"])),
@@ -42,7 +42,7 @@ class Product:
 
 
 def _entry(data: dict[str, Any]) -> Entry:
-    decoded = {
+    decoded: dict[str, Any] = {
         "resources": Resources(**data["resources"]),
         "aliases": tuple(data["aliases"]),
         "cluster": data["cluster"] and tuple(data["cluster"]),

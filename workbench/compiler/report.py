@@ -6,10 +6,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from workbench.compiler import sass
-from workbench.compiler.build import Build
+from workbench.compiler import cache, sass
+from workbench.compiler.build import Build, Code
 from workbench.compiler.product import Product
 from workbench.errors import CompileError, OptionError
+from workbench.options import Options
 
 _ASSEMBLER = re.compile(r"ptxas info|ptxas +\.|info +:|\s+\d+ bytes stack frame")
 
@@ -21,27 +22,38 @@ def warnings_of(build: Build) -> str:
 
 def announce(build: Build, steps: Sequence[Product]) -> None:
     options = build.request.options
-    if options.print_compiler_command:
-        for step in steps:
-            print(f"{step.tool}{' (from the cache)' if step.seconds is None else ''}: {step.command}")
+    _print_commands(options, steps)
     if options.ptxas_verbose:
         print("\n".join(filter(_ASSEMBLER.match, build.log.split("\n"))))
+    stem = Path(build.request.source.name).stem
+    if stem in ("cell", "kernel") and build.entries:
+        stem = re.sub(r"\W+", "_", build.entries[0].name).strip("_")[:80]
     if options.dump_ptx:
-        _dump(build, "ptx", build.ptx)
+        _dump(options, stem, build.key, "ptx", build.ptx)
     if options.dump_sass:
-        _dump(build, "sass", sass.sass_text(build))
+        _dump(options, stem, build.key, "sass", sass.sass_text(build))
     if options.ptxas_check:
         check_local_memory(build)
 
 
-def _dump(build: Build, suffix: str, text: str) -> None:
-    directory = Path(build.request.options.dump_dir or ".")
-    stem = Path(build.request.source.name).stem
-    if stem in ("cell", "kernel") and build.entries:
-        stem = re.sub(r"\W+", "_", build.entries[0].name).strip("_")[:80]
+def announce_codes(options: Options, codes: Sequence[Code], steps: Sequence[Product]) -> None:
+    """Before a link there is no SASS, and nothing for the assembler to report."""
+    _print_commands(options, steps)
+    for code in codes:
+        if options.dump_ptx and code.origin and isinstance(code.code, str):
+            _dump(options, Path(code.name).stem, cache.digest(code.code), "ptx", code.code)
+
+
+def _print_commands(options: Options, steps: Sequence[Product]) -> None:
+    for step in steps if options.print_compiler_command else ():
+        print(f"{step.tool}{' (from the cache)' if step.seconds is None else ''}: {step.command}")
+
+
+def _dump(options: Options, stem: str, key: str, suffix: str, text: str) -> None:
+    directory = Path(options.dump_dir or ".")
     try:
         directory.mkdir(parents=True, exist_ok=True)
-        (directory / f"{stem}.{build.arch}.{build.key[:8]}.{suffix}").write_text(text, encoding="utf-8")
+        (directory / f"{stem}.{options.arch}.{key[:8]}.{suffix}").write_text(text, encoding="utf-8")
     except OSError as error:
         raise OptionError(f"dump_dir {directory.absolute()} cannot be written: {error.strerror}.") from None
 

@@ -116,9 +116,7 @@ def _read(text: str, source_name: str, live: Mapping[tuple[str, int], int]) -> d
             sections[section] = []
         elif row.lstrip().startswith("//## File"):
             # Inlined code has a row for each level, innermost first; the first in the user's file counts.
-            own = [
-                int(number) for path, number in _PLACE.findall(row) if os.path.basename(path) == source_name
-            ]
+            own = [int(number) for path, number in _PLACE.findall(row) if os.path.basename(path) == source_name]
             if not chained or line is None:
                 line = next(filter(None, own), None)
             chained = " inlined at " in row
@@ -156,15 +154,12 @@ def sass_listing(build: Build, entry: Entry) -> tuple[Line, ...]:
 
 
 def format_sass(lines: tuple[Line, ...]) -> str:
-    rows = (
-        line.text if line.address is None else f"    /*{line.address:04x}*/  {line.text} ;" for line in lines
-    )
+    rows = (line.text if line.address is None else f"    /*{line.address:04x}*/  {line.text} ;" for line in lines)
     return "".join(f"{row}\n" for row in rows)
 
 
 def sass_text(build: Build) -> str:
     """Every function in the cubin."""
     return "\n".join(
-        f"// {symbols.demangle(name)}\n{name}:\n{format_sass(lines)}"
-        for name, lines in _sections(build).items()
+        f"// {symbols.demangle(name)}\n{name}:\n{format_sass(lines)}" for name, lines in _sections(build).items()
     )

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from workbench import ptx
-from workbench.compiler import cache, layouts, pipeline, plain_types, pool, symbols, unit
+from workbench.compiler import cache, cached, layouts, plain_types, pool, symbols, unit
 from workbench.compiler.build import Build, Code, Entry, Parameter, Request, Variable
 from workbench.compiler.layouts import Layout
 from workbench.errors import CompileError, UnsupportedError
@@ -25,7 +25,7 @@ _described: OrderedDict[str, dict[str, Any]] = OrderedDict()
 
 
 def parameters(build: Build, entry: Entry) -> tuple[Parameter, ...]:
-    """The first call for a build costs a second compile. Where that fails, the symbol and the PTX are read."""
+    """A build's first call costs a second compile. Where that fails, the symbol and the PTX are read."""
     function = ptx.parse(build.ptx, bodies=False).kernels.get(entry.symbol) if build.ptx else None
     sizes = [each.size for each in function.parameters] if function else None
     declared = _describe(build)["kernels"].get(symbols.demangle(entry.symbol))
@@ -56,10 +56,10 @@ def variables(build: Build) -> tuple[Variable, ...]:
 def _origins(request: Request) -> Iterator[Request]:
     """The C++ sources behind a build."""
     if not request.compiled and request.source.language == "cuda":
-        yield replace(request, link=())
+        yield replace(request, link=(), forceinline=False)
     for linked in request.link:
         if not isinstance(linked, Code):
-            yield replace(request, source=linked, link=(), instantiate=(), knobs={}, compiled=False)
+            yield request.for_linked(linked)
         elif linked.origin:
             yield from _origins(replace(linked.origin, link=()))
 
@@ -83,9 +83,7 @@ def _describe(build: Build) -> dict[str, Any]:
 def _describe_unit(request: Request) -> dict[str, Any]:
     # Options that cannot change a type are reset, so that moving their widgets needs no second compile.
     tuning = ("fmad", "ftz", "prec_div", "prec_sqrt", "fast_math", "gpu_max_reg", "cuda_jit_opt_level", "lto")
-    neutral = {
-        name: getattr(type(request.options), name) for name in (*tuning, "cfg_optimization", "lineinfo")
-    }
+    neutral = {name: getattr(type(request.options), name) for name in (*tuning, "cfg_optimization", "lineinfo")}
     options = replace(request.options, debug=True, **neutral)
     prepared = unit.prepare(replace(request, options=options))
 
@@ -95,7 +93,7 @@ def _describe_unit(request: Request) -> dict[str, Any]:
     try:
         if not prepared.cacheable:
             return describe()
-        return dict(cache.remember(options, pipeline.unit_key(prepared, "types"), describe))
+        return dict(cache.remember(options, cached.key_of(prepared, "types"), describe))
     except (CompileError, UnsupportedError):
         return {}  # A debug build can refuse code that an optimised one takes.
 
@@ -110,9 +108,7 @@ def _parameter(name: str, layout: Layout) -> Parameter:
         return Parameter(name, spelling, "value", exact, layout["size"])
     target = layout["target"]
     element = _dtype(target.get("element", target))
-    return Parameter(
-        name, spelling, "pointer", element, 8, target.get("const", False), target.get("align", 1)
-    )
+    return Parameter(name, spelling, "pointer", element, 8, target.get("const", False), target.get("align", 1))
 
 
 def _dtype(layout: Layout) -> np.dtype[Any] | None:
@@ -136,6 +132,4 @@ def _dtype(layout: Layout) -> np.dtype[Any] | None:
         dtype = _dtype(inner)
         fields[name] = (np.dtype((np.void, inner["size"])) if dtype is None else dtype, offset)
     formats, offsets = [each[0] for each in fields.values()], [each[1] for each in fields.values()]
-    return np.dtype(
-        {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": layout["size"]}
-    )
+    return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": layout["size"]})

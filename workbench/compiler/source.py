@@ -127,15 +127,8 @@ def clean(source: Source) -> tuple[str, tuple[str, ...]]:
 def keep_file(name: str, text: str) -> None:
     """From now on `#include` and `link=` find `text` under `name`, ahead of any file on disk."""
     path = PurePosixPath(name)
-    if (
-        not re.fullmatch(r"[\w .+/-]{1,200}", name)
-        or path.is_absolute()
-        or ".." in path.parts
-        or not path.name
-    ):
-        raise OptionError(
-            f"{name!r} cannot name a file. Give a relative name such as tile.cuh or lib/dot.cu."
-        )
+    if not re.fullmatch(r"[\w .+/-]{1,200}", name) or path.is_absolute() or ".." in path.parts or not path.name:
+        raise OptionError(f"{name!r} cannot name a file. Give a relative name such as tile.cuh or lib/dot.cu.")
     clean(Source(text, name))
     _kept[str(path)] = text
 

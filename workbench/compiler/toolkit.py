@@ -77,7 +77,8 @@ def locate() -> Toolkit:
     targets = tuple(f"sm_{number}{suffix}" for number in numbers for suffix in suffixes[number])
     directories, nvcc = _include_dirs(), find_program("nvcc")
     markers = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h", "crt/mma.h")
-    files = [path, nvcc, shutil.which("g++"), *(Path(each, name) for each in directories for name in markers)]
+    linker = next(Path(path).parent.glob("libnvJitLink.so*"), None)
+    files = [path, linker, nvcc, shutil.which("g++"), *(Path(each, name) for each in directories for name in markers)]
     environment = [os.environ.get(name) for name in _NVCC_VARIABLES]
     identity = cache.digest(major, minor, [stamp(file) for file in files], environment, library.digest())
     return Toolkit((major, minor), path, directories, targets, nvcc, identity)

@@ -17,10 +17,7 @@ def translate(unit: Unit, goal: Goal) -> Product:
     """Raises `CompileError`."""
     started = time.perf_counter()
     product = _compile(unit, goal)
-    # The compilers make the source's name absolute, and the PTX should not depend on where it was built.
-    absolute = re.compile(rf'(\.file\s+\d+\s+")(?:{re.escape(os.getcwd())})?/(?=[^/"]+")')
-    ptx = absolute.sub(r"\1", product.ptx) if ".file" in product.ptx else product.ptx
-    product = replace(product, ptx=ptx, log=diagnostics.tidy(product.log))
+    product = replace(product, ptx=relative_files(product.ptx), log=diagnostics.tidy(product.log))
     if product.failed:
         raise diagnostics.compile_error(unit, product)
     if goal == "cubin":
@@ -29,10 +26,15 @@ def translate(unit: Unit, goal: Goal) -> Product:
     return replace(product, seconds=time.perf_counter() - started)
 
 
+def relative_files(text: str) -> str:
+    """The compilers make a source's name absolute, and PTX should not depend on where it was built."""
+    return re.sub(rf'(\.file\s+\d+\s+")(?:{re.escape(os.getcwd())})?/(?=[^/"]+")', r"\1", text)
+
+
 def _compile(unit: Unit, goal: Goal) -> Product:
     choice = unit.request.options.compiler
     if choice != "auto":
-        return (nvcc if choice == "nvcc" else nvrtc).compile_unit(unit, goal)
+        return nvcc.compile_unit(unit, goal) if choice == "nvcc" else nvrtc.compile_unit(unit, goal)
     first = None
     if not (reason := _host_code(unit)):
         first = nvrtc.compile_unit(unit, goal)
@@ -58,10 +60,9 @@ def _beyond_nvrtc(unit: Unit, log: str) -> str | None:
     """Why nvcc is worth a try. A plain mistake in the source is not worth the wait."""
     if flag := re.search(r"unrecognized option (\S+)", log):
         return f"NVRTC has no flag {flag[1]}"
-    errors = [message for message in diagnostics.read_log(log) if message.is_error]
-    if not errors or errors[0].file is None:
+    first = next((message for message in diagnostics.read_log(log) if message.is_error), None)
+    if first is None or first.file is None:
         return None
-    first = errors[0]
     if "JIT mode" in first.text:
         return "the source has host code"
     if header := re.search(r'(?:could not|cannot) open source file "([^"]+)"', first.text):

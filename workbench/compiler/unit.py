@@ -58,9 +58,7 @@ def prepare(request: Request) -> Unit:
     text, notes = source.clean(given)
     directory = given.directory or os.getcwd()
     main = includes.read_text(text)
-    headers = includes.find_headers(
-        main, directory, options.include_dirs, options.compiler_flags, request.files
-    )
+    headers = includes.find_headers(main, directory, options.include_dirs, options.compiler_flags, request.files)
     texts = [main, *headers.texts.values()]
 
     knob_text = " ".join([*map(spell, request.knobs.values()), *request.instantiate])
@@ -70,14 +68,15 @@ def prepare(request: Request) -> Unit:
     implied = library.implied_headers(used - declared, knob_text)
     leading, leading_end = _leading_includes(text, headers.external)
 
-    code = lexical.code_of(text)
+    compiled = lexical.force_inlining(text) if request.forceinline else text
+    code = lexical.code_of(compiled)
     places: dict[int, list[str]] = {}
     for name, value in request.knobs.items():
         if name in request.defines:
             raise OptionError(f"{name} is both a knob and a -D macro. Keep one of them.")
         declaration, early = _declare(request, code, name, value)
         places.setdefault(max(leading_end, 0 if early else _before_use(code, name)), []).append(declaration)
-    body = "".join(_numbered(request, text, places))
+    body = "".join(_numbered(request, compiled, places))
 
     prefix = tuple(dict.fromkeys([*implied, *leading]))
     # Where the headers are, and what they hold, stands for the directories that were searched.
@@ -86,9 +85,9 @@ def prepare(request: Request) -> Unit:
     order = (directory, options.include_dirs) if found else ()
     digest = cache.digest(prefix, body, dict(request.defines), request.instantiate, settings, found, order)
     cacheable = not any(each.computed for each in texts)
-    return Unit(
-        request, text, prefix, body, directory, headers.kept, headers.external, digest, cacheable, notes
-    )
+    if not cacheable:
+        notes += ("This build is not cached: the header that `#include MACRO` names cannot be tracked.",)
+    return Unit(request, text, prefix, body, directory, headers.kept, headers.external, digest, cacheable, notes)
 
 
 def _leading_includes(text: str, external: frozenset[str]) -> tuple[list[str], int]:
@@ -99,9 +98,7 @@ def _leading_includes(text: str, external: frozenset[str]) -> tuple[list[str], i
         name = directive.rest[1:-1]
         if visible[end : directive.start].strip() or directive.keyword != "include" or name not in external:
             break
-        if text[directive.start : directive.end].count("/*") > text[directive.start : directive.end].count(
-            "*/"
-        ):
+        if text[directive.start : directive.end].count("/*") > text[directive.start : directive.end].count("*/"):
             break
         names.append(name)
         end = directive.end

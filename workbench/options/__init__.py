@@ -1,6 +1,6 @@
 """Init options: the table, and the order in which their sources apply."""
 
-from workbench.options.layers import adopting, init, resolve, set_initial, using
+from workbench.options.layers import adopting, at_launch, init, resolve, set_initial, stamp, using
 from workbench.options.table import OPTIONS, Option, Options
 
-__all__ = ["OPTIONS", "Option", "Options", "adopting", "init", "resolve", "set_initial", "using"]
+__all__ = ["OPTIONS", "Option", "Options", "adopting", "at_launch", "init", "resolve", "set_initial", "stamp", "using"]

@@ -19,6 +19,8 @@ _FALSE = ("0", "false", "off", "no")
 
 
 class Kind:
+    metavar = "VALUE"  # Stands for the value in help text.
+
     @property
     def allowed(self) -> str:
         raise NotImplementedError
@@ -58,6 +60,8 @@ def _whole(value: Any) -> int:
 class Integer(Kind):
     """A whole number from `low` to `high`, or `unset`, the value that leaves the choice to the tool."""
 
+    metavar = "N"
+
     low: int
     high: int
     unset: int | None = None
@@ -78,6 +82,7 @@ class Integer(Kind):
 
 @dataclass(frozen=True)
 class Seconds(Kind):
+    metavar = "SECONDS"
     longest = 86400
 
     @property
@@ -101,6 +106,10 @@ class Choice(Kind):
     values: tuple[str | int, ...]
 
     @property
+    def metavar(self) -> str:  # type: ignore[override]
+        return "|".join(map(str, self.values))
+
+    @property
     def allowed(self) -> str:
         return "one of " + ", ".join(map(str, self.values))
 
@@ -113,6 +122,8 @@ class Choice(Kind):
 
 @dataclass(frozen=True)
 class Device(Kind):
+    metavar = "auto|sim|INDEX"
+
     @property
     def allowed(self) -> str:
         return "auto, sim, or a GPU's index such as 0"
@@ -126,6 +137,8 @@ class Device(Kind):
 @dataclass(frozen=True)
 class Arch(Kind):
     """Only the spelling is checked here; which targets exist is the compiler's knowledge."""
+
+    metavar = "sm_XX"
 
     @property
     def allowed(self) -> str:
@@ -141,6 +154,8 @@ class Arch(Kind):
 class FilePath(Kind):
     """Kept absolute, since a worker's directory does not follow the notebook's."""
 
+    metavar = "PATH"
+
     @property
     def allowed(self) -> str:
         return "a path"
@@ -153,6 +168,8 @@ class FilePath(Kind):
 
 @dataclass(frozen=True)
 class PathList(Kind):
+    metavar = "PATH:PATH"
+
     @property
     def allowed(self) -> str:
         return f"a list of paths, or paths joined by {os.pathsep!r}"
@@ -172,15 +189,15 @@ class PathList(Kind):
 
 @dataclass(frozen=True)
 class Words(Kind):
+    metavar = "'WORDS'"
+
     @property
     def allowed(self) -> str:
         return "a list of words, or one string that is split as a shell would"
 
     def parse(self, value: Any) -> tuple[str, ...]:
         words = shlex.split(value) if isinstance(value, str) else value
-        if not isinstance(words, list | tuple) or not all(
-            isinstance(w, str) and "\0" not in w for w in words
-        ):
+        if not isinstance(words, list | tuple) or not all(isinstance(w, str) and "\0" not in w for w in words):
             raise ValueError
         return tuple(words)
 

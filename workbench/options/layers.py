@@ -12,9 +12,10 @@ from typing import Any
 
 from workbench.errors import WorkbenchWarning
 from workbench.options import config
-from workbench.options.table import OPTIONS, Given, Options, overlay
+from workbench.options.table import AMBIENT, INIT, OPTIONS, USING, Given, Options, overlay
 
 _VARIABLES = {row.variable: row for row in OPTIONS.values()}
+_RUN_TIME = ("device", "isolate", "launch_timeout", "check_out_of_bound", "cuda_stack_limit", "print_load_time")
 
 _initialised: dict[str, Given] = {}
 _scoped: ContextVar[Mapping[str, Given] | None] = ContextVar("workbench_options", default=None)
@@ -27,7 +28,7 @@ def _environment() -> dict[str, Given]:
         if not variable.startswith("WB_") or not (text := os.environ[variable]).strip():
             continue
         if row := _VARIABLES.get(variable):
-            given[row.name] = Given(row.parse(text, variable), variable)
+            given[row.name] = Given(row.parse(text, variable), variable, AMBIENT)
         elif variable not in _warned:
             _warned.add(variable)
             nearest = difflib.get_close_matches(variable, _VARIABLES, n=1, cutoff=0.75)
@@ -42,6 +43,22 @@ def resolve(values: Mapping[str, Any] | None = None, origin: str = "a keyword") 
     return Options.of(below | overlay({}, values or {}, origin))
 
 
+def at_launch(built: Options) -> Options:
+    """A module's options, with the run-time ones that `init` and `using` hold now, unless they rank lower."""
+    present = {**_initialised, **(_scoped.get() or {})}
+    newer = {
+        name: given
+        for name in _RUN_TIME
+        if (given := present.get(name)) and (name not in built.given or built.given[name].rank <= given.rank)
+    }
+    return Options.of({**built.given, **newer}) if newer else built
+
+
+def stamp() -> tuple[object, object]:
+    """Compares equal for as long as `at_launch` gives the same answers, and costs almost nothing."""
+    return _initialised, _scoped.get()
+
+
 def init(reset: bool = False, **options: Any) -> Options:
     """Sets options for everything built from now on, and returns all the options in force.
 
@@ -53,14 +70,14 @@ def init(reset: bool = False, **options: Any) -> Options:
 def set_initial(values: Mapping[str, Any], origin: str, *, reset: bool = False) -> Options:
     """`init`, for callers with another name. A bad value changes nothing."""
     global _initialised
-    _initialised = overlay({} if reset else _initialised, values, origin)
+    _initialised = overlay({} if reset else _initialised, values, origin, INIT)
     return resolve()
 
 
 @contextlib.contextmanager
 def using(**options: Any) -> Iterator[Options]:
     """Sets options inside a `with` block, for this thread or task alone."""
-    token = _scoped.set(overlay(_scoped.get() or {}, options, "wb.using"))
+    token = _scoped.set(overlay(_scoped.get() or {}, options, "wb.using", USING))
     try:
         yield resolve()
     finally:

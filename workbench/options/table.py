@@ -1,4 +1,4 @@
-"""The option table: the one source of the keywords, flags, `WB_*` variables, widgets, cache key and reference."""
+"""The option table: the one source of the keywords, flags, `WB_*` variables, widgets and cache key."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from workbench.errors import OptionError
 from workbench.options import kinds
 
 DEFAULT = "the default"
+AMBIENT, INIT, USING, KEYWORD = range(4)  # The ranks of a value's origin, lowest first.
 
 
 class Given(NamedTuple):
@@ -19,6 +20,7 @@ class Given(NamedTuple):
 
     value: Any
     origin: str
+    rank: int = KEYWORD
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,7 @@ class Option:
         try:
             return self.kind.parse(value)
         except ValueError:
-            raise OptionError(
-                f"{origin}: {self.name} cannot be {value!r}. Give {self.kind.allowed}."
-            ) from None
+            raise OptionError(f"{origin}: {self.name} cannot be {value!r}. Give {self.kind.allowed}.") from None
 
 
 def _row(default: Any, kind: kinds.Kind, group: str, help: str, *, builds: bool = False) -> Any:
@@ -58,9 +58,7 @@ def _switch(default: bool, group: str, help: str, *, builds: bool = False) -> An
 
 
 def _user_cache() -> str:
-    return os.path.join(
-        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "kernel-workbench"
-    )
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "kernel-workbench")
 
 
 # While an option on the left is on, the others take these values unless they are given themselves.
@@ -176,9 +174,7 @@ class Options:
 
 
 OPTIONS: Mapping[str, Option] = {
-    column.name: Option(column.name, column.default, **column.metadata)
-    for column in fields(Options)
-    if column.metadata
+    column.name: Option(column.name, column.default, **column.metadata) for column in fields(Options) if column.metadata
 }
 
 
@@ -191,7 +187,7 @@ def find(name: str, origin: str) -> Option:
     raise OptionError(f"{origin}: there is no option {name!r}. {hint}")
 
 
-def overlay(base: Mapping[str, Given], values: Mapping[str, Any], origin: str) -> dict[str, Given]:
+def overlay(base: Mapping[str, Given], values: Mapping[str, Any], origin: str, rank: int = KEYWORD) -> dict[str, Given]:
     """`base` with `values` parsed and laid over it; `None` removes an entry."""
     merged = dict(base)
     for name, value in values.items():
@@ -199,5 +195,5 @@ def overlay(base: Mapping[str, Given], values: Mapping[str, Any], origin: str) -
         if value is None:
             merged.pop(name, None)
         else:
-            merged[name] = Given(row.parse(value, origin), origin)
+            merged[name] = Given(row.parse(value, origin), origin, rank)
     return merged

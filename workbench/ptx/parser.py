@@ -16,6 +16,7 @@ from workbench.errors import WorkbenchError
 from workbench.ptx.operands import NAME, integer, parse_initialiser, parse_operand
 from workbench.ptx.tree import (
     TYPE_BYTES,
+    Constant,
     Directive,
     Function,
     Instruction,
@@ -194,9 +195,7 @@ class _Parser:
                 found += self.declaration(space, None, start, in_list=True)
         return tuple(found)
 
-    def declaration(
-        self, space: str, linkage: str | None, start: int, *, in_list: bool = False
-    ) -> Iterator[Variable]:
+    def declaration(self, space: str, linkage: str | None, start: int, *, in_list: bool = False) -> Iterator[Variable]:
         type_name, vector, align = None, 1, None
         attributes: list[str] = []
         while found := self.match(_WORD):
@@ -218,7 +217,7 @@ class _Parser:
         if type_name is None:
             raise ValueError("expected a type such as .b32")
 
-        names = []
+        names: list[tuple[str, int | None, tuple[int, ...], tuple[Constant, ...] | None]] = []
         while not names or (not in_list and self.take(",")):
             name = self.need(_NAME, "a name")[0]
             count = None

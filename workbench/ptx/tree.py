@@ -14,8 +14,18 @@ from typing import Literal, NamedTuple
 
 TYPE_BYTES: Mapping[str, int] = {
     **{f"{family}{bits}": bits // 8 for family in "bsu" for bits in (8, 16, 32, 64)},
-    "b128": 16, "f16": 2, "f16x2": 4, "bf16": 2, "bf16x2": 4, "tf32": 4, "f32": 4, "f64": 8,
-    "pred": 1, "texref": 8, "samplerref": 8, "surfref": 8,
+    "b128": 16,
+    "f16": 2,
+    "f16x2": 4,
+    "bf16": 2,
+    "bf16x2": 4,
+    "tf32": 4,
+    "f32": 4,
+    "f64": 8,
+    "pred": 1,
+    "texref": 8,
+    "samplerref": 8,
+    "surfref": 8,
 }
 
 

@@ -1,18 +1,19 @@
-"""`wb.compile`: the caller's arguments made into a request, and its build into a module."""
+"""`wb.compile`, `wb.compile_all` and `wb.link`: arguments made into a request, and its build into a module."""
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from workbench import compiler
-from workbench.compiler import Knob, Request, Source
+from workbench.compiler import Code, Knob, Request, Source
 from workbench.compiler.knobs import spell
 from workbench.errors import OptionError
 from workbench.options import Options, resolve
-from workbench.runtime.cards import targeted
+from workbench.runtime.cards import targeted, untargeted
 from workbench.runtime.module import Module
 
 SourceLike = str | os.PathLike[str] | Source
@@ -40,6 +41,66 @@ def compile(
     return Module(compiler.build(request), space)
 
 
+def compile_all(
+    source: SourceLike,
+    *,
+    sig: Any = None,
+    link: Any = (),
+    output: str = "ltoir",
+    device: bool = False,
+    abi: str | None = None,
+    forceinline: bool = False,
+    knobs: Mapping[str, Any] | None = None,
+    defines: Mapping[str, Any] | None = None,
+    instantiate: str | Iterable[str] = (),
+    **options: Any,
+) -> list[Code]:
+    """Compiles without linking: the source's own code first, then one item for each file in `link`.
+
+    Each has `.kind` and `.code`. A `.cu` file is compiled to `output`, "ltoir" or "ptx", with the same options;
+    compiled files pass through. `device=True` is for a source of device functions, which `forceinline` has the
+    linker inline into their callers. `wb.link` takes the list as it is.
+    """
+    if output not in ("ltoir", "ptx"):
+        raise OptionError(f"output cannot be {output!r}. Give 'ltoir' or 'ptx'.")
+    if forceinline and output != "ltoir":
+        raise OptionError("forceinline needs output='ltoir': linked PTX is never inlined across files.")
+    if abi not in (None, "c"):
+        raise OptionError(f"abi cannot be {abi!r} for C++, which has the C ABI alone. Leave it out, or give 'c'.")
+    request = make_request(
+        source,
+        resolve(options),
+        sig=sig,
+        knobs=compiler.knobs_from(knobs),
+        defines=defines,
+        instantiate=instantiate,
+        link=link,
+    )
+    request = dataclasses.replace(request, forceinline=bool(forceinline))
+    return compiler.compile_all(request, "ptx" if output == "ptx" else "ltoir")
+
+
+def link(objects: Any, **options: Any) -> Module:
+    """Links what `compile_all` returned, and any paths beside it, into a module.
+
+    The options that the first of them was compiled with hold here too, unless they are given again.
+    """
+    items = compiler.read_linkables(objects)
+    if not items:
+        raise OptionError("wb.link needs something to link: a list from wb.compile_all, or paths.")
+    origins = [item.origin for item in items if isinstance(item, Code) and item.origin]
+    if origins:
+        shown = next((origin for origin in origins if "__global__" in origin.source.text), origins[0])
+        chosen = targeted(untargeted(origins[0].options).replace(options))
+        # Knobs stay only so that `k<TILE>` still finds its kernel: compiled code cannot be rebuilt.
+        request = dataclasses.replace(shown, options=chosen, forceinline=False)
+    else:
+        first = next((item for item in items if isinstance(item, Source)), Source("", items[0].name))
+        request = Request(first, targeted(resolve(options)))
+    request = dataclasses.replace(request, link=items, compiled=True, files=compiler.kept_files())
+    return Module(compiler.build(request), {})
+
+
 def make_request(
     source: SourceLike,
     options: Options,
@@ -61,6 +122,7 @@ def make_request(
         defines=_macros(defines),
         instantiate=_instantiations(instantiate),
         files=compiler.kept_files(),
+        link=compiler.read_linkables(link),
     )
 
 

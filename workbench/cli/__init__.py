@@ -1,0 +1,78 @@
+"""The `workbench` command. Each subcommand is a module here, with `add_arguments(parser)` and `run(args)`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import workbench
+from workbench.errors import OptionError, WorkbenchError
+
+# Only the command that runs is imported, so each has its line of help here.
+COMMANDS = {
+    "lab": "open JupyterLab on a writable copy of the tutorials",
+    "compile": "build a .cu file, and print its resources, PTX or SASS",
+    "run": "run a notebook, and save it as a web page",
+    "record": "measure the library's kernels on this card",
+    "doctor": "check the GPU, the driver, the tools and the options",
+    "config": "show or change the saved options",
+    "cache": "show or clear the disk cache",
+}
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+
+
+def _choose(words: Sequence[str]) -> str:
+    listed = "\n".join(f"  {name:<9} {text}" for name, text in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        "workbench",
+        description="A GPU kernel workbench for Jupyter.",
+        epilog=f"commands:\n{listed}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"kernel-workbench {workbench.__version__}")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="COMMAND --help says more")
+    return str(parser.parse_args(words[:1] or ["--help"]).command)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """0 on success, 1 where the work failed, and 2 where the command line or an option is wrong."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    name = _choose(words)
+    command = importlib.import_module(f"workbench.cli.{name}")
+    parser = argparse.ArgumentParser(
+        f"workbench {name}",
+        description=command.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_arguments(parser)
+    # A command that sets `rest` takes the words that argparse does not know, and reads them by itself.
+    if parser.get_default("rest") is None:
+        args = parser.parse_args(words[1:])
+    else:
+        args, args.rest = parser.parse_known_args(words[1:])
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = int(command.run(args))
+        sys.stdout.flush()
+        return status
+    except WorkbenchError as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        return MISUSED if isinstance(error, OptionError) else FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # As under `| head`. Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED

@@ -1,0 +1,64 @@
+"""Open JupyterLab on a writable copy of the tutorials.
+
+A tutorial that is already in the directory is left as it is, so your edits are safe. Any other flag, such as
+--no-browser or --port=8890, goes to JupyterLab.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import sys
+import urllib.parse
+from pathlib import Path
+
+from workbench.errors import UnsupportedError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--directory", type=Path, default=Path("workbench-notebooks"), help="where the copy goes (%(default)s)"
+    )
+    parser.set_defaults(rest=[])
+
+
+def tutorials() -> Path:
+    """In the package once it is installed, and beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    for directory in (package / "notebooks", package.parent / "notebooks"):
+        if any(directory.glob("*.ipynb")):
+            return directory
+    raise UnsupportedError("This installation has no tutorials. Install kernel-workbench again.")
+
+
+def copy_missing(source: Path, target: Path) -> None:
+    for path in source.rglob("*"):
+        relative = path.relative_to(source)
+        hidden = any(part.startswith((".", "__")) for part in relative.parts)
+        if path.is_file() and not hidden and not (target / relative).exists():
+            (target / relative).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target / relative)  # Not the mode: an installed file may be read-only.
+
+
+def command(directory: Path, first: str, extra: list[str]) -> list[str]:
+    words = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={directory}"]
+    words.append(f"--LabApp.default_url=/lab/tree/{urllib.parse.quote(first)}")
+    if os.geteuid() == 0 and "--allow-root" not in extra:
+        words.append("--allow-root")  # As in most GPU containers, where there is no other user.
+    return words + extra
+
+
+def run(args: argparse.Namespace) -> int:
+    source, directory = tutorials(), args.directory.expanduser().absolute()
+    try:
+        copy_missing(source, directory)
+    except OSError as error:
+        raise UnsupportedError(
+            f"The tutorials cannot be copied to {directory}: {error.strerror}. Name another place with --directory."
+        ) from None
+    print(f"The tutorials are in {directory}.", flush=True)
+    # The environment's own programs come first, as they would had it been activated.
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
+    words = command(directory, min(each.name for each in source.glob("*.ipynb")), args.rest)
+    os.execve(words[0], words, {**os.environ, "PATH": path})

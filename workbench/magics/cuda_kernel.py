@@ -1,0 +1,45 @@
+"""`%%cuda_kernel` and `%%cuda_file`."""
+
+from __future__ import annotations
+
+from collections.abc import MutableMapping
+from typing import Any
+
+from workbench import compiler
+from workbench.errors import OptionError
+from workbench.magics import flags, program, recipe
+from workbench.magics.cell import CELL_FLAGS, Cell
+
+FLAGS = (*recipe.BUILD_FLAGS, *CELL_FLAGS, *flags.OPTION_FLAGS)
+
+
+def cuda_kernel(line: str, body: compiler.Source, namespace: MutableMapping[str, Any]) -> None:
+    """Compiles the cell's CUDA C++, binds each kernel to a Python name, and shows the panel.
+
+    %%cuda_kernel --knob BLOCK=128,[256] --case my_case --sizes 2**12..2**24
+    __global__ void scale(float* x, int n) { ... }
+    """
+    from workbench import runtime
+
+    parsed = flags.parse(line, FLAGS, "%%cuda_kernel", namespace)
+    cell = Cell.read(line, parsed, namespace)
+    request = recipe.request_of(parsed, body)
+    if not parsed.has("--quiet") and (cell.case is not None or runtime.card(request.options)):
+        runtime.warm_up(request.options)  # It starts while the compiler works.
+    module = runtime.Module(compiler.build(request), recipe.knobs_of(parsed))
+    cell.bind(module)
+    cell.show(module)
+    program.run_if_asked(request, parsed.has("--run"))
+
+
+def cuda_file(line: str, body: compiler.Source, namespace: MutableMapping[str, Any]) -> None:
+    """Keeps a header or .cu file in memory, where #include, --link and link= find it by name.
+
+    %%cuda_file tile.cuh
+    constexpr int TILE = 32;
+    """
+    words = flags.split(line, "%%cuda_file", namespace)
+    if len(words) != 1 or words[0].text.startswith("-"):
+        raise OptionError("%%cuda_file takes one word, the file's name, as in %%cuda_file tile.cuh.")
+    # Blank lines stand for those above the body, so that errors count lines as the cell does.
+    compiler.keep_file(words[0].text, "\n" * (body.first_line - 1) + body.text)
