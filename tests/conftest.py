@@ -44,9 +44,7 @@ def pytest_runtest_setup(item):
 
 
 def pytest_terminal_summary(terminalreporter):
-    skipped = [
-        report for report in terminalreporter.stats.get("skipped", []) if NO_GPU in str(report.longrepr)
-    ]
+    skipped = [report for report in terminalreporter.stats.get("skipped", []) if NO_GPU in str(report.longrepr)]
     if skipped:
         terminalreporter.write_line(
             f"{len(skipped)} GPU tests could not run: no NVIDIA GPU is in use here. "

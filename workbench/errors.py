@@ -9,7 +9,7 @@ class WorkbenchError(Exception):
     """Base of every error that the workbench raises on purpose."""
 
     def _render_traceback_(self) -> list[str]:
-        """IPython shows these lines in place of a traceback: the cause lies in the cell, not in our frames."""
+        """IPython shows this in place of a traceback: the cause lies in the cell, not in our frames."""
         text = "\n".join([str(self), *getattr(self, "__notes__", ())])
         return f"\x1b[31m{type(self).__name__}\x1b[0m: {text}".split("\n")
 
@@ -73,6 +73,13 @@ class OutOfBoundsError(WorkbenchError):
 
 class UnsupportedError(WorkbenchError):
     """The request is sound, but this device, compiler or platform cannot serve it."""
+
+
+class UnknownNameError(WorkbenchError, KeyError):
+    """A module has no kernel or variable of that name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would show the message's repr.
 
 
 class WorkbenchWarning(UserWarning):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from workbench.measure import summary
 from workbench.simulator.counts import LineCounts
 
 Status = Literal["ok", "wrong", "invalid", "compile_error", "fault", "timeout"]
@@ -35,9 +36,13 @@ class Mismatch:
     expected: str
     allowed: float
     count: int  # How many elements of this argument are outside it.
+    unwritten: bool = False  # It still holds the poison of a `wb.out`.
+
+    def __str__(self) -> str:
+        return summary.describe_mismatch(self)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Check:
     """A result held against its reference. With several outputs or rivals, each figure is the worst.
 
@@ -55,6 +60,9 @@ class Check:
 
     def __bool__(self) -> bool:
         return self.ok
+
+    def __repr__(self) -> str:
+        return summary.describe_check(self)
 
 
 @dataclass(frozen=True)
@@ -101,9 +109,9 @@ class Ceilings:
     flops: dict[str, float] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Bench:
-    """Rivals over sizes. `skipped` lists sizes left out, and `notes` say why; `output` is what kernels printed."""
+    """Rivals over sizes. `notes` say why any were `skipped`; `output` is what the kernels printed."""
 
     origin: Origin
     points: tuple[Point, ...]
@@ -115,3 +123,6 @@ class Bench:
     @property
     def ok(self) -> bool:
         return all(point.status == "ok" for point in self.points)
+
+    def __repr__(self) -> str:
+        return summary.describe_bench(self)

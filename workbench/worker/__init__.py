@@ -1,6 +1,6 @@
 """A warm child process that can be called, timed out, killed and replaced. It knows nothing of CUDA."""
 
-from workbench.worker.child import emit, in_worker, retire, time_limit
+from workbench.worker.child import emit, in_worker, listening, retire, time_limit
 from workbench.worker.parent import (
     Cancelled,
     Worker,
@@ -21,6 +21,7 @@ __all__ = [
     "check_cancelled",
     "emit",
     "in_worker",
+    "listening",
     "retire",
     "time_limit",
 ]

@@ -11,7 +11,9 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.worker.channel import Channel, Parts, decode, encode
@@ -19,6 +21,7 @@ from workbench.worker.channel import Channel, Parts, decode, encode
 _channel: Channel | None = None
 _sending = threading.Lock()
 _retiring = False
+_listener: ContextVar[Callable[[Any], None] | None] = ContextVar("workbench_listener", default=None)
 
 
 def in_worker() -> bool:
@@ -32,8 +35,21 @@ def _send(kind: str, value: object) -> None:
 
 
 def emit(event: object) -> None:
-    """Hands `event` to the caller's `on_event`. Outside a worker it does nothing."""
-    _send("event", event)
+    """Hands `event` to the nearest listener: one set by `listening`, else the caller's `on_event`."""
+    if listener := _listener.get():
+        listener(event)
+    else:
+        _send("event", event)
+
+
+@contextlib.contextmanager
+def listening(on_event: Callable[[Any], None] | None) -> Iterator[None]:
+    """Receives the events of a function that is called directly, as `Worker.call` would."""
+    token = _listener.set(on_event or _listener.get())
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 def retire() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import signal
 import socket
@@ -87,7 +88,8 @@ class _Process:
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
         ours.settimeout(_POLL_SECONDS)
         watched, self._lifeline = os.pipe()
-        self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed by kill)
+        self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed by kill)
+        fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)  # So that emptying it rewinds the child too.
         arguments = [str(Path(__file__).parents[2]), str(theirs.fileno()), str(watched), *preload]
         with theirs:
             # Jupyter interrupts a whole process group, and SIGINT inside NVRTC ends the process: hence a
@@ -234,9 +236,7 @@ class Worker:
             process.popen.wait(2)
         status = process.popen.returncode
         self._caller.output = output = process.read_output()
-        how = (
-            f"signal {-status}, {signal.strsignal(-status)}" if status and status < 0 else f"status {status}"
-        )
+        how = f"signal {-status}, {signal.strsignal(-status)}" if status and status < 0 else f"status {status}"
         return WorkerDied(f"The {self.name} worker ended ({how}).\n{output[-2000:]}".rstrip(), status, output)
 
     def _running(self) -> _Process:

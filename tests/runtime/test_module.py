@@ -1,0 +1,119 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.support.kernels import k
+from workbench.options import at_launch
+
+SOURCE = """
+__constant__ float COEFF[3] = {1, 2, 3};
+__device__ int launches = 10;
+__global__ void f(float* o) { o[threadIdx.x] = COEFF[threadIdx.x] * GAIN; if (!threadIdx.x) ++launches; }
+"""
+
+
+@pytest.fixture
+def m():
+    return wb.compile(SOURCE, knobs={"GAIN": [1, 2]})
+
+
+def run(module, xp=np):
+    o = xp.zeros(3, np.float32)
+    module["f"][1, 3](o)
+    return o.tolist()
+
+
+def test_rebuild_changes_what_it_is_given_and_leaves_the_module(m):
+    other = m.rebuild(knobs={"GAIN": 2}, fast_math=True)
+    assert (other.knobs, other.options.ftz, other.knob_space["GAIN"].values) == ({"GAIN": 2}, True, (1, 2))
+    assert (m.knobs, m.options.ftz) == ({"GAIN": 1}, False)
+    assert not other.rebuild(fast_math=False).options.ftz
+    with pytest.raises(wb.OptionError, match=r"no knob 'GIAN'\. It has GAIN"):
+        m.rebuild(knobs={"GIAN": 2})
+
+
+def test_an_unknown_name_lists_the_kernels(m):
+    assert "f" in m
+    assert "g" not in m
+    with pytest.raises(wb.WorkbenchError, match="The kernels are: f"):
+        m["g"]
+
+
+def test_run_time_options_follow_init_and_using_but_not_over_a_keyword():
+    plain, pinned = k("").options, k("", launch_timeout=5).options
+    wb.init(launch_timeout=7, fast_math=True)
+    with wb.using(launch_timeout=9):
+        scoped = k("").options
+        assert (at_launch(plain).launch_timeout, at_launch(pinned).launch_timeout) == (9, 5)
+    assert (at_launch(plain).launch_timeout, at_launch(scoped).launch_timeout) == (7, 9)
+    assert not at_launch(plain).fast_math
+
+
+def test_globals_start_as_written_and_persist_between_launches(device, m):
+    assert m.globals["COEFF"].tolist() == [1, 2, 3]
+    assert run(m) == [1, 2, 3]
+    m.globals["COEFF"] = [4, 5]
+    assert run(m) == [4, 5, 0]
+    assert m.globals["launches"] == 12
+
+
+def test_modules_of_one_build_do_not_share_globals(device, m):
+    m.globals["COEFF"] = np.full(3, 9, np.float32)
+    run(m)
+    twin = wb.compile(SOURCE, knobs={"GAIN": 1})
+    assert run(twin) == [1, 2, 3]
+    assert twin.globals["launches"] == 11
+
+
+def test_assigned_globals_survive_a_rebuild_and_pickling(device, m):
+    m.globals["COEFF"] = [3, 2, 1]
+    assert run(m.rebuild(knobs={"GAIN": 2})) == [6, 4, 2]
+    assert run(pickle.loads(pickle.dumps(m))) == [3, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [("COEF", 1, "It has .*COEFF"), ("COEFF", np.ones(3), "got an array of float64"), ("COEFF", [1] * 4, "16 bytes"),
+     ("launches", 0.5, "not a whole number")],
+)  # fmt: skip
+def test_globals_are_checked(m, name, value, message):
+    with pytest.raises(wb.WorkbenchError, match=message):
+        m.globals[name] = value
+
+
+@pytest.mark.gpu
+def test_globals_are_one_state_here_and_in_the_worker(m):
+    import cupy
+
+    run(m), run(m, cupy), run(m, cupy), run(m)
+    m.globals["COEFF"] = [7, 8, 9]
+    assert run(m, cupy) == [7, 8, 9]
+    assert m.globals["launches"] == 15
+
+
+def test_nothing_is_loaded_in_the_simulator():
+    module = k("o[0] = 1;", device="sim").module
+    assert module.load() is None
+    assert module.timings.load is None
+
+
+@pytest.mark.gpu
+def test_load_time_is_measured_and_printed_once(capsys):
+    module = k("o[0] = 17;", print_load_time=True).module
+    assert module.timings.load is None
+    assert module.load() == module.load() == module.timings.load > 0
+    assert capsys.readouterr().out.count("Loaded k on NVIDIA") == 1
+
+
+@pytest.mark.gpu
+def test_the_stack_limit_lets_deep_recursion_run():
+    source = """
+    __device__ __noinline__ int deep(int n) { volatile int pad[64]; pad[n & 63] = n; return n ? deep(n - 1) + pad[n & 63] : 0; }
+    __global__ void f(int* o, int n) { *o = deep(n); }"""  # noqa: E501
+    o = np.zeros(1, np.int32)
+    wb.compile(source, cuda_stack_limit=32 * 1024)["f"][1, 1](o, 60)
+    assert o[0] == 60 * 61 // 2
+    with pytest.raises(wb.DeviceFault):
+        wb.compile(source)["f"][1, 1](o, 6000)

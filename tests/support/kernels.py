@@ -1,0 +1,33 @@
+"""Small kernels and cases that tests of several layers share."""
+
+import numpy as np
+
+import workbench as wb
+
+SAXPY = """
+__global__ void saxpy(float a, const float* x, float* y, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] += a * x[i];
+}
+"""
+
+# Ends by itself: about `cycles` of the GPU's clock.
+SPIN = """
+__global__ void spin(long long cycles, int* done) {
+    long long start = clock64();
+    while (clock64() - start < cycles) {}
+    *done = 1;
+}
+"""
+
+
+def k(body, **options):
+    """The kernel `k(float* o)` with this body."""
+    return wb.compile(f"__global__ void k(float* o) {{ {body} }}", **options)["k"]
+
+
+def saxpy_case(n, BLOCK=128, **more):
+    rng = np.random.default_rng(n)
+    x, y = rng.standard_normal((2, n)).astype(np.float32)
+    expect = {"y": y.astype(np.float64) + 2 * x.astype(np.float64)}
+    return wb.Case({"a": 2, "x": x, "y": y, "n": n}, grid=wb.cdiv(n, BLOCK), block=BLOCK, expect=expect, **more)

@@ -1,0 +1,172 @@
+"""A case: arguments, how to launch on them, and what should come out."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import numbers
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from workbench.errors import LaunchError
+from workbench.measure.records import Size
+from workbench.runtime import Kernel
+from workbench.runtime.arrays import Blank, as_dtype
+from workbench.runtime.shape import Dims
+
+
+def cdiv(a: int, b: int) -> int:
+    """`a / b` rounded up: how many blocks of `b` cover `a`."""
+    return -(-operator.index(a) // operator.index(b))
+
+
+def out(shape: Dims, dtype: DTypeLike) -> Blank:
+    """An output or scratch array of a case. It starts poisoned, so an element that is not written fails."""
+    try:
+        lengths = tuple(map(operator.index, shape if isinstance(shape, Sequence) else (shape,)))
+        element = as_dtype(dtype)
+    except TypeError as error:
+        raise LaunchError(f"wb.out({shape!r}, {dtype!r}) needs whole lengths and a NumPy dtype: {error}.") from None
+    if any(length < 0 for length in lengths):
+        raise LaunchError(f"wb.out: the shape {shape!r} has a negative length.")
+    return Blank(lengths, element)
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """One launch in a case. `kernel` is a name in the module under test, or any kernel object.
+
+    Without `args` the kernel takes the case's. Otherwise `args` is a tuple of all its arguments, or a dict of
+    some by parameter name; in either, a string stands for the case's argument of that name.
+    """
+
+    kernel: str | Kernel
+    grid: Dims
+    block: Dims
+    _: KW_ONLY
+    args: Sequence[Any] | Mapping[str, Any] | None = None
+    shared: int = 0
+    cluster: Dims | None = None
+    cooperative: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel, str | Kernel):
+            raise LaunchError(f"Launch needs a kernel or a kernel's name, not {self.kernel!r}.")
+        if self.args is not None and not isinstance(self.args, tuple | list | Mapping):
+            raise LaunchError(f"Launch: args must be a tuple or a dict, not a {type(self.args).__name__}.")
+
+
+Run = Launch | Sequence[Launch]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Case:
+    """What to run and what to expect. Running a case never changes the arrays given to it.
+
+    `args` is a tuple, or a dict by parameter name. `grid` and `block` launch each kernel of the module as a
+    rival; `run` gives one timed sequence of launches, or a dict of rivals. `expect` maps arguments (by name or
+    position) to their reference values, which pass if `max|got - ref| <= atol + rtol * max|ref|`. `baselines`
+    are functions of the arguments as CuPy arrays, checked and timed like the kernels. `bytes` and `flops` are the
+    work of one run.
+    """
+
+    args: Sequence[Any] | Mapping[str, Any]
+    _: KW_ONLY
+    grid: Dims | None = None
+    block: Dims | None = None
+    shared: int = 0
+    run: Run | Mapping[str, Run] | None = None
+    expect: Mapping[Any, Any] | None = None
+    baselines: Mapping[str, Callable[..., Any]] | None = None
+    globals: Mapping[str, Any] | None = None
+    bytes: float | None = None
+    flops: float | None = None
+    rtol: float | None = None
+    atol: float | None = None
+
+    def __post_init__(self) -> None:
+        if problem := self._problem():
+            raise LaunchError(f"Case: {problem}")
+
+    def _problem(self) -> str | None:
+        if not isinstance(self.args, tuple | list | Mapping):
+            return f"args must be a tuple or a dict, not a {type(self.args).__name__}. For one argument, write (x,)."
+        if self.run is None and (self.grid is None or self.block is None):
+            return "give grid= and block=, or run=."
+        if self.run is not None and (self.grid is not None or self.block is not None or self.shared):
+            return "with run=, each Launch has its own grid, block and shared; leave them out of the Case."
+        runs = self.run.values() if isinstance(self.run, Mapping) else [] if self.run is None else [self.run]
+        if self.run is not None and not (runs and all(map(_is_run, runs))):
+            return "run must be a Launch, a list of them, or a dict of rivals that are such."
+        for name in ("expect", "baselines", "globals"):
+            if not isinstance(getattr(self, name), Mapping | None):
+                return f"{name} must be a dict by name."
+        for name, function in (self.baselines or {}).items():
+            if not callable(function):
+                return f"the baseline {name!r} is not a function."
+        for name in ("bytes", "flops", "rtol", "atol"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+                return f"{name} must be a finite number of at least 0, not {value!r}."
+        return None
+
+    def __repr__(self) -> str:
+        names = ", ".join(self.args) if isinstance(self.args, Mapping) else f"{len(self.args)} arguments"
+        return f"<Case of {names}>"
+
+
+def _is_run(run: object) -> bool:
+    launches = run if isinstance(run, list | tuple) else [run]
+    return bool(launches) and all(isinstance(launch, Launch) for launch in launches)
+
+
+CaseSource = Case | Callable[..., Case]
+
+
+def knobs_named(source: CaseSource, knobs: Mapping[str, Any]) -> dict[str, Any]:
+    """The knobs that a case function asks for."""
+    if isinstance(source, Case):
+        return {}
+    parameters = _parameters(source)
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return dict(knobs)
+    return {parameter.name: knobs[parameter.name] for parameter in parameters if parameter.name in knobs}
+
+
+def _parameters(source: Callable[..., Case]) -> list[inspect.Parameter]:
+    if not callable(source):
+        raise LaunchError(f"The case must be a wb.Case or a function that returns one, not {type(source).__name__}.")
+    return list(inspect.signature(source).parameters.values())
+
+
+def make_case(source: CaseSource, size: Size, knobs: Mapping[str, Any]) -> Case:
+    """Calls a case function with the size, then the knobs that it names.
+
+    A tuple size is spread over the parameters if the function has that many which are not knobs.
+    """
+    if isinstance(source, Case):
+        if size is not None:
+            raise LaunchError("A fixed Case has one size. To vary it, pass a function of the size that returns one.")
+        return source
+    named, parameters = knobs_named(source, knobs), _parameters(source)
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    free = [p for p in positional if p.name not in knobs and p.default is p.empty]
+    sized = () if size is None else size if isinstance(size, tuple) and len(free) == len(size) > 1 else (size,)
+    for parameter in positional[: len(sized)]:
+        named.pop(parameter.name, None)
+    try:
+        inspect.signature(source).bind(*sized, **named)
+    except TypeError as error:
+        given = "no size (give one with sizes or size)" if size is None else f"the size {size!r}"
+        raise LaunchError(
+            f"The case function {getattr(source, '__name__', '')}{inspect.signature(source)} takes the size, then "
+            f"any knobs by name. It got {given} and the knobs {', '.join(knobs) or '(none)'}: {error}."
+        ) from None
+    case = source(*sized, **named)
+    if not isinstance(case, Case):
+        raise LaunchError(f"The case function returned {type(case).__name__}, not a wb.Case.")
+    return case

@@ -1,0 +1,205 @@
+"""Matches a case with a module: who the rivals are, and the job that each of them runs."""
+
+from __future__ import annotations
+
+import inspect
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import cloudpickle
+
+from workbench.errors import LaunchError, UnknownNameError
+from workbench.measure.attempt import Attempt, Baseline, Expectation
+from workbench.measure.case import Case, CaseSource, Launch, make_case
+from workbench.measure.compare import conform
+from workbench.measure.records import Size
+from workbench.options import Options
+from workbench.runtime import ArrayView, Kernel, Module, view_array
+from workbench.runtime.arguments import bind
+from workbench.runtime.arrays import to_host
+from workbench.runtime.job import Job
+from workbench.runtime.shape import checked_shape, dim3
+from workbench.runtime.staging import Staging
+
+Target = Module | Kernel
+
+
+def module_of(target: Target) -> Module:
+    if isinstance(target, Kernel):
+        return target.module
+    if not isinstance(target, Module):
+        raise LaunchError(f"Give a module from wb.compile, or one of its kernels, not a {type(target).__name__}.")
+    return target
+
+
+class Plan:
+    """A `Launch` that holds a kernel of `stands_for` gets the target's kernel of that name: a sweep or a panel
+    tests rebuilds of the module that the case was written against.
+    """
+
+    def __init__(self, target: Target, case: Case, stands_for: Module | None = None) -> None:
+        self.module = module_of(target)
+        self.case = case
+        self._stands_for = stands_for
+        self._arguments: dict[str | int, Any] = dict(
+            case.args.items() if isinstance(case.args, Mapping) else enumerate(case.args)
+        )
+        self.launches = self._rivals(target)
+        self.baselines = dict(case.baselines or {})
+        if shared := self.launches.keys() & self.baselines.keys():
+            raise LaunchError(f"Case: {shared.pop()!r} names both a rival and a baseline.")
+
+    @property
+    def rivals(self) -> list[str]:
+        return [*self.launches, *self.baselines]
+
+    @property
+    def bytes(self) -> int:
+        """As the case says; else each array once, which undercounts one that is both read and written."""
+        if self.case.bytes is not None:
+            return round(self.case.bytes)
+        views = {id(value): view_array(value) for value in self._arguments.values()}
+        return sum(view.size * view.dtype.itemsize for view in views.values() if view)
+
+    def kernel(self, launch: Launch) -> Kernel:
+        if isinstance(launch.kernel, str):
+            return self.module[launch.kernel]
+        if launch.kernel.module is not self._stands_for:
+            return launch.kernel
+        # A knob may be among the template arguments, and so in the name.
+        names = (launch.kernel.name, *launch.kernel.entry.aliases)
+        return self.module[next((name for name in names if name in self.module), names[0])]
+
+    def _rivals(self, target: Target) -> dict[str, Sequence[Launch]]:
+        case = self.case
+        if case.run is None:
+            assert case.grid is not None
+            assert case.block is not None
+            kernels = [target] if isinstance(target, Kernel) else list(target.kernels.values())
+            if not kernels:
+                raise LaunchError(" ".join(["The module has no kernel to run.", *self.module.build.notes]))
+            return {k.name: [Launch(k, case.grid, case.block, shared=case.shared)] for k in kernels}
+        if isinstance(case.run, Mapping):
+            return {str(name): [run] if isinstance(run, Launch) else run for name, run in case.run.items()}
+        launches = [case.run] if isinstance(case.run, Launch) else case.run
+        return {" + ".join(dict.fromkeys(self.kernel(launch).name for launch in launches)): launches}
+
+    def _named(self, name: str, user: str) -> Any:
+        if name not in self._arguments:
+            has = ", ".join(map(str, self._arguments)) if isinstance(self.case.args, Mapping) else "no names"
+            raise LaunchError(f"{user} needs {name!r}, and the case's args have {has}.")
+        return self._arguments[name]
+
+    def _values(self, launch: Launch, kernel: Kernel) -> list[Any]:
+        def real(value: Any) -> Any:
+            return self._named(value, kernel.name) if isinstance(value, str) else value
+
+        if launch.args is not None and not isinstance(launch.args, Mapping):
+            return [real(value) for value in launch.args]
+        if launch.args is None and not isinstance(self.case.args, Mapping):
+            return list(self.case.args)
+        names, own = kernel.parameter_names, launch.args or {}
+        if unknown := own.keys() - set(names):
+            raise LaunchError(f"{kernel.name} has no parameter {unknown.pop()!r}. It has {', '.join(names)}.")
+        return [real(own.get(name, name)) for name in names]
+
+    def _expected(self) -> list[tuple[str, Any, Any]]:
+        """The name, argument and reference of each entry of `expect`."""
+        names: dict[str | int, str | int] = {key: key for key in self._arguments}
+        names |= enumerate(self._arguments)
+        if not isinstance(self.case.args, Mapping):
+            for launches in self.launches.values():
+                for launch in (launch for launch in launches if launch.args is None):
+                    parameters = self.kernel(launch).parameter_names[: len(self._arguments)]
+                    names = {name: position for position, name in enumerate(parameters)} | names
+        expected = []
+        for key, reference in (self.case.expect or {}).items():
+            if key not in names or view_array(self._arguments[names[key]]) is None:
+                arrays = [repr(name) for name, at in names.items() if view_array(self._arguments[at])]
+                raise LaunchError(f"Case: expect names {key!r}, and the array arguments are {', '.join(arrays)}.")
+            expected.append((key if isinstance(key, str) else f"args[{key}]", self._arguments[names[key]], reference))
+        return expected
+
+    def _globals(self, module: Module) -> dict[str, Any]:
+        modules = {self.module, *(self.kernel(each).module for run in self.launches.values() for each in run)}
+        values = self.case.globals or {}
+        for name in values:
+            if not any(name in other.globals for other in modules):
+                known = ", ".join(self.module.globals) or "none"
+                raise UnknownNameError(f"Case: globals names {name!r}, and the module's variables are: {known}.")
+        return {name: value for name, value in values.items() if name in module.globals}
+
+    def attempt(self, rival: str, options: Options, *, counts: bool = False) -> Attempt:
+        """Checks every argument and shape; nothing has run when this raises."""
+        bound = []
+        for launch in self.launches.get(rival, ()):
+            values = self._values(launch, self.kernel(launch))
+            kernel = self.kernel(launch).specialise(values)
+            layout = launch.grid, launch.block, launch.shared, launch.cluster, launch.cooperative
+            shape = checked_shape(kernel.entry, kernel.module.build.arch, *layout)
+            binding = bind(kernel.name, kernel.parameters, values)
+            if binding.raw_pointers:
+                raise LaunchError(binding.raw_pointers[0])
+            bound.append((kernel, shape, binding))
+
+        expected = [(name, view, ref) for name, value, ref in self._expected() if (view := view_array(value))]
+        given = {key: view_array(value) for key, value in self._arguments.items()} if rival in self.baselines else {}
+        staging = Staging(
+            [
+                *((r.view, r.written) for _, _, binding in bound for r in binding.references),
+                *((view, False) for _, view, _ in expected),
+                *((view, True) for view in given.values() if view),
+            ]
+        )
+        programs = {k.module: k.module.globals.program(self._globals(k.module)) for k, _, _ in bound}
+        steps = tuple(staging.step(programs[k.module], k.entry, shape, binding) for k, shape, binding in bound)
+        expectations = tuple(
+            Expectation(name, staging.window(view), conform(name, to_host(reference), view.shape, view.dtype))
+            for name, view, reference in expected
+        )
+        baseline = self._baseline(rival, given, staging, options) if rival in self.baselines else None
+        job = Job(options, staging.buffers(), steps, counts)
+        return Attempt(rival, job, expectations, self.case.rtol, self.case.atol, baseline)
+
+    def _baseline(
+        self, name: str, views: Mapping[str | int, ArrayView | None], staging: Staging, options: Options
+    ) -> Baseline:
+        """A baseline gets the arguments that it names, if it names only arguments; else all, in order."""
+        function = self.baselines[name]
+        values = {key: staging.window(view) if view else self._arguments[key] for key, view in views.items()}
+        travelling = function if options.isolate == "never" else _pickled(name, function)
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except ValueError:
+            parameters = []
+        required = [p.name for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+        if parameters and all(parameter in values for parameter in required):
+            every = parameters[-1].kind is inspect.Parameter.VAR_KEYWORD
+            wanted = {parameter.name for parameter in parameters}
+            return Baseline(travelling, (), {str(k): v for k, v in values.items() if every or k in wanted})
+        return Baseline(travelling, tuple(values.values()), {})
+
+
+def _pickled(name: str, function: Callable[..., Any]) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(function))
+    except (pickle.PicklingError, TypeError) as error:
+        raise LaunchError(
+            f"The baseline {name!r} cannot be sent to the device worker ({error}). "
+            'Create that object inside the function, or run it in this process with isolate="never".'
+        ) from None
+
+
+def launch_shape(
+    target: Target, case: CaseSource, size: Size = None, *, stands_for: Module | None = None
+) -> dict[str, tuple[int, int]]:
+    """By kernel name, the threads in a block and the dynamic shared bytes of its first launch. Nothing runs."""
+    plan = Plan(target, make_case(case, size, module_of(target).knobs), stands_for)
+    shapes: dict[str, tuple[int, int]] = {}
+    for launches in plan.launches.values():
+        for launch in launches:
+            name = plan.kernel(launch).name
+            x, y, z = dim3(name, "block", launch.block)
+            shapes.setdefault(name, (x * y * z, launch.shared))
+    return shapes

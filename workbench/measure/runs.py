@@ -1,0 +1,229 @@
+"""`wb.check` and `wb.bench`: every rival of a case, run on the device."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from workbench import worker
+from workbench.errors import (
+    CompileError,
+    DeviceFault,
+    LaunchError,
+    OutOfBoundsError,
+    UnsupportedError,
+    WorkbenchError,
+)
+from workbench.measure import timing
+from workbench.measure.attempt import Attempt, Result, run_attempt
+from workbench.measure.case import CaseSource, make_case
+from workbench.measure.ceilings import ceilings
+from workbench.measure.compare import worst
+from workbench.measure.plan import Plan, Target, module_of
+from workbench.measure.records import Bench, Check, Origin, Point, Size, Status
+from workbench.measure.sizes import plain_size, size_list
+from workbench.options import Options, at_launch
+from workbench.runtime import Module, card, run_on_device
+from workbench.runtime.devices import announce_simulator
+from workbench.runtime.progress import progress_line
+
+SIMULATOR_BUDGET_SECONDS = 8.0
+
+# What one rival can do wrong without the others being at fault.
+FAILURES = (LaunchError, DeviceFault, OutOfBoundsError, CompileError)
+
+
+def status_of(error: WorkbenchError) -> Status:
+    if isinstance(error, DeviceFault) and error.timed_out:
+        return "timeout"
+    if isinstance(error, DeviceFault | OutOfBoundsError):
+        return "fault"
+    return "compile_error" if isinstance(error, CompileError) else "invalid"
+
+
+def origin_of(options: Options, l2: str) -> Origin:
+    if gpu := card(options):
+        return timing.origin(gpu, l2)
+    return Origin("sim", "simulator", options.arch, method="PTX run on the CPU; nothing is timed")
+
+
+def run(plan: Plan, attempt: Attempt, l2: str | None, on_event: Callable[[Any], None] | None = None) -> Result:
+    job = attempt.job
+    result = run_on_device(job.options, run_attempt, attempt, l2, on_event=on_event, subject=attempt.rival)
+    plan.module.note_load(result.report.loads.get(plan.module.build.key))
+    return result
+
+
+def point_of(plan: Plan, attempt: Attempt, result: Result, size: Size) -> Point:
+    wrong = result.check is not None and not result.check.ok
+    shape = attempt.job.steps[0].shape if attempt.job.steps else None
+    return Point(
+        attempt.rival,
+        size,
+        status="wrong" if wrong else "ok",
+        message=str(result.check.mismatch) if wrong and result.check is not None else "",
+        timing=result.timing,
+        check=result.check,
+        bytes=plan.bytes,
+        flops=None if plan.case.flops is None else round(plan.case.flops),
+        baseline=attempt.baseline is not None,
+        block=shape.threads if shape else None,
+        shared=shape.shared if shape else 0,
+        counts=result.report.counts,
+    )
+
+
+def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
+    """Runs each rival once and holds its results against `case.expect`. `size` is for a case function.
+
+    A wrong result is an answer, not an error: test `.ok`. Baselines are checked too, where there is a GPU.
+    """
+    module = module_of(target)
+    options = at_launch(module.options)
+    plan = Plan(target, make_case(case, None if size is None else plain_size(size), module.knobs))
+    if not plan.case.expect:
+        raise LaunchError("The case has no expect=, so there is nothing to check.")
+    announce_simulator(options)
+    checks = {}
+    for rival in plan.rivals if card(options) else plan.launches:
+        with progress_line() as show:
+            result = run(plan, plan.attempt(rival, options), None, show)
+        sys.stdout.write(result.report.output)
+        assert result.check is not None
+        checks[rival] = result.check
+    return dataclasses.replace(worst(checks.values()), rivals=checks)
+
+
+class _Budget:
+    """Keeps a simulated sweep short, by predicting each size's time from the last one's."""
+
+    def __init__(self) -> None:
+        self._times: list[float] = []
+        self._work = 0
+        self.spent = False
+
+    def allows(self, work: int) -> bool:
+        if self._times and not self.spent:
+            growth = work / max(self._work, 1)
+            if len(self._times) > 1 and self._times[-2] > 0.2:  # Shorter times are mostly overhead.
+                growth = max(growth, self._times[-1] / self._times[-2])
+            self.spent = sum(self._times) + self._times[-1] * growth > SIMULATOR_BUDGET_SECONDS
+        self._work = work
+        return not self.spent
+
+    def charge(self, seconds: float) -> None:
+        self._times.append(seconds)
+
+
+class _Sweep:
+    """The state of one `bench` call."""
+
+    def __init__(self, options: Options, l2: str, counts: bool, on_event: Callable[[Any], None]) -> None:
+        self.options, self.l2, self.counts, self.on_event = options, l2, counts, on_event
+        self.gpu = card(options)
+        self.budget = _Budget()
+        self.points: list[Point] = []
+        self.notes: dict[str, None] = {}
+        self.outputs: dict[str, str] = {}
+        self.errors: list[WorkbenchError] = []
+
+    def measure(self, plan: Plan, size: Size) -> bool:
+        """Adds a point for each rival. False if the simulator's budget leaves this size out."""
+        simulate = (not self.gpu or self.counts) and self.budget.allows(plan.bytes)
+        if not self.gpu and not simulate:
+            return False
+        if not self.gpu and plan.baselines:
+            self.notes[f"Baselines need a GPU, and were not run: {', '.join(plan.baselines)}."] = None
+        if self.gpu and plan.case.bytes is None:
+            self.notes["Bytes count each array once; give Case(bytes=...) if the kernel moves more."] = None
+        if not plan.case.expect:
+            self.notes["The case has no expect=, so results were not checked."] = None
+        began = time.perf_counter()
+        stopped = {point.rival for point in self.points if point.status == "timeout"}
+        points = [self._point(plan, r, size) for r in (plan.rivals if self.gpu else plan.launches) if r not in stopped]
+        if self.gpu and simulate:
+            began = time.perf_counter()
+            points = [self._counted(plan, point) for point in points]
+        elif self.gpu and self.counts:
+            self.notes[f"Counts stop where the simulator would pass {SIMULATOR_BUDGET_SECONDS:g} s."] = None
+        self.budget.charge(time.perf_counter() - began)
+        self.points += points
+        return True
+
+    def _point(self, plan: Plan, rival: str, size: Size) -> Point:
+        try:
+            attempt = plan.attempt(rival, self.options, counts=not self.gpu)
+            result = run(plan, attempt, self.l2, self.on_event)
+        except FAILURES as error:
+            self.errors.append(error)
+            if status_of(error) == "timeout":
+                self.notes[f"{rival} timed out at size {size}, and was not run at later sizes."] = None
+            return Point(rival, size, status_of(error), str(error), baseline=rival in plan.baselines)
+        self.outputs.setdefault(rival, result.report.output)
+        return point_of(plan, attempt, result, size)
+
+    def _counted(self, plan: Plan, point: Point) -> Point:
+        if point.baseline or point.timing is None:
+            return point
+        try:
+            attempt = plan.attempt(point.rival, self.options.replace({"device": "sim"}), counts=True)
+            return dataclasses.replace(point, counts=run(plan, attempt, None, self.on_event).report.counts)
+        except (*FAILURES, UnsupportedError) as error:
+            self.notes[f"The simulator gave no counts for {point.rival}: {error}"] = None
+            return point
+
+    def record(self, skipped: Iterable[Size] = ()) -> Bench:
+        return Bench(
+            origin_of(self.options, self.l2),
+            tuple(self.points),
+            ceilings(self.options, self.gpu) if self.gpu else None,
+            tuple(skipped),
+            tuple(self.notes),
+            "".join(self.outputs.values()),
+        )
+
+
+def bench(
+    target: Target,
+    case: CaseSource,
+    *,
+    sizes: Any = None,
+    l2: str = "cold",
+    counts: bool = False,
+    on_progress: Callable[[Bench], None] | None = None,
+    stands_for: Module | None = None,
+) -> Bench:
+    """Checks and times each rival at each size. `case` is a Case, or a function of the size and any knobs.
+
+    A rival that fails at one size is a point with that status; if nothing runs at all, the first error is raised.
+    The simulator gives errors and counts in place of times, and `counts=True` adds its counts to a GPU's times.
+    `on_progress` gets the record so far after each size, and then nothing is printed.
+    """
+    module = module_of(target)
+    listed: list[Size] = [None] if sizes is None else size_list(sizes)
+    skipped: list[Size] = []
+    with progress_line() as show:
+        sweep = _Sweep(
+            at_launch(module.options),
+            timing.checked_l2(l2),
+            counts,
+            (lambda _: None) if on_progress else show,
+        )
+        for position, size in enumerate(listed):
+            worker.check_cancelled()
+            if not sweep.measure(Plan(target, make_case(case, size, module.knobs), stands_for), size):
+                skipped = listed[position:]
+                names = ", ".join(map(str, skipped))
+                sweep.notes[f"The simulator stops a sweep at {SIMULATOR_BUDGET_SECONDS:g} s. Skipped: {names}."] = None
+                break
+            if on_progress:
+                on_progress(sweep.record())
+    if len(sweep.errors) == len(sweep.points):
+        raise sweep.errors[0]
+    record = sweep.record(skipped)
+    if on_progress is None:
+        sys.stdout.write(record.output)
+    return record

@@ -1,0 +1,81 @@
+"""Calls into the CUDA driver, and what its status codes mean to a user."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from workbench import worker
+from workbench.errors import DeviceFault, LaunchError, WorkbenchError
+
+# After any of these the process's CUDA context is dead.
+_FAULTS = {
+    700: "an illegal memory access",
+    702: "the display driver's watchdog (the kernel ran too long)",
+    710: "a failed assert",
+    714: "a stack overflow (raise cuda_stack_limit)",
+    715: "an illegal instruction",
+    716: "a misaligned address",
+    717: "an address in the wrong memory space",
+    718: "a jump to an invalid address",
+    719: "a trap or launch failure",
+}
+_OUT_OF_MEMORY = 2
+
+
+class DriverError(WorkbenchError):
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@functools.cache
+def api() -> Any:
+    from cuda.bindings import driver
+
+    return driver
+
+
+def describe(status: int) -> str:
+    try:
+        return str(api().CUresult(status).name)
+    except ValueError:
+        return f"CUDA error {status}"
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """Calls a driver function and returns its results, without the status."""
+    status, *results = getattr(api(), name)(*arguments)
+    if status:
+        raise DriverError(f"{name} failed with {describe(status)}.", int(status))
+    return results[0] if len(results) == 1 else results
+
+
+def status_of(error: BaseException) -> int | None:
+    """The CUDA status behind one of our errors or CuPy's. The runtime and the driver share these numbers."""
+    if isinstance(error, MemoryError) and type(error).__module__.startswith("cupy"):
+        return _OUT_OF_MEMORY
+    if isinstance(error, DriverError) or type(error).__module__.startswith("cupy"):
+        return getattr(error, "status", None)
+    return None
+
+
+def explain(error: Exception, subject: str, output: str = "") -> Exception:
+    """The error to raise for a CUDA failure while `subject` ran; any other error is returned as it is."""
+    status = status_of(error)
+    if status is None:
+        return error
+    if status == _OUT_OF_MEMORY:
+        return LaunchError(f"{subject}: the GPU is out of memory. {error}")
+    if status not in _FAULTS:
+        return LaunchError(f"{subject}: the driver refused the launch with {describe(status)}.")
+    printed = "".join(f"\n{line}" for line in output.splitlines()[-8:])
+    if worker.in_worker():
+        worker.retire()
+        advice = "\nBuild with check_out_of_bound=True to find the line and thread." if status == 700 else ""
+        return DeviceFault(f"{subject} was stopped by {_FAULTS[status]}.{printed}{advice}")
+    return DeviceFault(
+        f"{subject}, or a kernel launched before it in this process, was stopped by {_FAULTS[status]}.{printed}\n"
+        "CUDA cannot be used again here until Python is restarted. Afterwards, check_out_of_bound=True finds a "
+        'bad access without the fault, and isolate="always" keeps any fault out of this process.'
+    )

@@ -1,0 +1,131 @@
+"""A job: launches and the memory they use, described apart from any device so that it can cross processes."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from workbench.compiler.build import Build, Entry, Variable
+from workbench.options import Options
+from workbench.runtime.arrays import Bytes, reach
+from workbench.runtime.shape import Shape
+from workbench.simulator.counts import LineCounts
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A stretch of device memory. It starts as `data`, or is at `address` already, or is filled with `fill`."""
+
+    size: int
+    written: bool
+    data: Bytes | None = None
+    address: int | None = None
+    fill: int = 0
+
+
+@dataclass(frozen=True)
+class Window:
+    """An array inside one of the job's buffers; element zero is at byte `offset`."""
+
+    buffer: int
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The bytes of the buffer that the array spans."""
+        low, high = reach(self.shape, self.strides, self.dtype.itemsize)
+        return self.offset + low, self.offset + high
+
+    def of(self, memory: Bytes) -> np.ndarray[Any, Any]:
+        """The array, given the buffer's bytes."""
+        return np.ndarray(self.shape, self.dtype, memory, self.offset, self.strides)
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """The address of `window` belongs at byte `at` of PTX parameter `slot`. `name` is the argument's."""
+
+    slot: int
+    at: int
+    window: Window
+    name: str
+
+
+@dataclass(frozen=True)
+class Program:
+    """A build, and the bytes (by symbol) of those variables that do not start as their source says."""
+
+    build: Build
+    variables: tuple[Variable, ...] = ()
+    values: Mapping[str, bytes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Step:
+    program: Program
+    entry: Entry
+    shape: Shape
+    slots: tuple[bytes, ...]
+    pointers: tuple[Pointer, ...]
+
+    def parameters(self, addresses: Sequence[int]) -> list[bytearray]:
+        """The bytes of each PTX parameter, given where each buffer lies."""
+        slots = [bytearray(slot) for slot in self.slots]
+        for pointer in self.pointers:
+            address = addresses[pointer.window.buffer] + pointer.window.offset
+            struct.pack_into("<Q", slots[pointer.slot], pointer.at, address)
+        return slots
+
+
+@dataclass(frozen=True)
+class Job:
+    """`options` give the device and the limits. `counts` asks the simulator to count by source line."""
+
+    options: Options
+    buffers: tuple[Buffer, ...]
+    steps: tuple[Step, ...]
+    counts: bool = False
+
+    @property
+    def subject(self) -> str:
+        """What to call the job in an error."""
+        return " or ".join(dict.fromkeys(step.entry.name for step in self.steps)) or "The baseline"
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a run said beside its results. `loads` holds each build's load time by key."""
+
+    output: str = ""
+    loads: Mapping[str, float] = field(default_factory=dict)
+    counts: tuple[LineCounts, ...] = ()
+    modelled: bool = False
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a long simulated launch has come. The worker emits these as events."""
+
+    kernel: str
+    blocks_done: int
+    blocks: int
+
+
+class Session(Protocol):
+    """A job's memory and code, set up on a device."""
+
+    def run(self) -> Report:
+        """Runs the steps in order and waits for them."""
+
+    def read(self, buffer: int) -> Bytes:
+        """A buffer's present contents."""
+
+    def read_variables(self, program: Program) -> dict[str, bytes]:
+        """By symbol, the variables that now differ from what the source says."""

@@ -1,0 +1,212 @@
+"""What `wb.compile` returns: a build, with its kernels ready to read and to launch."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from workbench import compiler
+from workbench.compiler.build import Build, Entry, KnobValue, Parameter, Request, Resources, Timings
+from workbench.errors import LaunchError, OptionError, UnknownNameError
+from workbench.options import Options, at_launch
+from workbench.runtime import devices, limits
+from workbench.runtime.cards import Card, card, targeted, untargeted
+from workbench.runtime.job import Program
+from workbench.runtime.launch import Configured
+from workbench.runtime.shape import Dims, dim3
+from workbench.runtime.variables import Globals
+
+if TYPE_CHECKING:
+    from workbench.compiler import Knob
+    from workbench.runtime.loaded import Loaded
+
+_KEPT_CONFIGURATIONS = 256
+
+
+class Kernel:
+    """One `__global__` function. Launch it as `kernel[grid, block](*arguments)`."""
+
+    def __init__(self, module: Module, entry: Entry) -> None:
+        self.module = module
+        self.entry = entry
+        self._configured: dict[Any, Configured] = {}
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def resources(self) -> Resources:
+        return self.entry.resources
+
+    @property
+    def knobs(self) -> dict[str, KnobValue]:
+        return self.module.knobs
+
+    @property
+    def options(self) -> Options:
+        return self.module.options
+
+    @functools.cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return compiler.parameters(self.module.build, self.entry)
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    @property
+    def ptx(self) -> str:
+        """The PTX of the kernel's whole module, as the compiler wrote it."""
+        return self.module.build.ptx
+
+    @property
+    def sass(self) -> str:
+        """The machine code that is loaded for this kernel."""
+        return compiler.format_sass(compiler.sass_listing(self.module.build, self.entry))
+
+    def occupancy(self, block: Dims, shared: int = 0) -> limits.Occupancy:
+        """How much of a multiprocessor blocks of this size can fill, and what stops more. It needs no GPU."""
+        threads = math.prod(dim3(self.name, "block", block))
+        return limits.occupancy(self.module.build.arch, self.resources, threads, shared, self.entry.max_threads)
+
+    def specialise(self, arguments: Sequence[Any]) -> Kernel:
+        """The kernel that serves these arguments: itself, unless its types come from them."""
+        return self
+
+    def __getitem__(self, shape: tuple[Dims, Dims]) -> Configured:
+        try:
+            return self._configured[shape]
+        except KeyError:
+            if len(self._configured) >= _KEPT_CONFIGURATIONS:
+                self._configured.clear()
+            return self._configured.setdefault(shape, self._configure(shape))
+        except TypeError:  # A list cannot be a key.
+            return self._configure(shape)
+
+    def _configure(self, shape: Any) -> Configured:
+        if not isinstance(shape, tuple) or len(shape) != 2:
+            raise LaunchError(
+                f"Launch it as {self.name}[grid, block](...), not with {shape!r} in the brackets. "
+                "shared= and stream= go after the arguments."
+            )
+        return Configured(self, dim3(self.name, "grid", shape[0]), dim3(self.name, "block", shape[1]))
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> None:
+        raise LaunchError(f"A kernel needs a shape: launch it as {self.name}[grid, block](...).")
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name}: {self.module.build.arch}, {self.resources.registers} registers>"
+
+
+class Module:
+    """The kernels of one source, built with one choice of knobs and options."""
+
+    def __init__(self, build: Build, knobs: Mapping[str, Knob] | None = None) -> None:
+        self.build = build
+        self.knob_space: Mapping[str, Knob] = MappingProxyType(dict(knobs or {}))
+        self.kernels: dict[str, Kernel] = {entry.name: Kernel(self, entry) for entry in build.entries}
+        self.globals = Globals(build)
+        self._load_seconds: float | None = None
+        self._loaded: dict[int, Loaded] = {}
+
+    @property
+    def options(self) -> Options:
+        return self.build.request.options
+
+    @property
+    def knobs(self) -> dict[str, KnobValue]:
+        return dict(self.build.request.knobs)
+
+    @property
+    def log(self) -> str:
+        return self.build.log
+
+    @property
+    def timings(self) -> Timings:
+        return dataclasses.replace(self.build.timings, load=self._load_seconds)
+
+    def __getitem__(self, name: str) -> Kernel:
+        if not isinstance(name, str):
+            raise UnknownNameError(f"A module is indexed by a kernel's name, not by {name!r}: {self!r}.")
+        return self.kernels.get(name) or self.kernels[compiler.find_entry(self.build, name).name]
+
+    def __contains__(self, name: str) -> bool:
+        try:
+            self[name]
+        except UnknownNameError:
+            return False
+        return True
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.kernels)
+
+    def __repr__(self) -> str:
+        return f"<Module {self.build.arch}: {'; '.join(self.kernels) or 'no kernels'}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The build travels, with what was assigned to its variables; what is loaded stays behind."""
+        return _unpickle, (type(self), self.build, dict(self.knob_space), self.globals.assigned)
+
+    def variant(self, knobs: Mapping[str, Any] | None, options: Mapping[str, Any]) -> tuple[Request, dict[str, Knob]]:
+        """The request and the knobs that `rebuild` would use."""
+        space = dict(self.knob_space)
+        for name, knob in compiler.knobs_from(knobs or {}).items():
+            if name not in space:
+                known = f"It has {', '.join(space)}." if space else "Declare knobs with knobs= or --knob."
+                raise OptionError(f"The module has no knob {name!r}. {known}")
+            # One value is a choice among the knob's values, rather than a new list of them.
+            space[name] = space[name].at(knob.current) if len(knob.values) == 1 else knob
+        chosen = targeted(untargeted(self.options).replace(options))
+        current = {name: knob.current for name, knob in space.items()}
+        return dataclasses.replace(self.build.request, options=chosen, knobs=current), space
+
+    def rebuild(self, knobs: Mapping[str, Any] | None = None, **options: Any) -> Module:
+        """The same source with some knobs or options changed. Assigned globals carry over; this module stays."""
+        request, space = self.variant(knobs, options)
+        module = Module(compiler.build(request), space)
+        module.globals.inherit(self.globals.assigned)
+        return module
+
+    @property
+    def why_not_runnable(self) -> str | None:
+        return devices.refusal(self.build.arch, card(at_launch(self.options)))
+
+    @property
+    def runnable(self) -> bool:
+        return self.why_not_runnable is None
+
+    def load(self) -> float | None:
+        """Loads the module on the GPU, if there is one that runs it, and gives the seconds that took."""
+        options = at_launch(self.options)
+        if self._load_seconds is None and (gpu := card(options)) and self.runnable:
+            program = Program(self.build, compiler.variables(self.build))
+            self.note_load(devices.run_on_device(options, devices.load_time, program, gpu))
+        return self._load_seconds
+
+    def note_load(self, seconds: float | None) -> None:
+        if self._load_seconds is None and seconds is not None:
+            self._load_seconds = seconds
+            options = at_launch(self.options)
+            if options.print_load_time and (gpu := card(options)):
+                print(f"Loaded {', '.join(self.kernels)} on {gpu.name} in {seconds * 1e3:.3f} ms.")
+
+    def loaded_here(self, gpu: Card) -> Loaded:
+        """The copy that launches on device arrays use. The card must be current."""
+        if gpu.index not in self._loaded:
+            from workbench.runtime.loaded import Loaded
+
+            self._loaded.setdefault(gpu.index, Loaded(self.globals.program(), gpu))
+            self.note_load(self._loaded[gpu.index].seconds)
+        self.globals.hold_in(self._loaded[gpu.index])
+        return self._loaded[gpu.index]
+
+
+def _unpickle(kind: type[Module], build: Build, knobs: Mapping[str, Knob], assigned: Mapping[str, bytes]) -> Module:
+    module = kind(build, knobs)
+    module.globals.inherit(assigned)
+    return module

@@ -1,0 +1,142 @@
+"""A module's `__constant__` and `__device__` variables, wherever it last ran."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench import compiler
+from workbench.compiler.build import Build, Variable
+from workbench.errors import LaunchError, UnknownNameError
+from workbench.options import at_launch
+from workbench.runtime.arguments import scalar
+from workbench.runtime.arrays import to_host, view_array
+from workbench.runtime.cards import card
+from workbench.runtime.devices import initial_variables, run_on_device
+from workbench.runtime.job import Program
+from workbench.runtime.layouts import dtype_name, elements_match
+
+if TYPE_CHECKING:
+    from workbench.runtime.loaded import Loaded
+
+
+def encode(variable: Variable, value: Any) -> bytes:
+    """`value` as the variable's bytes. An array must have its type; Python numbers are converted to it."""
+    label, dtype = f"globals[{variable.name!r}]", variable.dtype
+    if view_array(value) or isinstance(value, np.void):
+        array = to_host(value)
+        if dtype is not None and not elements_match(dtype, array.dtype):
+            wanted = f"{dtype!r}" if dtype.names else dtype_name(dtype)
+            raise LaunchError(f"{label}: got an array of {array.dtype}, and the variable holds {wanted}.")
+        data = array.tobytes()
+    elif dtype is None or dtype.names:
+        raise LaunchError(f"{label}: pass a NumPy array or structured scalar of {variable.size} bytes.")
+    else:
+        try:
+            data = b"".join(scalar(dtype, item).tobytes() for item in np.array(value, dtype=object).flat)
+        except LaunchError as error:
+            raise LaunchError(f"{label}: {error}") from None
+    if len(data) > variable.size or not data:
+        raise LaunchError(f"{label}: got {len(data)} bytes, and the variable has {variable.size}.")
+    return data.ljust(variable.size, b"\0")  # As a short initialiser would be in C++.
+
+
+class Globals(Mapping[str, Any]):
+    """Reading gives a NumPy copy; assigning sets the variable for every later launch.
+
+    The truth is kept here and sent with each job, except while a copy of the module is loaded in this process:
+    launches on device arrays change that copy without telling us.
+    """
+
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self._values: dict[str, bytes] = {}
+        self.assigned: dict[str, bytes] = {}
+        self._holder: Loaded | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def _variables(self) -> tuple[Variable, ...]:
+        return compiler.variables(self._build)
+
+    def __iter__(self) -> Iterator[str]:
+        return (variable.name for variable in self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)
+
+    def __contains__(self, name: object) -> bool:
+        return any(name in (variable.name, variable.symbol) for variable in self._variables)
+
+    def __repr__(self) -> str:
+        return f"<globals: {', '.join(self) or 'none'}>"
+
+    def _find(self, name: str) -> Variable:
+        for variable in self._variables:
+            if name in (variable.name, variable.symbol):
+                return variable
+        known = f"It has {', '.join(self)}." if len(self) else "It has none that a kernel uses."
+        raise UnknownNameError(f"The module has no __constant__ or __device__ variable {name!r}. {known}")
+
+    def __getitem__(self, name: str) -> Any:
+        variable, program = self._find(name), self.program()
+        if (data := program.values.get(variable.symbol)) is None:
+            options = at_launch(self._build.request.options)
+            initial = run_on_device(options, initial_variables, program, card(options))
+            data = initial.get(variable.symbol, bytes(variable.size))
+        if variable.dtype is None:
+            return np.frombuffer(data, np.uint8)
+        # Read-only, because writing to a copy would look like setting the variable.
+        return np.frombuffer(data, variable.dtype).reshape(-1 if variable.shape is None else variable.shape)[()]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        variable = self._find(name)
+        data = encode(variable, value)
+        with self._lock:
+            self.assigned[variable.name] = data
+            self.update({**self.program().values, variable.symbol: data})
+
+    def program(self, overrides: Mapping[str, Any] | None = None) -> Program:
+        """The build with its variables as they stand, and `overrides` (by name) on top."""
+        with self._lock:
+            if self._holder:
+                self._pull(self._holder)
+            values = dict(self._values)
+        for name, value in (overrides or {}).items():
+            variable = self._find(name)
+            values[variable.symbol] = encode(variable, value)
+        return Program(self._build, self._variables, values)
+
+    def update(self, values: Mapping[str, bytes]) -> None:
+        """Takes the variables that differ from the source's, as a job left them."""
+        with self._lock:
+            self._values = dict(values)
+            if self._holder:
+                self._push(self._holder)
+
+    def inherit(self, assigned: Mapping[str, bytes]) -> None:
+        """Takes over what the user assigned on an earlier build of the same source, where it still fits."""
+        for name, data in assigned.items():
+            if name in self and (variable := self._find(name)).size == len(data):
+                self.assigned[name] = self._values[variable.symbol] = data
+
+    def hold_in(self, loaded: Loaded) -> None:
+        """Makes a module that is loaded in this process the keeper of the variables."""
+        with self._lock:
+            if loaded is not self._holder and self._variables:
+                if self._holder:
+                    self._pull(self._holder)
+                self._holder = loaded
+                self._push(loaded)
+
+    def _pull(self, loaded: Loaded) -> None:
+        loaded.wait()
+        unused = {symbol: data for symbol, data in self._values.items() if symbol not in loaded.places}
+        self._values = unused | loaded.changed_variables()
+
+    def _push(self, loaded: Loaded) -> None:
+        loaded.wait()
+        loaded.set_variables(self._values)
