@@ -1,0 +1,27 @@
+from fractions import Fraction
+
+import pytest
+
+from tests.support import hadamard
+from workbench.ops import reference, trials
+
+
+def test_extended_sums_have_twice_the_digits():
+    x = hadamard.random((1, 64), "float64")
+    high, low = reference.fwt(x, extended=True)
+    for signs, a, b in zip(hadamard.matrix(64).tolist(), high[0], low[0], strict=True):
+        exact = sum(sign * Fraction(value) for sign, value in zip(signs, x[0], strict=True))
+        assert abs(Fraction(a) + Fraction(b) - exact) < 1e-28
+
+
+def test_plain_sums_leave_the_input_alone():
+    x = hadamard.random((3, 128), "complex128")
+    high, _ = reference.fwt(x)
+    assert hadamard.error(high, hadamard.transform(x)) < 1e-15
+
+
+@pytest.mark.parametrize("count", [6, 21])
+def test_iqp(count):
+    params = trials.random_angles(3, count)
+    high, low = reference.iqp(params, 6)
+    assert hadamard.error(high + low, hadamard.iqp(params, 6)) < 2e-16

@@ -1,0 +1,288 @@
+"""What `%fwt_compare` shows: the kernels of an operation's rival paths, and their speed and error by size."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workbench import worker
+from workbench.errors import LaunchError, OptionError, UnsupportedError
+from workbench.measure import timing
+from workbench.measure.ceilings import ceilings
+from workbench.measure.records import Bench, Origin, Point, Size
+from workbench.ops import iqp, library, recording, transform, trials
+from workbench.ops.library import Launch
+from workbench.ops.passes import PATHS, Pass
+from workbench.ops.tiles import ELEMENTS
+from workbench.options import OPTIONS, Options
+from workbench.runtime import card, run_on_device, targeted
+from workbench.runtime.arrays import as_dtype
+from workbench.runtime.devices import refusal
+
+DEFAULT_BYTES = 1 << 30
+
+_MOST_BYTES = 1 << 40
+_SHARE_OF_MEMORY = 8  # By default an array takes no more of the card than one part in so many.
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One entry of the panel's menu. The first of `dtypes` is the default, and `sizes` are those shown at first."""
+
+    title: str
+    size_label: str
+    dtypes: tuple[str, ...]
+    sizes: tuple[int, ...]
+    all_sizes: tuple[int, ...]
+    recorded_sizes: tuple[int, ...]
+    elements: Callable[[int], int]  # Of one row of the result, by size.
+    passes: Callable[[Comparison, int, str, str], tuple[Pass, ...]]  # By size, path and architecture.
+    run: Callable[[trials.Trial], list[Point]]
+    knob: str | None
+    knob_values: Callable[[str], tuple[int, ...]]  # By dtype. The last is the default.
+    paths: tuple[str, ...] = PATHS
+
+
+def _fwt_passes(asked: Comparison, length: int, path: str, arch: str) -> tuple[Pass, ...]:
+    shape, scale = (asked.rows(length), length), trials.orthonormal(length)
+    return transform.plan(shape, 1, as_dtype(asked.dtype), path, arch, scale=scale, slices=asked.knob)
+
+
+def _iqp_passes(asked: Comparison, qubits: int, path: str, arch: str) -> tuple[Pass, ...]:
+    return iqp.plan(asked.rows(qubits), qubits, "iqp", as_dtype(asked.dtype), path, arch, asked.knob)
+
+
+def _slices(dtype: str) -> tuple[int, ...]:
+    return tuple(range(2, ELEMENTS[dtype].slices + 1))
+
+
+OPERATIONS = {
+    "fwt": Operation(
+        title="Walsh-Hadamard transform",
+        size_label="length",
+        dtypes=tuple(ELEMENTS),
+        sizes=tuple(1 << bits for bits in range(1, 16)),
+        all_sizes=tuple(1 << bits for bits in range(transform.MAX_BITS + 1)),
+        recorded_sizes=tuple(1 << bits for bits in range(29)),
+        elements=lambda length: length,
+        passes=_fwt_passes,
+        run=trials.run_fwt,
+        knob="slices",
+        knob_values=_slices,
+    ),
+    "iqp": Operation(
+        title="IQP encoding",
+        size_label="qubits",
+        dtypes=("complex128", "complex64"),
+        sizes=tuple(range(4, 17, 2)),
+        all_sizes=tuple(range(1, iqp.MAX_QUBITS + 1)),
+        recorded_sizes=(*range(2, 17, 2), 20, 24),
+        elements=lambda qubits: 1 << qubits,
+        passes=_iqp_passes,
+        run=trials.run_iqp,
+        knob="slices",
+        knob_values=_slices,
+    ),
+}
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+@dataclass(frozen=True, init=False)
+class Comparison:
+    """What to compare. Without a `batch`, each size takes as many rows as fill `total_bytes`, by default 1 GiB."""
+
+    operation: str
+    dtype: str
+    sizes: tuple[int, ...]
+    batch: int | None
+    total_bytes: int | None
+    knob: int | None
+
+    def __init__(
+        self,
+        operation: str = "fwt",
+        dtype: str | None = None,
+        sizes: Iterable[Any] | None = None,
+        batch: int | None = None,
+        total_bytes: int | None = None,
+        knob: int | None = None,
+    ) -> None:
+        if operation not in OPERATIONS:
+            raise OptionError(f"The operation must be one of {', '.join(OPERATIONS)}; got {operation!r}.")
+        kind = OPERATIONS[operation]
+        dtype = dtype or kind.dtypes[0]
+        if dtype not in kind.dtypes:
+            raise OptionError(f"{operation}: dtype must be one of {', '.join(kind.dtypes)}; got {dtype!r}.")
+        listed = kind.sizes if sizes is None else tuple(sizes)
+        bad = [size for size in listed if not _is_whole(size) or size not in kind.all_sizes]
+        if bad or not listed:
+            first, second, third, *_, last = kind.all_sizes
+            raise OptionError(
+                f"{operation}: sizes ({kind.size_label}) go {first}, {second}, {third}, ... up to {last}; "
+                f"got {bad[0] if bad else 'none'}."
+            )
+        for name, count in (("batch", batch), ("total_bytes", total_bytes)):
+            if count is not None and (not _is_whole(count) or not 1 <= count <= _MOST_BYTES):
+                raise OptionError(f"{name} must be a whole number from 1 to 2**40; got {count!r}.")
+        values = kind.knob_values(dtype)
+        if knob is not None and knob not in values:
+            allowed = f"go from {min(values)} to {max(values)}" if values else "do not apply"
+            raise OptionError(f"{operation}: for {dtype}, {kind.knob} {allowed}; got {knob!r}.")
+        sizes = tuple(dict.fromkeys(map(int, listed)))
+        given = operation, dtype, sizes, batch, total_bytes, knob
+        for field, value in zip(dataclasses.fields(self), given, strict=True):
+            object.__setattr__(self, field.name, value)
+
+    def rows(self, size: int) -> int:
+        row_bytes = OPERATIONS[self.operation].elements(size) * as_dtype(self.dtype).itemsize
+        return int(self.batch or max((self.total_bytes or DEFAULT_BYTES) // row_bytes, 1))
+
+    def passes(self, size: int, path: str, arch: str) -> tuple[Pass, ...]:
+        return OPERATIONS[self.operation].passes(self, size, path, arch)
+
+
+@dataclass(frozen=True)
+class Shown:
+    """One path's launches at one size, or the `reason` why there are none. The load time is that of them all."""
+
+    launches: tuple[Launch, ...] = ()
+    load_seconds: float | None = None
+    load_origin: Origin | None = None
+    reason: str | None = None
+
+
+def _planned(asked: Comparison, size: int, arch: str) -> tuple[dict[str, tuple[Pass, ...]], dict[str, str]]:
+    """By path: the passes of those that `arch` has, and why it lacks the others."""
+    passes, missing = {}, {}
+    for path in OPERATIONS[asked.operation].paths:
+        try:
+            passes[path] = asked.passes(size, path, arch)
+        except UnsupportedError as error:
+            missing[path] = str(error)
+    return passes, missing
+
+
+def build_ahead(comparisons: Iterable[Comparison], options: Options) -> None:
+    """Compiles, side by side, every kernel that these comparisons will need."""
+    options = targeted(options)
+    plans = (_planned(asked, size, options.arch)[0] for asked in comparisons for size in asked.sizes)
+    library.build_all((p.variant for plan in plans for passes in plan.values() for p in passes), options)
+
+
+def shown(asked: Comparison, size: int, options: Options) -> dict[str, Shown]:
+    """Builds each path's kernels for one size. With no GPU, load times come from the shipped recording."""
+    options = targeted(options)
+    build_ahead([dataclasses.replace(asked, sizes=(size,))], options)
+    passes, missing = _planned(asked, size, options.arch)
+    built = {path: Shown(reason=reason) for path, reason in missing.items()}
+    for path, steps in passes.items():
+        launches = library.prepare(steps, options)
+        built[path] = Shown(launches, *_load_time(asked, size, path, launches, options))
+    return {path: built[path] for path in OPERATIONS[asked.operation].paths}
+
+
+def _load_time(
+    asked: Comparison, size: int, path: str, launches: tuple[Launch, ...], options: Options
+) -> tuple[float | None, Origin | None]:
+    if gpu := card(options):
+        if refusal(options.arch, gpu):
+            return None, None
+        modules = dict.fromkeys(launch.kernel.module for launch in launches)
+        origin = Origin("gpu", gpu.name, gpu.arch, gpu.driver, "module load and function resolution")
+        return sum(module.load() or 0.0 for module in modules), origin
+    stored = recording.shipped()
+    series = stored.find(asked.operation, asked.dtype)
+    for load in series.loads if series else ():
+        if (load.path, load.size) == (path, size):
+            return load.seconds, stored.origin
+    return None, None
+
+
+def measure(asked: Comparison, options: Options, on_progress: Callable[[Bench], None] | None = None) -> Bench:
+    """Checks and times each path at each size; with no GPU, gives what the shipped recording holds."""
+    gpu, options = card(options), targeted(options)
+    if gpu is None:
+        return _recorded(asked, options)
+    if reason := refusal(options.arch, gpu):
+        raise UnsupportedError(reason)
+    if asked.total_bytes is None:
+        room = 1 << (gpu.memory_bytes // _SHARE_OF_MEMORY).bit_length() - 1
+        asked = dataclasses.replace(asked, total_bytes=min(DEFAULT_BYTES, room))
+    bench = Bench(timing.origin(gpu), (), ceilings(options, gpu))
+    for position, size in enumerate(asked.sizes):
+        worker.check_cancelled()
+        if position % options.num_compile_threads == 0:
+            coming = asked.sizes[position : position + options.num_compile_threads]
+            build_ahead([dataclasses.replace(asked, sizes=coming)], options)
+        points, notes = _measure_size(asked, size, options)
+        bench = dataclasses.replace(
+            bench,
+            points=(*bench.points, *points),
+            skipped=bench.skipped if points else (*bench.skipped, size),
+            notes=tuple(dict.fromkeys((*bench.notes, *notes))),
+        )
+        if on_progress:
+            on_progress(bench)
+    return bench
+
+
+def _measure_size(asked: Comparison, size: int, options: Options) -> tuple[list[Point], list[str]]:
+    passes, missing = _planned(asked, size, options.arch)
+    paths = {path: library.prepare(steps, options) for path, steps in passes.items()}
+    trial = trials.Trial(size, asked.rows(size), asked.dtype, paths, asked.knob, options.launch_timeout)
+    try:
+        points = run_on_device(options, OPERATIONS[asked.operation].run, trial, subject=asked.operation)
+    except LaunchError as error:  # Too large for this card.
+        return [], [*missing.values(), f"Size {size} was skipped. {error}"]
+    return points, list(missing.values())
+
+
+def _recorded(asked: Comparison, options: Options) -> Bench:
+    stored = recording.shipped()
+    series = stored.find(asked.operation, asked.dtype)
+    points = tuple(point for point in (series.points if series else ()) if point.size in asked.sizes)
+    skipped = tuple(size for size in asked.sizes if all(point.size != size for point in points))
+    notes = [f"The recording lacks these sizes: {', '.join(map(str, skipped))}."] if skipped else []
+
+    kind, defaults = OPERATIONS[asked.operation], Options.of({}).replace({"arch": stored.origin.arch})
+    ignored = [n for n, row in OPTIONS.items() if row.builds and getattr(options, n) != getattr(defaults, n)]
+    if asked.knob is not None and asked.knob != kind.knob_values(asked.dtype)[-1]:
+        ignored.append(str(kind.knob))
+    if asked.batch or (series and asked.total_bytes not in (None, series.total_bytes)):
+        ignored.append("batch")
+    if series and ignored:
+        notes.append(
+            f"Speed and error were recorded on {series.total_bytes / 2**30:g} GiB arrays with default settings, "
+            f"and do not show the change to {', '.join(ignored)}."
+        )
+    return Bench(stored.origin, points, stored.ceilings, skipped, tuple(notes))
+
+
+@dataclass(frozen=True)
+class Row:
+    """One size: milliseconds and relative L2 error by path, and the first path's time over the second's."""
+
+    size: Size
+    ms: dict[str, float]
+    error: dict[str, float]
+    speedup: float | None
+
+
+def table(bench: Bench) -> tuple[Row, ...]:
+    """A result that failed its check has no speed-up."""
+    rows = []
+    for size in dict.fromkeys(point.size for point in bench.points):
+        points = [point for point in bench.points if point.size == size]
+        ms = {point.rival: point.timing.median * 1e3 for point in points if point.timing}
+        error = {point.rival: point.check.rel_l2 for point in points if point.check is not None}
+        times = list(ms.values())
+        sound = len(times) > 1 and all(point.status == "ok" for point in points)
+        rows.append(Row(size, ms, error, times[0] / times[1] if sound else None))
+    return tuple(rows)

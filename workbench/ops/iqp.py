@@ -1,0 +1,169 @@
+"""`wb.iqp_encode`: the state that an IQP circuit makes of a vector of angles."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from workbench.errors import LaunchError, OptionError
+from workbench.ops import library, operands
+from workbench.ops.library import Launch
+from workbench.ops.operands import DType, Workspace
+from workbench.ops.passes import (
+    Pass,
+    Problem,
+    Variant,
+    cheapest_tiles,
+    choose_method,
+    tile_knobs,
+    transform_passes,
+)
+from workbench.ops.tiles import ELEMENTS, Method, Tile
+from workbench.options import Options
+from workbench.runtime import ArrayView
+from workbench.runtime.layouts import is_float
+from workbench.runtime.limits import capability, limits
+
+MAX_QUBITS = 30
+METHODS = ("iqp", "iqp-z")
+
+_FEWEST_FACTORED = 8  # Fewer qubits do not fill a warp, so samples share a tile.
+_SHARED_TILE_BITS = 11
+_TABLE_BYTES = 16 << 10  # Room for the kernel's angles and shared terms.
+_FULL_RATE_FP64 = (80, 90, 100)
+
+# The time of the first pass in copies of the state, by the number of folded qubits. See kernels/iqp.cu.
+_FOLDING_COST = (0.7, 0.78, 0.88, 1.1, 1.5)
+_LARGE_TILE_COST = 0.18
+
+
+def parameter_count(qubits: int, method: str) -> int:
+    return qubits * (qubits + 1) // 2 if method == "iqp" else qubits
+
+
+def _first_pass(method: Method, qubits: int) -> tuple[Tile, int]:
+    """The tile and the number of folded qubits that make the whole encoding cheapest."""
+    if qubits < _FEWEST_FACTORED:
+        return Tile(_SHARED_TILE_BITS, _SHARED_TILE_BITS, 1, 1 + qubits), 0
+    room = (limits(method.arch).shared_per_block - _TABLE_BYTES).bit_length() - 1 - method.word_bits
+    slow_arithmetic = method.element.size == 8 and capability(method.arch) not in _FULL_RATE_FP64
+    choices = []
+    for bits in {min(qubits + 1, room, largest) for largest in (13, 14)}:
+        for folded in range(min(qubits + 1 - bits, 0 if slow_arithmetic else len(_FOLDING_COST) - 1) + 1):
+            left = qubits + 1 - bits - folded
+            cost = _FOLDING_COST[folded] + (_LARGE_TILE_COST if bits + method.word_bits == 17 else 0)
+            cost += cheapest_tiles(method, left, 1 << (bits + folded))[0] if left else 0
+            choices.append((cost, bits, folded))
+    _, bits, folded = min(choices)
+    return Tile(bits, bits, 1, bits), folded
+
+
+def _thread_share(method: Method, tile: Tile, folded: int) -> tuple[int, int]:
+    """REG_BITS and MAX_REGS. The more amplitudes a thread makes, the fewer sincos calls each one costs."""
+    if tile.end_bit <= _FEWEST_FACTORED + 1:
+        return 4, 128
+    if tile.bits < 13 or method.engine == "sliced":
+        return 5, 128
+    return 6, 128 if method.element.size == 4 else 255 if folded or tile.bits > 13 else 168
+
+
+def plan(
+    batch: int, qubits: int, encoding: str, dtype: DType, path: str, arch: str, slices: int | None = None
+) -> tuple[Pass, ...]:
+    element = ELEMENTS[dtype.name]
+    method = choose_method(path, element, arch)
+    if not batch:
+        return ()
+    tile, folded = _first_pass(method, qubits)
+    reg_bits, max_registers = _thread_share(method, tile, folded)
+    knobs = tile_knobs(tile, reg_bits, max_registers) | {
+        "QUBITS": qubits,
+        "FOLDED": folded,
+        "PAIRS": encoding == "iqp",
+        "SLICES": (slices or element.slices) if method.engine == "sliced" else 0,
+    }
+    variant = Variant("iqp.cu", f"iqp_encode<{element.name}>", tuple(knobs.items()))
+    grid = -(-batch << (qubits + 1) >> tile.bits)
+    first = Pass(variant, grid, 1 << (tile.bits - reg_bits), method.dynamic_shared(tile), (batch,))
+    done = tile.end_bit - 1 + folded
+    if done == qubits:
+        return (first,)
+    return first, *transform_passes(method, Problem(batch, qubits - done, 2 << done), slices=slices)
+
+
+@functools.lru_cache(maxsize=256)
+def _launches(
+    batch: int, qubits: int, encoding: str, dtype: DType, path: str, options: Options, device: int | None
+) -> tuple[Launch, ...]:
+    options = library.targeting(options, device)
+    return library.prepare(plan(batch, qubits, encoding, dtype, path, options.arch), options)
+
+
+def _check_parameters(params: ArrayView, qubits: Any, method: Any) -> None:
+    if not isinstance(method, str) or method not in METHODS:
+        raise OptionError(f'method must be "iqp" or "iqp-z", not {method!r}.')
+    if isinstance(qubits, bool) or not isinstance(qubits, int | np.integer) or not 1 <= qubits <= MAX_QUBITS:
+        raise LaunchError(f"iqp_encode: num_qubits must be a whole number from 1 to {MAX_QUBITS}, not {qubits!r}.")
+    if params.dtype.kind not in "iu" and not is_float(params.dtype):
+        raise LaunchError(f"iqp_encode: params must hold real angles, and is {params.dtype}.")
+    wanted = parameter_count(int(qubits), method)
+    if len(params.shape) not in (1, 2) or params.shape[-1] != wanted:
+        pairs = f" ({qubits} single and {wanted - int(qubits)} pair terms)" if method == "iqp" else ""
+        raise LaunchError(
+            f'iqp_encode: "{method}" on {qubits} qubits takes {wanted} parameters a sample{pairs}, so params must '
+            f"have shape (batch, {wanted}) or ({wanted},); it has {params.shape}."
+        )
+
+
+def _checked_dtype(dtype: Any) -> DType:
+    try:
+        chosen: DType | None = np.dtype(str(dtype).removeprefix("torch.") if "torch" in str(dtype) else dtype)
+    except TypeError:
+        chosen = None
+    if chosen is None or chosen not in (np.complex64, np.complex128):
+        raise LaunchError(f"iqp_encode: dtype must be complex64 or complex128, not {dtype!r}.")
+    return chosen
+
+
+def iqp_encode(
+    params: Any,
+    num_qubits: int,
+    *,
+    method: str = "iqp",
+    path: str = "auto",
+    dtype: DTypeLike = np.complex128,
+    out: Any = None,
+    stream: Any = None,
+) -> Any:
+    """The amplitudes `2^-n sum_x exp(i theta(x)) (-1)^popcount(x & z)` for each row of `params`: (batch, 2^n).
+
+    With `x_i` for bit i of x, `theta(x)` is the sum of `p[i] x_i`, and for `method="iqp"` also of `p[n + k] x_i x_j`
+    over the pairs (0, 1), (0, 2), ..., (1, 2), .... A one-dimensional `params` is a batch of one. The result is
+    the same kind of array as `params`, or `out`, which may be on a GPU while `params` is on the host.
+    """
+    angles = operands.view_input("iqp_encode", "params", params)
+    _check_parameters(angles, num_qubits, method)
+    qubits, kind = int(num_qubits), _checked_dtype(dtype)
+    shape = angles.size // angles.shape[-1], 1 << qubits
+    given = None if out is None else operands.view_output("iqp_encode", out, shape, kind)
+    if given is not None and given.device is None and angles.device is not None:
+        raise LaunchError(f"iqp_encode: params is on {operands.place_of(angles)}, and out on the host.")
+
+    with Workspace("iqp_encode", [angles] if given is None else [given, angles], stream) as space:
+        launches = _launches(shape[0], qubits, method, kind, str(path), library.options_in_force(), space.device)
+        result = given or space.empty(shape, kind, like=angles)
+        if launches:
+            source = space.converted(angles, np.dtype(np.float64))
+            work = result if given is None or _writable_directly(given, source) else space.empty(shape, kind)
+            library.run(launches, operands.reals(source), operands.reals(work), space.stream)
+            if work is not result:
+                space.copy(result, work)
+    return out if given is not None else operands.same_kind(result, params, space.stream)
+
+
+def _writable_directly(out: ArrayView, params: ArrayView) -> bool:
+    (a, b), (c, d) = out.bounds, params.bounds
+    return out.device is not None and out.contiguous and out.address % 16 == 0 and (b <= c or d <= a)

@@ -1,0 +1,95 @@
+"""Builds the library's kernels on demand, keeps them, and launches them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from workbench import compiler
+from workbench.ops.passes import Pass, Variant
+from workbench.options import Options, resolve, stamp
+from workbench.runtime import Kernel, Module, card, targeted
+from workbench.runtime.api import make_request
+
+KERNELS = Path(__file__).with_name("kernels")
+
+_OLDEST_STANDARD = 17
+
+_resolved: tuple[object, Options] | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A built pass. Its `arguments` follow the array it reads and the one it writes."""
+
+    kernel: Kernel
+    grid: int
+    block: int
+    shared: int
+    arguments: tuple[Any, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.kernel.module, self.kernel.name, self.grid, self.block, self.shared, self.arguments)
+
+
+def _unpickle(module: Module, name: str, *rest: Any) -> Launch:
+    return Launch(module[name], *rest)
+
+
+def options_in_force() -> Options:
+    """`resolve()` takes longer than a launch, so it is asked again only after `wb.init` or `wb.using`."""
+    global _resolved
+    known, now = _resolved, stamp()
+    if known is None or known[0] != now:
+        _resolved = known = now, resolve()
+    return known[1]
+
+
+def targeting(options: Options, device: int | None) -> Options:
+    """`options` with a real architecture: under `device="auto"`, that of the GPU which holds the arrays."""
+    if device is not None and options.device == "auto":
+        options = options.replace({"device": device}, "the arrays")
+    return targeted(options)
+
+
+@functools.lru_cache(maxsize=1024)
+def build(variant: Variant, options: Options) -> Kernel:
+    knobs = dict(variant.knobs)
+    if options.gpu_max_reg and "MAX_REGS" in knobs:  # A kernel's own cap would overrule the option.
+        knobs["MAX_REGS"] = min(knobs["MAX_REGS"], options.gpu_max_reg)
+    # Two options that are about the user's own source must not stop the library from building.
+    needs = {"cpp_standard": max(options.cpp_standard, _OLDEST_STANDARD), "ptxas_check": False}
+    options = options.replace(needs, "the library")
+    space = compiler.knobs_from(knobs)
+    request = make_request(KERNELS / variant.file, options, knobs=space, instantiate=variant.kernel)
+    (kernel,) = Module(compiler.build(request), space).kernels.values()
+    if card(options):
+        _ = kernel.parameters  # A launch needs this second compile, and here it runs beside other builds.
+    return kernel
+
+
+def build_all(variants: Iterable[Variant], options: Options) -> None:
+    """Builds side by side what `build` will then find ready."""
+    pool = ThreadPoolExecutor(options.num_compile_threads)
+    try:
+        list(pool.map(lambda variant: build(variant, options), dict.fromkeys(variants)))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # An interrupt must not wait for the compiler.
+
+
+def prepare(passes: Sequence[Pass], options: Options) -> tuple[Launch, ...]:
+    if len(passes) > 1:
+        build_all((step.variant for step in passes), options)
+    return tuple(Launch(build(p.variant, options), p.grid, p.block, p.shared, p.arguments) for p in passes)
+
+
+def run(launches: Iterable[Launch], source: Any, target: Any, stream: int | None = None) -> None:
+    """The first launch reads `source`. All write `target`, and the later ones read it too."""
+    for launch in launches:
+        configured = launch.kernel[launch.grid, launch.block]
+        configured(source, target, *launch.arguments, shared=launch.shared, stream=stream)
+        source = target

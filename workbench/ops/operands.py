@@ -1,0 +1,221 @@
+"""The library's arrays: checks them, makes results of the caller's own kind, and picks the stream."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Iterator, Sequence
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import LaunchError
+from workbench.runtime import ArrayView, driver, streams, view_array
+from workbench.runtime.arrays import host_memory
+
+DType = np.dtype[Any]
+
+_REAL_PARTS: dict[DType, DType] = {
+    np.dtype(np.complex64): np.dtype(np.float32),
+    np.dtype(np.complex128): np.dtype(np.float64),
+}
+
+
+def real_dtype(dtype: DType) -> DType:
+    return _REAL_PARTS.get(dtype, dtype)
+
+
+def view_input(operation: str, name: str, value: Any) -> ArrayView:
+    """Any array; or numbers in lists, which become float64 or complex128."""
+    if isinstance(value, list | tuple):
+        try:
+            value = np.asarray(value)
+        except ValueError:
+            raise LaunchError(f"{operation}: the rows of {name} differ in length.") from None
+        value = value.astype(np.float64) if value.dtype.kind in "biu" else value
+    if isinstance(value, np.ma.MaskedArray):
+        raise LaunchError(f"{operation}: {name} is a masked array. Pass {name}.filled(...).")
+    view = view_array(value)
+    if view is None or view.library == "blank":
+        raise LaunchError(f"{operation}: {name} must be an array, not {type(value).__name__}.")
+    if view.library == "torch" and value.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise LaunchError(f"{operation} records no gradient, and {name} requires one. Pass {name}.detach().")
+    return view
+
+
+def view_output(operation: str, out: Any, shape: tuple[int, ...], dtype: DType) -> ArrayView:
+    if isinstance(out, list | tuple):
+        raise LaunchError(f"{operation}: out must be an array, not {type(out).__name__}.")
+    view = view_input(operation, "out", out)
+    if view.shape != shape or view.dtype != dtype:
+        raise LaunchError(
+            f"{operation}: out must be {dtype} of shape {shape}, and is {view.dtype} of shape {view.shape}."
+        )
+    repeats = view.size and any(n > 1 and not stride for n, stride in zip(shape, view.strides, strict=True))
+    if view.readonly or repeats:
+        raise LaunchError(f"{operation}: out is {'read-only' if view.readonly else 'a broadcast view'}.")
+    return view
+
+
+def place_of(view: ArrayView) -> str:
+    return "the host" if view.device is None else f"GPU {view.device}"
+
+
+def transposed(view: ArrayView, order: Sequence[int]) -> ArrayView:
+    shape, strides = (tuple(values[axis] for axis in order) for values in (view.shape, view.strides))
+    return dataclasses.replace(view, shape=shape, strides=strides)
+
+
+def partly_overlap(one: ArrayView, other: ArrayView) -> bool:
+    """For dense arrays of one size, in one place."""
+    return 0 < abs(one.address - other.address) < one.size * one.dtype.itemsize
+
+
+def _view_of(array: Any) -> ArrayView:
+    view = view_array(array)
+    assert view is not None
+    return view
+
+
+class _Foreign:
+    """A raw stream handle, in the form that CuPy accepts."""
+
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+
+class Workspace:
+    """Where an operation's arrays live: the host, or a GPU and one of its streams.
+
+    Inside the `with` block, everything is ordered on that stream, after the work that other arrays' owners have
+    queued. Memory is taken for that stream too, so that a pool may hand it on as soon as it is dropped.
+    """
+
+    def __init__(self, operation: str, views: Sequence[ArrayView], stream: Any) -> None:
+        self._operation = operation
+        on_device = [view for view in views if view.device is not None]
+        self.device = on_device[0].device if on_device else None
+        if other := next((view for view in on_device if view.device != self.device), None):
+            raise LaunchError(f"{operation}: the arrays are on GPU {self.device} and on {place_of(other)}.")
+        handle, self._others = streams.choose_stream(stream, on_device)
+        self.stream = handle if on_device else None
+
+    def __enter__(self) -> Workspace:
+        if self._others:
+            with self.current():
+                streams.order(self._others, [self.stream or 0])
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if self._others and error is None:
+            with self.current():
+                streams.order([self.stream or 0], self._others)
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[Any]:
+        """Gives NumPy; or CuPy, with this GPU and stream current and its errors turned into ours."""
+        if self.device is None:
+            yield np
+            return
+        import cupy
+
+        try:
+            with cupy.cuda.Device(self.device):
+                if cupy.cuda.get_current_stream().ptr == self.stream:
+                    yield cupy
+                else:
+                    with cupy.cuda.Stream.from_external(_Foreign(self.stream or 0)):
+                        yield cupy
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            raise LaunchError(f"{self._operation}: GPU {self.device} is out of memory. {error}") from None
+        except Exception as error:
+            explained = driver.explain(error, self._operation)
+            if explained is error:
+                raise
+            raise explained from None
+
+    def empty(self, shape: tuple[int, ...], dtype: DType, like: ArrayView | None = None) -> ArrayView:
+        """A dense array: a tensor if `like` is one, and otherwise NumPy's or CuPy's."""
+        if like is not None and like.library == "torch":
+            return _view_of(self._empty_tensor(shape, dtype))
+        with self.current() as xp:
+            try:
+                return _view_of(xp.empty(shape, dtype))
+            except MemoryError as error:
+                if xp is not np:
+                    raise
+                raise LaunchError(f"{self._operation}: the host is out of memory. {error}") from None
+
+    def _empty_tensor(self, shape: tuple[int, ...], dtype: DType) -> Any:
+        torch = sys.modules["torch"]
+        kind = getattr(torch, dtype.name)
+        if self.device is None:
+            return torch.empty(shape, dtype=kind, device="cpu")
+        place = torch.device("cuda", self.device)
+        try:
+            if torch.cuda.current_stream(place).cuda_stream == self.stream:
+                return torch.empty(shape, dtype=kind, device=place)
+            stream = torch.cuda.ExternalStream(self.stream, place) if self.stream else None
+            with torch.cuda.stream(stream or torch.cuda.default_stream(place)):
+                return torch.empty(shape, dtype=kind, device=place)
+        except torch.cuda.OutOfMemoryError as error:
+            raise LaunchError(f"{self._operation}: GPU {self.device} is out of memory. {error}") from None
+
+    def converted(self, view: ArrayView, dtype: DType) -> ArrayView:
+        """`view` itself if it is here, dense and of `dtype`; otherwise a copy that is."""
+        if view.device == self.device and view.contiguous and view.dtype == dtype:
+            return view
+        with self.current() as xp:
+            return _view_of(xp.ascontiguousarray(xp.asarray(array_of(view)), dtype))
+
+    def copy(self, target: ArrayView, source: ArrayView) -> None:
+        """Between arrays of one dtype and any strides. They may overlap."""
+        # CuPy's copy does not know every 16-bit float, and it need only move the bits.
+        bits = np.dtype(np.uint16) if source.dtype.itemsize == 2 else source.dtype
+        with self.current() as xp:
+            data = array_of(dataclasses.replace(source, dtype=bits))
+            (a, b), (c, d) = target.bounds, source.bounds
+            xp.copyto(array_of(dataclasses.replace(target, dtype=bits)), data.copy() if a < d and c < b else data)
+
+
+def array_of(view: ArrayView) -> Any:
+    """The view's memory as a NumPy or CuPy array. The caller keeps the view alive."""
+    low, high = view.bounds
+    if view.device is None:
+        return np.ndarray(view.shape, view.dtype, host_memory(low, high - low), view.address - low, view.strides)
+    import cupy
+
+    memory = cupy.cuda.UnownedMemory(low, high - low, view.owner, view.device)
+    return cupy.ndarray(view.shape, view.dtype, cupy.cuda.MemoryPointer(memory, view.address - low), view.strides)
+
+
+def reals(view: ArrayView) -> Any:
+    """A dense array as a kernel's pointer takes it: complex numbers become pairs of real ones."""
+    real = real_dtype(view.dtype)
+    if view.library == "cupy" and real is view.dtype and view.owner.flags.c_contiguous:
+        return view.owner
+    count = view.size * view.dtype.itemsize // real.itemsize
+    return array_of(dataclasses.replace(view, shape=(count,), strides=(real.itemsize,), dtype=real))
+
+
+def same_kind(result: ArrayView, given: Any, stream: int | None) -> Any:
+    """The result as an array of the library that `given` came from, where that has a way to adopt one."""
+    array = result.owner
+    if isinstance(given, type(array) | list | tuple) or result.library == "torch":
+        return array
+    if type(given).__module__.startswith("numba"):
+        import numba.cuda
+
+        adopt = numba.cuda.as_cuda_array
+    elif namespace := getattr(given, "__array_namespace__", None):
+        adopt = namespace().from_dlpack
+    else:
+        return array
+    if result.device is not None:
+        streams.wait(result.device, [stream])  # The other library will not know of our stream.
+    return adopt(array)

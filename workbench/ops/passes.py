@@ -1,0 +1,155 @@
+"""Splits a transform into passes over memory, and describes the kernel launch for each. No device is involved."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.errors import OptionError, UnsupportedError
+from workbench.ops.tiles import Element, Method, Tile
+from workbench.runtime.limits import capability
+
+PATHS = ("fwt", "tc")
+
+_WIDE_SEGMENT = 8  # Memory runs at full speed on runs of 256 bytes.
+_SMALLEST_STRIDED_TILE = 14  # In bytes held.
+_TENSOR_WINS_FROM = 15  # The index bits from which 16-bit data is faster on tensor cores.
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One instantiation of the kernel template in a file of `kernels/`."""
+
+    file: str
+    kernel: str
+    knobs: tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A launch. Its `arguments` follow the array it reads and the one it writes."""
+
+    variant: Variant
+    grid: int
+    block: int
+    shared: int
+    arguments: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A transform along the middle axis of a dense (`outer`, 2^`bits`, `inner`) array of real numbers."""
+
+    outer: int
+    bits: int
+    inner: int
+    aligned: bool = True  # Whether the arrays start on 16 bytes.
+
+    @property
+    def size(self) -> int:
+        return self.outer * self.inner << self.bits
+
+
+def choose_method(path: str, element: Element, arch: str, bits: int = 0, inner: int = 1) -> Method:
+    """`auto` takes tensor cores only where they measured faster. At equal speed, the butterfly rounds less."""
+    if not isinstance(path, str) or path not in ("auto", *PATHS):
+        raise OptionError(f'path must be "auto", "fwt" or "tc", not {path!r}.')
+    has_mma = capability(arch) >= 80
+    if path == "tc" and not has_mma:
+        shape = "INT8 m16n8k32" if element.slices else "16-bit m16n8k16"
+        raise UnsupportedError(
+            f'path="tc" needs the {shape} mma of sm_80 or later, and the target is {arch}. Use path="fwt".'
+        )
+    tensor_wins = has_mma and not element.slices and inner == 1 and bits >= _TENSOR_WINS_FROM
+    if path == "tc" or (path == "auto" and tensor_wins):
+        return Method("sliced" if element.slices else "tensor", element, arch)
+    return Method("butterfly", element, arch)
+
+
+def _tiles_for(method: Method, bits: int, inner: int) -> list[Tile]:
+    """The tiles in which one pass could transform `bits` bits of an axis with a stride of `inner`."""
+    inner_bits = (inner - 1).bit_length()
+    if inner == 1 << inner_bits and inner_bits + bits <= method.largest_tile:
+        size = max(inner_bits + bits, method.smallest_tile)
+        return [Tile(size, size, inner_bits, inner_bits + bits)]
+    vector, smallest = method.element.vector_bits, _SMALLEST_STRIDED_TILE - method.word_bits
+    wide = max(_WIDE_SEGMENT - method.element.size_bits, smallest - bits)
+    widths = range(min(wide, max(inner_bits, vector)), vector - 1, -1)
+    return [
+        Tile(max(columns + bits, smallest), columns, columns, columns + bits)
+        for columns in widths
+        if columns + bits <= method.largest_tile
+    ]
+
+
+@functools.lru_cache(maxsize=4096)
+def cheapest_tiles(method: Method, bits: int, inner: int) -> tuple[float, tuple[Tile, ...]]:
+    """The cost, and the tile of each pass, from the lowest bits up."""
+    choices = []
+    for first in range(min(bits, method.largest_tile), 0 if bits else -1, -1):
+        cost, rest = cheapest_tiles(method, bits - first, inner << first) if first < bits else (0.0, ())
+        choices += [(cost + method.cost(tile), (tile, *rest)) for tile in _tiles_for(method, first, inner)]
+    return min(choices, key=lambda choice: round(choice[0], 6))
+
+
+def _share_of(scale: float, bits: int) -> float:
+    """As much of the scale, in a power of two, as keeps a pass over `bits` bits from overflowing."""
+    return 2.0 ** min(max(math.frexp(scale)[1] - 1, -bits), 0)
+
+
+def tile_knobs(tile: Tile, reg_bits: int, max_registers: int) -> dict[str, int]:
+    """The knobs that every kernel has, for a whole-row tile that is aligned and prefetches nothing."""
+    return {
+        "TILE_BITS": tile.bits,
+        "COLUMN_BITS": tile.column_bits,
+        "FIRST_BIT": tile.first_bit,
+        "END_BIT": tile.end_bit,
+        "REG_BITS": reg_bits,
+        "MAX_REGS": max_registers,
+        "ALIGNED": True,
+        "WHOLE": tile.end_bit == tile.bits,
+        "AHEAD": 0,
+    }
+
+
+def _one_pass(method: Method, tile: Tile, part: Problem, scale: float, packed: bool, slices: int) -> Pass:
+    rows, columns = (part.outer << part.bits, part.inner) if tile.strided else (1, part.size)
+    reg_bits = method.reg_bits(tile)
+    knobs = tile_knobs(tile, reg_bits, method.max_registers(tile)) | {
+        "ALIGNED": part.aligned and columns * method.element.size % 16 == 0,
+        "WHOLE": tile.end_bit == tile.bits and columns % (1 << tile.column_bits) == 0,
+        "AHEAD": method.ahead(tile),
+    }
+    if method.engine == "tensor":
+        knobs["PACKED"] = packed
+        knobs["KEEP_REST"] = not tile.strided and tile.end_bit > 5 and tile.bits <= 13
+    elif method.engine == "sliced":
+        knobs["SLICES"] = slices
+    kernel = f"fwt_{method.engine}<{method.element.name}>"
+    grid = -(-columns >> tile.column_bits) * -(-rows >> (tile.bits - tile.column_bits))
+    return Pass(
+        Variant(f"{method.engine}.cu", kernel, tuple(knobs.items())),
+        grid,
+        1 << (tile.bits - reg_bits),
+        method.dynamic_shared(tile),
+        (rows, columns, scale),
+    )
+
+
+def transform_passes(
+    method: Method, problem: Problem, scale: float = 1.0, slices: int | None = None
+) -> tuple[Pass, ...]:
+    """The first pass may read one array and write another. The rest work in place."""
+    # The 16-bit products span the nine lowest bits of an index.
+    packed = problem.inner > 1 or problem.bits < 9
+    passes, done = [], 0
+    for tile in cheapest_tiles(method, problem.bits, problem.inner)[1]:
+        bits = tile.end_bit - tile.first_bit
+        later = problem.bits - done - bits
+        share = _share_of(scale, bits) if later else scale
+        part = Problem(problem.outer << later, bits, problem.inner << done, problem.aligned)
+        passes.append(_one_pass(method, tile, part, share, packed, slices or method.element.slices))
+        done, scale = done + bits, scale / share if later else 1.0
+    return tuple(passes)

@@ -1,0 +1,83 @@
+"""The measurements that ship with the package, so that a machine with no GPU can show real figures."""
+
+from __future__ import annotations
+
+import functools
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import UnsupportedError
+from workbench.measure import serial
+from workbench.measure.records import Ceilings, Origin, Point
+
+SCHEMA = 1
+SHIPPED = Path(__file__).with_name("recording.json")
+
+_DIGITS = 4
+
+
+@dataclass(frozen=True)
+class Load:
+    """The seconds to load all of one path's kernels at one size."""
+
+    path: str
+    size: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Series:
+    """One operation and dtype over its sizes, with as many rows as fill `total_bytes`."""
+
+    operation: str
+    dtype: str
+    total_bytes: int
+    points: tuple[Point, ...]
+    loads: tuple[Load, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`overheads` are the workbench's own, in seconds, by what was timed."""
+
+    origin: Origin
+    compiler: str
+    ceilings: Ceilings
+    series: tuple[Series, ...]
+    overheads: dict[str, float] = field(default_factory=dict)
+
+    def find(self, operation: str, dtype: str) -> Series | None:
+        return next((s for s in self.series if (s.operation, s.dtype) == (operation, dtype)), None)
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rounded(item) for item in value]
+    return float(f"{value:.{_DIGITS}g}") if isinstance(value, float) else value
+
+
+def dumps(recording: Recording) -> str:
+    """A line for each point, so that two recordings can be compared with diff."""
+    text = json.dumps({"schema": SCHEMA, **_rounded(serial.to_json(recording))}, separators=(",", ":"))
+    for opening in ('{"operation":', '{"rival":', '"loads":', '"overheads":'):
+        text = text.replace(opening, f"\n{opening}")
+    return text + "\n"
+
+
+def read(path: Path) -> Recording:
+    try:
+        data = json.loads(path.read_text(encoding="utf-8"))
+        if not isinstance(data, dict) or data.get("schema") != SCHEMA:
+            raise ValueError(f"this version reads schema {SCHEMA} only")
+        return serial.from_json(Recording, data)
+    except (OSError, ValueError) as error:
+        raise UnsupportedError(f"The recording {path} cannot be read: {error}.") from None
+
+
+@functools.cache
+def shipped() -> Recording:
+    return read(SHIPPED)

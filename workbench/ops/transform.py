@@ -1,0 +1,135 @@
+"""`wb.fwt`: the fast Walsh-Hadamard transform."""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import LaunchError
+from workbench.ops import library, operands
+from workbench.ops.library import Launch
+from workbench.ops.operands import DType, Workspace
+from workbench.ops.passes import Pass, Problem, choose_method, transform_passes
+from workbench.ops.tiles import ELEMENTS
+from workbench.options import Options
+from workbench.runtime import ArrayView
+
+MAX_BITS = 30
+
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
+
+def plan(
+    shape: tuple[int, ...],
+    axis: int,
+    dtype: DType,
+    path: str,
+    arch: str,
+    *,
+    scale: float = 1.0,
+    aligned: bool = True,
+    slices: int | None = None,
+) -> tuple[Pass, ...]:
+    """The passes for a dense array. `axis` counts from the front."""
+    element, bits = ELEMENTS[dtype.name], shape[axis].bit_length() - 1
+    inner = math.prod(shape[axis + 1 :]) * dtype.itemsize // element.size
+    method = choose_method(path, element, arch, bits, inner)
+    if 0 in shape:
+        return ()
+    return transform_passes(method, Problem(math.prod(shape[:axis]), bits, inner, aligned), scale, slices)
+
+
+@functools.lru_cache(maxsize=256)
+def _launches(
+    shape: tuple[int, ...],
+    axis: int,
+    dtype: DType,
+    path: str,
+    scale: float,
+    aligned: bool,
+    options: Options,
+    device: int | None,
+) -> tuple[Launch, ...]:
+    options = library.targeting(options, device)
+    return library.prepare(plan(shape, axis, dtype, path, options.arch, scale=scale, aligned=aligned), options)
+
+
+@functools.cache
+def _is_supported(dtype: DType) -> bool:
+    return dtype.name in ELEMENTS and dtype.isnative
+
+
+def _checked_axis(x: ArrayView, axis: Any) -> int:
+    if not _is_supported(x.dtype):
+        raise LaunchError(
+            f"fwt: x is {x.dtype}, and must be one of {', '.join(ELEMENTS)}. Convert it, as with x.astype(np.float32)."
+        )
+    rank = len(x.shape)
+    if not isinstance(axis, int | np.integer) or not -rank <= axis < rank:
+        raise LaunchError(f"fwt: axis={axis!r} is no axis of x, which has shape {x.shape}.")
+    length = x.shape[axis]
+    if length.bit_count() != 1 or length > 1 << MAX_BITS:
+        padded = 1 << length.bit_length()
+        hint = f" Pad it with zeros to {padded}." if length and padded <= 1 << MAX_BITS else ""
+        raise LaunchError(
+            f"fwt: the length along axis {axis} is {length}, and must be a power of two up to 2**{MAX_BITS}.{hint}"
+        )
+    return operator.index(axis) % rank
+
+
+def _checked_scale(scale: Any, dtype: DType) -> float:
+    wide = operands.real_dtype(dtype).itemsize == 8
+    largest: Any = sys.float_info.max if wide else _LARGEST_FLOAT
+    if not isinstance(scale, float | numbers.Real) or not abs(scale) <= largest:
+        raise LaunchError(f"fwt: scale must be a real number, finite in float{64 if wide else 32}; got {scale!r}.")
+    return float(scale)
+
+
+def fwt(x: Any, *, path: str = "auto", scale: float = 1.0, axis: int = -1, out: Any = None, stream: Any = None) -> Any:
+    """The Walsh-Hadamard transform of `x` along `axis`, in natural (Sylvester) order, times `scale`.
+
+    The length is a power of two, and `scale=length**-0.5` makes the transform its own inverse. `path` is `"fwt"`
+    for butterflies, `"tc"` for tensor cores, or `"auto"` for the faster. `out=x` works in place. The result has
+    the dtype of `x` and is the same kind of array; on a GPU it is ordered on `stream`, and nothing waits for it.
+    """
+    source = operands.view_input("fwt", "x", x)
+    axis, scale = _checked_axis(source, axis), _checked_scale(scale, source.dtype)
+    given = None if out is None else operands.view_output("fwt", out, source.shape, source.dtype)
+    if given is not None and given.device != source.device:
+        raise LaunchError(f"fwt: x is on {operands.place_of(source)}, and out on {operands.place_of(given)}.")
+    with Workspace("fwt", [source] if given is None else [source, given], stream) as space:
+        result = given or space.empty(source.shape, source.dtype, like=source)
+        _transform(space, source, result, axis, str(path), scale, fresh=given is None)
+    return out if given is not None else operands.same_kind(result, x, space.stream)
+
+
+def _transform(
+    space: Workspace, source: ArrayView, result: ArrayView, axis: int, path: str, scale: float, fresh: bool
+) -> None:
+    dense = result.contiguous
+    if not dense:  # A transposed array is dense once its axes are taken in the order of memory.
+        order = sorted(range(len(result.shape)), key=lambda a: -result.strides[a])
+        source, result = operands.transposed(source, order), operands.transposed(result, order)
+        axis, dense = order.index(axis), result.contiguous
+
+    # On the host, the caller's array is written only once every pass has succeeded.
+    on_host = space.device is None
+    work = result if fresh or (dense and not on_host) else space.empty(result.shape, result.dtype)
+    direct = not on_host and source.contiguous and not operands.partly_overlap(source, work)
+    first = source if direct else work
+    aligned = on_host or (first.address | work.address) % 16 == 0
+    options = library.options_in_force()
+    launches = _launches(work.shape, axis, work.dtype, path, scale, aligned, options, space.device)
+    if not launches:
+        return
+    if not direct:
+        space.copy(work, source)
+    library.run(launches, operands.reals(first), operands.reals(work), space.stream)
+    if work is not result:
+        space.copy(result, work)
