@@ -113,7 +113,7 @@ def _jupyter(options: Options) -> str:
 
 def _cache(options: Options) -> str:
     if not options.offline_cache:
-        return f"off (from {options.origin('offline_cache')})"
+        return "not in use"
     try:
         os.makedirs(options.cache_dir, exist_ok=True)
         with tempfile.TemporaryFile(dir=options.cache_dir, buffering=0) as file:
@@ -197,7 +197,7 @@ def run(args: argparse.Namespace) -> int:
     options, findings = _read_options()
     for finding in findings:
         print(finding)
-    for finding in examine(options or Options()):
+    for finding in examine(options or Options(offline_cache=False)):
         findings.append(finding)
         print(finding, flush=True)
     if options:

@@ -61,4 +61,4 @@ def run(args: argparse.Namespace) -> int:
     # The environment's own programs come first, as they would had it been activated.
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
     words = command(directory, min(each.name for each in source.glob("*.ipynb")), args.rest)
-    os.execve(words[0], words, {**os.environ, "PATH": path})
+    return os.execve(words[0], words, {**os.environ, "PATH": path})

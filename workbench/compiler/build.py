@@ -151,6 +151,7 @@ class Build:
     log: str = ""  # Warnings and the assembler's report.
     notes: tuple[str, ...] = ()  # What was done for the user, or could not be: one sentence each.
     templates: tuple[str, ...] = ()  # Kernel templates with no instantiation.
+    digests: tuple[str, ...] = ()  # Of each source with its headers, as they were for this build.
 
     @property
     def arch(self) -> str:

@@ -20,7 +20,7 @@ _RESERVED_SHARED = 1024
 _LINKED = re.compile(r"Function properties for '([^']+)':\s+info\s*: used (\d+) registers(.*)")
 _SPILLS = re.compile(r"Function properties for (\S+)\n.* (\d+) bytes spill stores, (\d+) bytes spill loads")
 _SYSTEM = re.compile(r"vprintf$|malloc$|free$|__assertfail$|_*cuda")
-_CHATTER = re.compile(r"^(INFO: |ERROR \d+: ).*\n?", re.MULTILINE)
+_CHATTER = re.compile(r"^(INFO: |ERROR (\d+|NVJITLINK\w+): ).*\n?", re.MULTILINE)
 
 
 def _api() -> Any:
@@ -135,7 +135,7 @@ def _resources(log: str, text: str, arch: str) -> dict[str, Resources]:
 
 def _link_error(log: str) -> CompileError:
     lines = [line for line in log.split("\n") if re.search(r"error|fatal|failed", line, re.IGNORECASE)]
-    text = "\n".join(re.sub(r"^(error|ERROR)\s*: ", "", line) for line in (lines[:-1] or lines)[:8])
+    text = "\n".join(re.sub(r"^(error|ERROR|ptxas fatal)\s*: ", "", line) for line in (lines[:-1] or lines)[:8])
     text = re.sub(r"\b_Z\w+", lambda found: symbols.demangle(found[0]), text)
     advice = diagnostics.hint(text)
     if re.search(r"newer|[Uu]nsupported .version|INVALID_INPUT|INCOMPATIBLE", text):

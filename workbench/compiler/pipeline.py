@@ -36,6 +36,7 @@ def build(request: Request) -> Build:
         log="\n".join(step.log for step in steps if step.log),
         notes=(*dict.fromkeys(note for step in steps for note in step.notes), *_notes(request, last, templates)),
         templates=templates,
+        digests=tuple(step.digest for step in steps if step.digest),
     )
     report.announce(made, steps)
     return made

@@ -25,6 +25,7 @@ class Product:
     instances: tuple[str, ...] = ()
     entries: tuple[Entry, ...] = ()
     notes: tuple[str, ...] = ()
+    digest: str = ""  # The unit's.
     seconds: float | None = None  # None once it has come from the cache.
 
     def to_json(self) -> dict[str, Any]:

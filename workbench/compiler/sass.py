@@ -9,9 +9,10 @@ import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from dataclasses import replace
+from typing import Any
 
 from workbench.compiler import cache, symbols, toolkit
 from workbench.compiler.build import Build, Entry, Line
@@ -26,52 +27,60 @@ _PLACE = re.compile(r'"([^"]*)", line (\d+)')
 _LIVE = re.compile(r"//\s*\|\s*(\d*)")
 _CALLED = re.compile(r"`\(([\w$]+)\)|32@(?:lo|hi)\(([\w$]+)\)")
 
-Sections = Mapping[str, tuple[Line, ...]]
+Sections = Mapping[str, Sequence[Line]]
 
 
 class _Disassembly:
-    """Made once for each cubin; a second thread that asks waits for the first."""
+    """Each reading is made once for a cubin; a second thread that asks waits for the first."""
 
     def __init__(self, cubin: bytes, source_name: str) -> None:
         self._cubin = cubin
         self._source_name = source_name
-        self._lock = threading.Lock()
-        self._sections: Sections | None = None
+        self._locks = {"lines": threading.Lock(), "live": threading.Lock()}
+        self._readings: dict[str, Any] = {}
 
-    def sections(self, options: Options) -> Sections:
-        with self._lock:
-            if self._sections is None:
-                program = _program()
-                content = hashlib.sha256(self._cubin).hexdigest()
-                key = cache.digest("sass", content, self._source_name, toolkit.stamp(program))
-                saved = cache.remember(options, key, lambda: self._disassemble(program, options))
-                self._sections = {name: tuple(Line(*row) for row in rows) for name, rows in saved.items()}
-            return self._sections
+    def sections(self, options: Options, roots: Sequence[str] | None = None) -> Sections:
+        """Those in `roots` and those that they call; or all of them."""
 
-    def _disassemble(self, program: str, options: Options) -> dict[str, list[list[object]]]:
-        # nvdisasm gives source lines or live registers, never both.
-        with tempfile.TemporaryDirectory(prefix="workbench-") as directory, ThreadPoolExecutor(1) as helper:
-            path = Path(directory, "kernel.cubin")
-            path.write_bytes(self._cubin)
-            counted = helper.submit(_run, [program, "-c", "-plr", "-lrm", "count", str(path)], options)
-            lined = _run([program, "-c", "-gi", str(path)], options)
-            live = _live_registers(counted.result().stdout)
-        if lined.returncode:
-            raise CompileError(
-                f"nvdisasm cannot read this cubin: {lined.stderr.strip()}\n"
-                "If it is older than the compiler: pip install --upgrade nvidia-cuda-nvdisasm"
-            )
-        return _read(lined.stdout, self._source_name, live)
+        def read(text: str) -> dict[str, list[tuple[Any, ...]]]:
+            return {
+                name: [tuple(vars(line).values()) for line in lines]
+                for name, lines in _read(text, self._source_name).items()
+            }
+
+        rows = self._reading("lines", ["--print-line-info-inline"], read, options)
+        names = list(roots or rows)
+        for name in names:
+            called = ("".join(groups) for row in rows[name] for groups in _CALLED.findall(row[0]))
+            names += [each for each in dict.fromkeys(called) if each in rows and each not in names]
+        return {name: [Line(*row) for row in rows[name]] for name in names}
+
+    def live_registers(self, options: Options) -> Mapping[str, Mapping[str, int]]:
+        """nvdisasm gives source lines or live registers, never both, and the latter not for every cubin."""
+        try:
+            flags = ["--print-life-ranges", "--life-range-mode", "count"]
+            return dict(self._reading("live", flags, _read_live, options))
+        except CompileError:
+            return {}
+
+    def _reading(self, kind: str, flags: list[str], read: Callable[[str], Any], options: Options) -> Any:
+        with self._locks[kind]:
+            if kind not in self._readings:
+                program, content = _program(), hashlib.sha256(self._cubin).hexdigest()
+                key = cache.digest("sass", kind, content, self._source_name, toolkit.stamp(program))
+                self._readings[kind] = cache.remember(
+                    options, key, lambda: read(_run(program, flags, self._cubin, options))
+                )
+            return self._readings[kind]
 
 
-_disassembly = functools.lru_cache(maxsize=32)(_Disassembly)
+_disassemblies = functools.lru_cache(maxsize=32)(_Disassembly)
 _finding = threading.Lock()
 
 
-def _sections(build: Build) -> Sections:
+def _disassembly(build: Build) -> _Disassembly:
     with _finding:
-        disassembly = _disassembly(build.cubin, file_name(build.request.source.name))
-    return disassembly.sections(build.request.options)
+        return _disassemblies(build.cubin, file_name(build.request.source.name))
 
 
 def _program() -> str:
@@ -80,35 +89,44 @@ def _program() -> str:
     return path
 
 
-def _run(command: list[str], options: Options) -> subprocess.CompletedProcess[str]:
-    try:
-        # Its own session keeps an interrupt of some other cell from ending it.
-        return subprocess.run(
-            command,
-            capture_output=True,
-            errors="replace",
-            timeout=options.compile_timeout,
-            start_new_session=True,
-        )
-    except subprocess.TimeoutExpired:
+def _run(program: str, flags: list[str], cubin: bytes, options: Options) -> str:
+    with tempfile.NamedTemporaryFile(prefix="workbench-", suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        try:
+            done = subprocess.run(
+                [program, "--print-code", *flags, file.name],
+                capture_output=True,
+                errors="replace",
+                timeout=options.compile_timeout,
+                start_new_session=True,  # So that interrupting some other cell does not end it.
+            )
+        except subprocess.TimeoutExpired:
+            raise CompileError(
+                f"nvdisasm was stopped after {options.compile_timeout:g} s. Raise compile_timeout to see the SASS."
+            ) from None
+    if done.returncode:
         raise CompileError(
-            f"nvdisasm was stopped after {options.compile_timeout:g} s. Raise compile_timeout to see the SASS."
-        ) from None
+            f"nvdisasm cannot read this cubin: {done.stderr.strip()}\n"
+            "If it is older than the compiler: pip install --upgrade nvidia-cuda-nvdisasm"
+        )
+    return done.stdout
 
 
-def _live_registers(text: str) -> dict[tuple[str, int], int]:
-    live, section = {}, ""
+def _read_live(text: str) -> dict[str, dict[str, int]]:
+    """By section, then by address in hexadecimal."""
+    live: dict[str, dict[str, int]] = {}
+    counts: dict[str, int] = {}
     for row in text.split("\n"):
         if found := _SECTION.match(row):
-            section = found[1]
+            counts = live[found[1]] = {}
         elif (found := _INSTRUCTION.match(row)) and (count := _LIVE.search(row, found.end())):
-            live[section, int(found[1], 16)] = int(count[1] or 0)
+            counts[found[1]] = int(count[1] or 0)
     return live
 
 
-def _read(text: str, source_name: str, live: Mapping[tuple[str, int], int]) -> dict[str, list[list[object]]]:
-    """Each section's lines, as the fields of `Line`."""
-    sections: dict[str, list[list[object]]] = {}
+def _read(text: str, source_name: str) -> Sections:
+    sections: dict[str, list[Line]] = {}
     section, line, chained = "", None, False
     for row in text.split("\n"):
         if found := _SECTION.match(row):
@@ -121,39 +139,42 @@ def _read(text: str, source_name: str, live: Mapping[tuple[str, int], int]) -> d
                 line = next(filter(None, own), None)
             chained = " inlined at " in row
         elif found := _INSTRUCTION.match(row):
-            address, chained = int(found[1], 16), False
             code = " ".join(re.sub(r'\(\*".*?"\*\)', "", found[2]).split())
-            sections[section].append([code, line, "instruction", address, live.get((section, address))])
+            sections[section].append(Line(code, line, address=int(found[1], 16)))
+            chained = False
         elif section and (found := _LABEL.match(row)) and found[1] not in (section, f".text.{section}"):
-            sections[section].append([found[0], None, "label", None, None])
-    return {name: _without_padding(rows) for name, rows in sections.items()}
+            sections[section].append(Line(found[0], kind="label"))
+    return {name: _without_padding(lines) for name, lines in sections.items()}
 
 
-def _without_padding(rows: list[list[object]]) -> list[list[object]]:
+def _without_padding(lines: list[Line]) -> list[Line]:
     """A section ends in a branch to itself and NOPs up to its alignment. None of that ever runs."""
-    while rows and (rows[-1][2] == "label" or rows[-1][0] == "NOP"):
-        rows.pop()
-    if len(rows) > 1 and rows[-1][0] == f"BRA `({str(rows[-2][0])[:-1]})":
-        del rows[-2:]
-    return rows
+    while lines and (lines[-1].kind == "label" or lines[-1].text == "NOP"):
+        lines.pop()
+    if len(lines) > 1 and lines[-1].text == f"BRA `({lines[-2].text[:-1]})":
+        del lines[-2:]
+    return lines
 
 
-def sass_listing(build: Build, entry: Entry) -> tuple[Line, ...]:
-    """The kernel, then the functions that it calls."""
-    sections = _sections(build)
-    names = [entry.symbol]
+def sass_listing(build: Build, entry: Entry, *, live_registers: bool = False) -> tuple[Line, ...]:
+    """The kernel, then the functions that it calls. `live_registers` takes a second nvdisasm, beside the first."""
+    disassembly, options = _disassembly(build), build.request.options
+    with ThreadPoolExecutor(1) as helper:
+        counting = helper.submit(disassembly.live_registers, options) if live_registers else None
+        sections = disassembly.sections(options, [entry.symbol])
+        live = counting.result() if counting else {}
     lines: list[Line] = []
-    for name in names:
-        if name != entry.symbol:
-            lines.append(Line(f"{name}:", kind="label"))
-        lines += sections[name]
-        for line in sections[name]:
-            called = map("".join, _CALLED.findall(line.text))
-            names += [each for each in dict.fromkeys(called) if each in sections and each not in names]
+    for name, section in sections.items():
+        counts = live.get(name, {})
+        lines += [Line(f"{name}:", kind="label")] if lines else []
+        lines += [
+            line if line.address is None else replace(line, live_registers=counts.get(f"{line.address:04x}"))
+            for line in section
+        ]
     return tuple(lines)
 
 
-def format_sass(lines: tuple[Line, ...]) -> str:
+def format_sass(lines: Sequence[Line]) -> str:
     rows = (line.text if line.address is None else f"    /*{line.address:04x}*/  {line.text} ;" for line in lines)
     return "".join(f"{row}\n" for row in rows)
 
@@ -161,5 +182,6 @@ def format_sass(lines: tuple[Line, ...]) -> str:
 def sass_text(build: Build) -> str:
     """Every function in the cubin."""
     return "\n".join(
-        f"// {symbols.demangle(name)}\n{name}:\n{format_sass(lines)}" for name, lines in _sections(build).items()
+        f"// {symbols.demangle(name)}\n{name}:\n{format_sass(lines)}"
+        for name, lines in _disassembly(build).sections(build.request.options).items()
     )

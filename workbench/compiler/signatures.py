@@ -45,6 +45,8 @@ def variables(build: Build) -> tuple[Variable, ...]:
         if name in build.request.knobs:
             continue
         layout = _describe(build)["variables"].get(name)
+        if layout and layout.get("const") and each.space == "global":
+            continue  # Its value is folded into the code, so assigning it would do nothing.
         if layout is None or layout["size"] != each.size:
             found.append(Variable(name, each.name, each.size))
         else:
@@ -53,15 +55,16 @@ def variables(build: Build) -> tuple[Variable, ...]:
     return tuple(found)
 
 
-def _origins(request: Request) -> Iterator[Request]:
-    """The C++ sources behind a build."""
-    if not request.compiled and request.source.language == "cuda":
-        yield replace(request, link=(), forceinline=False)
+def _origins(build: Build) -> Iterator[Request]:
+    """The C++ sources behind a build, but for those whose headers have changed since: they would mislead."""
+    request = build.request
+    own = [] if request.compiled else [replace(request, link=())]
+    for origin in [*own, *(request.for_linked(each) for each in request.link if not isinstance(each, Code))]:
+        if origin.source.language == "cuda" and unit.prepare(origin).digest in build.digests:
+            yield origin
     for linked in request.link:
-        if not isinstance(linked, Code):
-            yield request.for_linked(linked)
-        elif linked.origin:
-            yield from _origins(replace(linked.origin, link=()))
+        if isinstance(linked, Code) and linked.origin and linked.origin.source.language == "cuda":
+            yield replace(linked.origin, forceinline=False)
 
 
 def _describe(build: Build) -> dict[str, Any]:
@@ -70,7 +73,7 @@ def _describe(build: Build) -> dict[str, Any]:
         if build.key in _described:
             return _described[build.key]
     merged: dict[str, Any] = {"kernels": {}, "variables": {}}
-    for origin in _origins(build.request):
+    for origin in _origins(build):
         for kind, found in _describe_unit(origin).items():
             merged[kind] = {symbols.demangle(symbol): value for symbol, value in found.items()} | merged[kind]
     with _lock:

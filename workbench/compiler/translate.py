@@ -23,7 +23,7 @@ def translate(unit: Unit, goal: Goal) -> Product:
     if goal == "cubin":
         found = entries.from_report(product.ptx, product.log, unit.request, product.instances)
         product = replace(product, entries=found)
-    return replace(product, seconds=time.perf_counter() - started)
+    return replace(product, digest=unit.digest, seconds=time.perf_counter() - started)
 
 
 def relative_files(text: str) -> str:
@@ -70,7 +70,7 @@ def _beyond_nvrtc(unit: Unit, log: str) -> str | None:
     in_library = os.path.isabs(first.file) and os.path.basename(first.file) != unit.name
     from_library = re.search(r'"(cuda::)?std\b|"(cub|thrust)\b|name must be a namespace name', first.text)
     overloads = "more than one instance" in first.text or "is ambiguous" in first.text
-    host_name = re.match(r'identifier "(cuda[A-Z]\w+|[A-Z0-9]+_\w+|FILE|std\w+)" is undefined', first.text)
+    host_name = re.match(r'identifier "(cu(da)?[A-Z]\w+|CU\w+|[A-Z0-9]+_\w+|FILE|std\w+)" is undefined', first.text)
     standard = any(map(library.is_standard, (*unit.external, *unit.prefix)))
     if in_library or from_library or (standard and (overloads or host_name)):
         return "it needs more of the standard or CUDA libraries than NVRTC has"

@@ -49,8 +49,8 @@ class Unit:
 
 
 def file_name(name: str) -> str:
-    """The name that the compiler knows a source by, which is what `.file` and `__FILE__` hold."""
-    return re.sub(r'["\\\x00-\x1f\ud800-\udfff]', "_", os.path.basename(name))
+    """The name that the compiler knows a source by, as in `.file`. It is ASCII, since ptxas garbles the rest."""
+    return re.sub(r'["\\]|[^ -~]', "_", os.path.basename(name))
 
 
 def prepare(request: Request) -> Unit:
@@ -162,7 +162,7 @@ def _before_use(code: str, name: str) -> int:
 
 
 def _numbered(request: Request, text: str, places: Mapping[int, list[str]]) -> Iterator[str]:
-    quoted = json.dumps(file_name(request.source.name), ensure_ascii=False)
+    quoted = json.dumps(file_name(request.source.name))
     start = 0
     for offset in sorted({*places, len(text)}):
         line = request.source.first_line + text.count("\n", 0, start)
