@@ -33,12 +33,13 @@ def register(shell: InteractiveShell) -> None:
 
     compiler.warm_up()  # First, so that it starts while the rest is imported.
 
-    from workbench.magics import completion, cuda_kernel, kernel_init
+    from workbench.magics import completion, cuda_kernel, fwt_compare, kernel_init
 
     magics: dict[str, tuple[Callable[..., None], Sequence[Flag]]] = {
         "%%cuda_kernel": (cuda_kernel.cuda_kernel, cuda_kernel.FLAGS),
         "%%cuda_file": (cuda_kernel.cuda_file, ()),
         "%kernel_init": (kernel_init.kernel_init, kernel_init.FLAGS),
+        "%fwt_compare": (fwt_compare.fwt_compare, fwt_compare.FLAGS),
     }
     running = _RunningCell()
     shell.events.register("pre_run_cell", running.note)
@@ -59,7 +60,12 @@ def _add(shell: Any, name: str, function: Callable[..., None], table: Sequence[F
 
     def magic(line: str, cell: str | None = None) -> None:
         body = [] if cell is None else [Source(cell, "cell.cu", first_line=running.first_line(), directory=os.getcwd())]
-        function(line, *body, shell.user_ns)
+        try:
+            function(line, *body, shell.user_ns)
+        except KeyboardInterrupt as interrupt:
+            # Our frames would tell the user nothing, and IPython takes half a second to draw them.
+            vars(interrupt)["_render_traceback_"] = lambda: [f"KeyboardInterrupt: {name} was stopped."]
+            raise
 
     listed = f"\n\nFlags:\n{flags.describe(table)}" if table else ""
     magic.__doc__ = f"{inspect.getdoc(function)}{listed}"

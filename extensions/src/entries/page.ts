@@ -1,0 +1,15 @@
+/** An exported page: draws each embedded payload over its script-free form. */
+
+import { PanelView } from "../view/panel";
+import type { Plotly } from "../view/plot";
+
+const host = { plotly: async () => (window as unknown as { Plotly: Plotly }).Plotly };
+
+for (const place of document.querySelectorAll<HTMLElement>(".wb-embedded")) {
+  const view = new PanelView(host);
+  const saved = JSON.parse(place.dataset.payload ?? "{}");
+  place.replaceChildren(view.node);
+  view.addStyles();
+  view.show(saved);
+  view.connect(null, "Exported view");
+}

@@ -1,0 +1,256 @@
+/** One kernel: its figures, its panes linked by source line, and its small charts. */
+
+import { mixChart, occupancyChart, registerChart } from "./charts";
+import { arrange, button, fill, h, watcher } from "./dom";
+import { explain } from "./opcodes";
+import { PaneView, type Reading, ROW_HEIGHT } from "./pane";
+import { type Fact, isInstruction, type Kernel, type Pane, type Payload, type Row } from "./payload";
+
+const HINT = "Hover over a line to follow it through the panes; click to hold it.";
+const FEWEST_ROWS = 7;
+const MOST_ROWS = 20;
+
+// A pointer that only crosses a pane should not set the others scrolling.
+const REVEAL_DELAY = 90;
+
+function factTile(fact: Fact): HTMLElement {
+  const change =
+    fact.change && h("span", { class: "wb-delta", title: "Against the pinned build" }, fact.change);
+  return h(
+    "div",
+    { class: fact.warn ? "wb-fact wb-warn" : "wb-fact", "data-fact": fact.label },
+    h("span", "wb-fact-label", fact.label),
+    h("span", "wb-fact-value", fact.warn && "⚠ ", h("b", {}, fact.value), change),
+    h("span", "wb-fact-detail", fact.detail),
+  );
+}
+
+export class KernelView {
+  readonly charts = h("div", "wb-charts");
+  private readonly facts = h("div", "wb-facts");
+  private readonly grid = h("div", "wb-panes");
+  private readonly hint = h("div", "wb-hint", HINT);
+  private readonly shown = h("div", { class: "wb-segments", role: "group", "aria-label": "Panes" });
+  private readonly found = h("span", { class: "wb-found", "aria-live": "polite" });
+  private readonly search = h("input", {
+    type: "search",
+    placeholder: "Search code",
+    "aria-label": "Search code",
+  });
+  private readonly reading: Reading = {
+    bands: new Map(),
+    lit: null,
+    query: "",
+    noise: false,
+    diff: true,
+    errorLine: null,
+    counts: new Map(),
+  };
+  private readonly diff = this.toggle("diff", "Diff", "Mark what changed since the pinned build");
+  private readonly tools = h(
+    "div",
+    "wb-tools",
+    this.shown,
+    this.toggle("noise", "Directives", "Show directives, comments and padding"),
+    this.diff,
+    this.found,
+    this.search,
+  );
+  readonly node = h("div", "wb-kernel", this.facts, this.tools, this.grid, this.hint);
+
+  private panes: PaneView[] = [];
+  private name = "";
+  private held: number | null = null;
+  private pointed: Row | null = null;
+  private match = -1;
+  private rowsHigh = FEWEST_ROWS;
+  private revealing = 0;
+  private readonly changed = { titles: watcher(), facts: watcher(), marks: watcher(), charts: watcher() };
+
+  constructor() {
+    this.search.addEventListener("input", () => {
+      this.reading.query = this.search.value.toLowerCase();
+      this.layout();
+      this.toMatch(1);
+    });
+    this.search.addEventListener("keydown", (event) => {
+      if (event.key === "Enter") this.toMatch(event.shiftKey ? -1 : 1);
+    });
+  }
+
+  dispose(): void {
+    clearTimeout(this.revealing);
+    for (const pane of this.panes) pane.dispose();
+  }
+
+  /** `kernel` is null for a source with no kernel to show. */
+  update(payload: Payload, kernel: Kernel | null): void {
+    const source = payload.sources.at(kernel?.source ?? 0);
+    const panes = [...(source ? [source] : []), ...(kernel?.panes ?? [])];
+    const name = kernel?.name ?? "";
+    const sameKernel = this.name.split("<")[0] === name.split("<")[0];
+    if (this.changed.titles(panes.map((pane) => pane.title))) this.makePanes(panes);
+    if (this.changed.facts(kernel?.facts)) fill(this.facts, (kernel?.facts ?? []).map(factTile));
+
+    const fresh = panes.map((pane, index) => this.panes[index].take(pane, sameKernel)).includes(true);
+    if (this.changed.marks(name, payload.results.counts, payload.status.error_line) || fresh) {
+      const own = (rival: string) => Number(rival === name);
+      const counts = payload.results.counts.toReversed().sort((a, b) => own(a.rival) - own(b.rival));
+      this.reading.counts = new Map(counts.map((count) => [count.line, count]));
+      this.reading.errorLine = payload.status.error_line;
+      this.reading.bands = this.bands();
+      this.layout();
+    }
+    this.diff.hidden = !panes.some((pane) => pane.compared);
+
+    const line = this.reading.errorLine ?? (name === this.name ? null : this.usualLine());
+    if (line !== null) requestAnimationFrame(() => this.panes[0]?.revealLine(line));
+    this.name = name;
+    if (this.changed.charts(kernel?.mix, kernel?.occupancy) || fresh) this.drawCharts(kernel);
+  }
+
+  private toggle(setting: "noise" | "diff", label: string, title: string): HTMLButtonElement {
+    const element = button(label, { title, "aria-pressed": String(this.reading[setting]) }, () => {
+      this.reading[setting] = !this.reading[setting];
+      element.setAttribute("aria-pressed", String(this.reading[setting]));
+      this.layout();
+    });
+    return element;
+  }
+
+  private makePanes(panes: Pane[]): void {
+    this.dispose();
+    const events = { point: this.point.bind(this), choose: this.choose.bind(this) };
+    this.panes = panes.map((pane) => new PaneView(pane, this.reading, events));
+    const switches = this.panes.map((pane) => {
+      const title = `Show or hide the ${pane.pane.title} pane`;
+      const element = button(pane.pane.title, { title, "aria-pressed": "true" }, () => {
+        pane.node.hidden = !pane.node.hidden && this.visible().length > 1;
+        element.setAttribute("aria-pressed", String(!pane.node.hidden));
+        this.layout();
+      });
+      return element;
+    });
+    fill(this.shown, switches);
+    arrange(
+      this.grid,
+      this.panes.map((pane) => pane.node),
+    );
+  }
+
+  private visible(): PaneView[] {
+    return this.panes.filter((pane) => !pane.node.hidden);
+  }
+
+  private compiledLines(): number[] {
+    return this.panes.flatMap((pane) =>
+      pane.all.flatMap((r) => (r.line && isInstruction(r) ? [r.line] : [])),
+    );
+  }
+
+  /** Lines that became code take the colours in turn, so that neighbours never share one. */
+  private bands(): Map<number, number> {
+    const lines = [...new Set(this.compiledLines())].sort((a, b) => a - b);
+    return new Map(lines.map((line, index) => [line, index]));
+  }
+
+  /** Where to open a long source: at the kernel's own first line, which its first instruction carries. */
+  private usualLine(): number | null {
+    return this.compiledLines()[0] ?? null;
+  }
+
+  private layout(): void {
+    for (const pane of this.panes) pane.layout();
+    const visible = this.visible();
+    const longest = visible.reduce((most, pane) => Math.max(most, pane.rows.length), 0);
+    // It never shrinks, or the plots below would jump at each move of a slider.
+    this.rowsHigh = Math.max(this.rowsHigh, Math.min(longest + 1, MOST_ROWS));
+    const height = (rows: number) => `${rows * ROW_HEIGHT + 30}px`;
+    const sourceRows = Math.min((visible[0]?.rows.length ?? 0) + 1, 12);
+    this.grid.style.setProperty("--wb-height", height(this.rowsHigh));
+    this.grid.style.setProperty("--wb-source-height", height(sourceRows));
+    this.grid.style.setProperty(
+      "--wb-columns",
+      visible.map((pane) => `minmax(0,${pane.breadth}fr)`).join(" "),
+    );
+    this.grid.dataset.panes = String(visible.length);
+    this.match = -1;
+    const total = this.matches().length;
+    this.found.textContent = this.reading.query && (total ? `${total} found` : "none found");
+  }
+
+  private matches(): [PaneView, number][] {
+    return this.visible().flatMap((pane) => pane.matches().map((index): [PaneView, number] => [pane, index]));
+  }
+
+  private toMatch(step: number): void {
+    const matches = this.matches();
+    if (!matches.length) return;
+    this.match = (Math.max(this.match + step, -1) + matches.length) % matches.length;
+    const [pane, index] = matches[this.match];
+    for (const other of this.panes) other.node.classList.toggle("wb-searched", other === pane);
+    pane.moveTo(index);
+    this.found.textContent = `${this.match + 1} of ${matches.length}`;
+  }
+
+  private point(from: PaneView, row: Row | null): void {
+    if (row === this.pointed) return;
+    this.pointed = row;
+    this.light(row?.line ?? this.held);
+    fill(this.hint, row ? this.describe(from, row) : HINT);
+    clearTimeout(this.revealing);
+    if (row && this.held === null) this.revealing = setTimeout(() => this.reveal(from, row), REVEAL_DELAY);
+  }
+
+  private choose(from: PaneView, row: Row): void {
+    this.held = row.line === this.held ? null : row.line;
+    this.light(row.line);
+    this.reveal(from, row);
+  }
+
+  private light(line: number | null): void {
+    this.reading.lit = line;
+    for (const pane of this.panes) pane.light();
+  }
+
+  private reveal(from: PaneView, row: Row): void {
+    for (const pane of this.panes) {
+      if (pane !== from && row.line !== null) pane.revealLine(row.line);
+    }
+  }
+
+  private describe(from: PaneView, row: Row): (Node | string)[] {
+    if (from.assembly) {
+      const [opcode, meaning] = explain(from.pane.language, row.text) ?? ["", ""];
+      const live = row.live === null ? "" : ` ${row.live} registers are live.`;
+      return opcode ? [h("code", {}, opcode), ` ${meaning}.${live}`] : [row.text];
+    }
+    if (row.line === null) return [HINT];
+    const became = this.panes
+      .filter((pane) => pane.assembly)
+      .map((pane) => {
+        const own = pane.all.filter((other) => other.line === row.line && isInstruction(other));
+        const live = own.reduce((most, other) => Math.max(most, other.live ?? 0), 0);
+        return `${own.length} ${pane.pane.title}${live ? ` (up to ${live} live registers)` : ""}`;
+      });
+    const counted = this.reading.counts.get(row.line)?.detail ?? "";
+    return [h("code", {}, `line ${row.line}`), became.length ? ` ${became.join(", ")}. ${counted}` : ""];
+  }
+
+  private drawCharts(kernel: Kernel | null): void {
+    const sass = this.panes.find((pane) => pane.pane.language === "sass");
+    const awaited = sass?.node.classList.contains("wb-awaited") ?? false;
+    const occupancy = kernel?.occupancy.length ? [occupancyChart(kernel.occupancy)] : [];
+    const go = (row: Row) => {
+      sass?.moveTo(sass.rows.indexOf(row));
+      if (sass) this.choose(sass, row);
+    };
+    const fromSass = awaited
+      ? [...this.charts.querySelectorAll('[data-chart="Instruction mix"], [data-chart="Live registers"]')]
+      : sass && kernel?.mix.length
+        ? [mixChart(kernel.mix), registerChart(sass.all, go)]
+        : [];
+    for (const chart of fromSass) chart.classList.toggle("wb-stale", awaited);
+    fill(this.charts, fromSass, occupancy);
+  }
+}

@@ -1,0 +1,335 @@
+/** One listing. Past a few hundred rows only those in sight are in the document, so any length scrolls. */
+
+import { button, fill, h } from "./dom";
+import { explain } from "./opcodes";
+import { type Count, decode, isInstruction, type Pane, type Row } from "./payload";
+import { type State, tokens } from "./syntax";
+
+export const ROW_HEIGHT = 18;
+const WHOLE = 250;
+const MARGIN = 20;
+const BANDS = 8;
+const CLASS_OF: Record<string, string> = { m: "memory", s: "memory", t: "tensor", c: "flow" };
+
+/** What the panes of one kernel have in common. */
+export interface Reading {
+  bands: Map<number, number>;
+  lit: number | null;
+  query: string;
+  noise: boolean;
+  diff: boolean;
+  errorLine: number | null;
+  counts: Map<number, Count>;
+}
+
+export interface PaneEvents {
+  point(pane: PaneView, row: Row | null): void;
+  choose(pane: PaneView, row: Row): void;
+}
+
+export class PaneView {
+  readonly node: HTMLElement;
+  pane: Pane;
+  all: Row[] = [];
+  rows: Row[] = [];
+  private closers = new Map<Row, string>();
+  private readonly summary = h("span", "wb-pane-summary");
+  private readonly note = h("div", "wb-pane-note");
+  private readonly window = h("div", "wb-window");
+  private readonly sheet = h("div", "wb-sheet", this.window);
+  private readonly scroller = h("div", { class: "wb-scroller", tabindex: 0, role: "group" }, this.sheet);
+  private readonly resizing = new ResizeObserver(() => this.scrolled());
+  private readonly nextChange = button("next ↓", { title: "Go to the next change" }, () => this.toChange());
+  private drawn = { first: 0, last: 0 };
+  private cursor = -1;
+  private mostLive = 0;
+  private countWidth = 0;
+
+  constructor(
+    pane: Pane,
+    private readonly reading: Reading,
+    private readonly events: PaneEvents,
+  ) {
+    this.pane = { ...pane, rows: null };
+    const head = h("div", "wb-pane-head", h("b", {}, pane.title), this.summary, this.nextChange);
+    this.node = h("div", { class: "wb-pane", "data-pane": pane.title }, head, this.scroller, this.note);
+    this.scroller.setAttribute("aria-label", `${pane.title}. Arrow keys move by line; Enter holds a line.`);
+    this.scroller.addEventListener("scroll", () => this.scrolled(), { passive: true });
+    this.scroller.addEventListener("mousemove", (event) => events.point(this, this.rowAt(event)));
+    this.scroller.addEventListener("mouseleave", () => events.point(this, null));
+    this.scroller.addEventListener("click", (event) => this.clicked(event));
+    this.scroller.addEventListener("keydown", (event) => this.pressed(event));
+    this.resizing.observe(this.scroller);
+  }
+
+  dispose(): void {
+    this.resizing.disconnect();
+  }
+
+  /** Takes the listing and says whether it is a new one. While one is awaited, the last stays, dimmed. */
+  take(pane: Pane, keepLast: boolean): boolean {
+    const awaited = pane.rows === null && !pane.note;
+    this.node.classList.toggle("wb-awaited", awaited);
+    if (awaited && keepLast && this.all.length) return false;
+    this.note.textContent = awaited ? "Disassembling…" : pane.note;
+    const changed = pane.rows !== this.pane.rows || pane.compared !== this.pane.compared;
+    this.pane = pane;
+    if (changed) {
+      this.all = decode(pane.rows ?? "");
+      this.closers.clear();
+      const state: State = { closer: "" };
+      for (const row of this.assembly ? [] : this.all) {
+        this.closers.set(row, state.closer);
+        tokens(pane.language, row.text, state);
+      }
+    }
+    return changed;
+  }
+
+  get assembly(): boolean {
+    return this.pane.language === "ptx" || this.pane.language === "sass";
+  }
+
+  /** How many characters across the pane would like, leaving out its few longest rows. */
+  get breadth(): number {
+    const code = this.rows.filter((row) => row.kind !== "l" && !/^\s*(\/\/|#)/.test(row.text));
+    const lengths = code.map((row) => row.text.length).sort((a, b) => a - b);
+    const usual = lengths[Math.floor(lengths.length * 0.92)] ?? 0;
+    return Math.min(Math.max(usual, 34), 64) + this.countWidth + (this.mostLive ? 9 : 5);
+  }
+
+  /** Applies the filters and draws. */
+  layout(): void {
+    const { noise, diff, counts } = this.reading;
+    this.rows = this.all.filter((row) => (noise || row.kind !== "n") && (diff || row.change !== "-"));
+    const gutter = this.pane.title === "Source" ? [...counts.values()] : [];
+    this.countWidth = gutter.reduce(
+      (most, count) => Math.max(most, (count.text && count.text.length + 2) || 0),
+      0,
+    );
+    this.mostLive = this.rows.reduce((most, row) => Math.max(most, row.live ?? 0), 0);
+    const longest = this.rows.reduce((most, row) => Math.max(most, row.text.length), 0);
+    const lastLine = this.rows.reduce((most, row) => Math.max(most, row.line ?? 0), 10);
+    this.sheet.style.height = `${this.rows.length * ROW_HEIGHT}px`;
+    this.sheet.style.width = this.rows.length > WHOLE ? `${Math.min(longest, 2000) + 16}ch` : "";
+    this.sheet.style.setProperty("--wb-digits", String(String(lastLine).length));
+    this.sheet.style.setProperty("--wb-count", String(this.countWidth));
+    this.cursor = Math.min(this.cursor, this.rows.length - 1);
+    this.summarise();
+    this.draw();
+  }
+
+  light(): void {
+    [...this.window.children].forEach((element, offset) => {
+      const index = this.drawn.first + offset;
+      const { line } = this.rows[index];
+      element.classList.toggle("wb-lit", line !== null && line === this.reading.lit);
+      element.classList.toggle("wb-cursor", index === this.cursor);
+    });
+  }
+
+  /** Scrolls to a source line's rows, unless one of them is in sight. */
+  revealLine(line: number): void {
+    const [first, last] = this.inSight();
+    if (this.rows.slice(first, last).some((row) => row.line === line)) return;
+    const index = this.rows.findIndex((row) => row.line === line);
+    if (index >= 0) this.scrollTo(index);
+  }
+
+  moveTo(index: number): void {
+    this.cursor = index;
+    const [first, last] = this.inSight();
+    if (index < first || index >= last) this.scrollTo(index);
+    this.light();
+  }
+
+  matches(): number[] {
+    const { query } = this.reading;
+    return query ? this.rows.flatMap((row, i) => (row.text.toLowerCase().includes(query) ? [i] : [])) : [];
+  }
+
+  private summarise(): void {
+    const tally = (change: string) => this.all.filter((row) => row.change === change).length;
+    const [added, removed] = [tally("+"), tally("-")];
+    const size = this.all.filter((row) => isInstruction(row) && row.change !== "-").length;
+    const comparing = this.pane.compared && this.reading.diff;
+    fill(
+      this.summary,
+      this.assembly && size > 0 && `${size.toLocaleString("en")} instruction${size === 1 ? "" : "s"}`,
+      comparing && added + removed === 0 && h("span", "wb-same", "same as the pin"),
+      comparing && added + removed > 0 && [h("ins", {}, `+${added}`), h("del", {}, `−${removed}`)],
+    );
+    this.nextChange.hidden = !comparing || added + removed === 0;
+  }
+
+  private toChange(): void {
+    const changed = (index: number) => (this.rows[index]?.change ?? " ") !== " ";
+    const starts = this.rows.flatMap((_, index) => (changed(index) && !changed(index - 1) ? [index] : []));
+    this.cursor = starts.find((index) => index > this.cursor) ?? starts[0];
+    this.scrollTo(this.cursor);
+    this.light();
+  }
+
+  private scrollTo(index: number): void {
+    this.scroller.scrollTop = index * ROW_HEIGHT - this.scroller.clientHeight / 4;
+    this.scrolled();
+  }
+
+  private inSight(): [first: number, last: number] {
+    const { scrollTop, clientHeight } = this.scroller;
+    return [Math.ceil(scrollTop / ROW_HEIGHT), Math.floor((scrollTop + clientHeight) / ROW_HEIGHT)];
+  }
+
+  private span(): { first: number; last: number } {
+    if (this.rows.length <= WHOLE) return { first: 0, last: this.rows.length };
+    const [top, bottom] = this.inSight();
+    const first = Math.max(0, Math.min(top, this.rows.length) - MARGIN);
+    return { first, last: Math.min(this.rows.length, bottom + MARGIN) };
+  }
+
+  /** Rows that stay in sight keep their elements, so a scroll costs only the rows that it brings in. */
+  private scrolled(): void {
+    const old = this.drawn;
+    const { first, last } = this.span();
+    if (first === old.first && last === old.last) return;
+    if (first >= old.last || last <= old.first) return this.draw();
+    for (let index = old.first; index < first; index++) this.window.firstChild?.remove();
+    for (let index = last; index < old.last; index++) this.window.lastChild?.remove();
+    this.window.prepend(...this.elements(first, old.first));
+    this.window.append(...this.elements(old.last, last));
+    this.placed(first, last);
+  }
+
+  private draw(): void {
+    const { first, last } = this.span();
+    this.window.replaceChildren(...this.elements(first, last));
+    this.placed(first, last);
+  }
+
+  private placed(first: number, last: number): void {
+    this.drawn = { first, last };
+    this.window.style.top = `${first * ROW_HEIGHT}px`;
+    this.light();
+  }
+
+  private elements(first: number, last: number): HTMLElement[] {
+    return this.rows.slice(first, Math.max(first, last)).map((row) => this.element(row));
+  }
+
+  private element(row: Row): HTMLElement {
+    const { bands, diff, errorLine } = this.reading;
+    const band = row.line === null || row.kind === "l" ? undefined : bands.get(row.line);
+    const comparing = diff && this.pane.compared;
+    const failed = this.pane.title === "Source" && row.line !== null && row.line === errorLine;
+    const classes = [
+      "wb-row",
+      band !== undefined && `wb-band${band % BANDS}`,
+      comparing && ({ "+": "wb-added", "-": "wb-removed" }[row.change] ?? "wb-unchanged"),
+      row.kind === "n" && "wb-noise",
+      failed && "wb-failed",
+    ];
+    const gutter = h(
+      "span",
+      "wb-gutter",
+      h("span", "wb-number", failed ? "✕" : row.line === null || row.kind === "l" ? "" : String(row.line)),
+      this.pane.language === "sass" &&
+        h("span", "wb-address", row.address?.toString(16).padStart(4, "0") ?? ""),
+      this.mostLive > 0 && this.live(row),
+      this.countWidth > 0 && this.count(row),
+      comparing && h("span", "wb-change", row.change === "-" ? "−" : row.change),
+    );
+    const spill =
+      row.kind === "s" && h("span", "wb-spill", /\b(STL|st\.)/.test(row.text) ? "▼ local" : "▲ local");
+    const attributes = { class: classes.filter(Boolean).join(" "), "data-line": row.line };
+    return h("div", attributes, gutter, spill, h("span", "wb-text", this.coloured(row)));
+  }
+
+  private live(row: Row): HTMLElement {
+    const cell = h("span", { class: "wb-live", title: "Live registers" }, String(row.live ?? ""));
+    cell.style.setProperty("--wb-share", `${(100 * (row.live ?? 0)) / this.mostLive}%`);
+    return cell;
+  }
+
+  private count(row: Row): HTMLElement {
+    const count = row.line === null ? undefined : this.reading.counts.get(row.line);
+    const attributes = { class: count?.warn ? "wb-count wb-warn" : "wb-count", title: count?.detail ?? "" };
+    return h("span", attributes, count?.text ? `${count.warn ? "! " : ""}${count.text}` : "");
+  }
+
+  private coloured(row: Row): (Node | string)[] {
+    const { language } = this.pane;
+    const found = this.found(row.text);
+    let at = 0;
+    return tokens(language, row.text, { closer: this.closers.get(row) ?? "" }).flatMap(([kind, text]) => {
+      const pieces = marked(text, at, found);
+      at += text.length;
+      if (!kind) return pieces;
+      if (kind !== "opcode") return [h("span", `wb-${kind}`, pieces)];
+      const title = explain(language, row.text)?.join(": ") ?? "";
+      return [h("span", { class: `wb-opcode wb-${CLASS_OF[row.kind] ?? "plain"}`, title }, pieces)];
+    });
+  }
+
+  /** Where the search text stands in a row. */
+  private found(text: string): [start: number, end: number][] {
+    const { query } = this.reading;
+    const lower = text.toLowerCase();
+    const spans: [number, number][] = [];
+    for (let at = query ? lower.indexOf(query) : -1; at >= 0; at = lower.indexOf(query, at + query.length)) {
+      spans.push([at, at + query.length]);
+    }
+    return spans;
+  }
+
+  private indexAt(event: MouseEvent): number {
+    return Math.floor((event.clientY - this.sheet.getBoundingClientRect().top) / ROW_HEIGHT);
+  }
+
+  private rowAt(event: MouseEvent): Row | null {
+    return this.rows[this.indexAt(event)] ?? null;
+  }
+
+  private clicked(event: MouseEvent): void {
+    const row = this.rowAt(event);
+    if (!row || getSelection()?.type === "Range") return;
+    this.cursor = this.indexAt(event);
+    this.events.choose(this, row);
+  }
+
+  private pressed(event: KeyboardEvent): void {
+    const [first, last] = this.inSight();
+    const from = this.cursor < 0 ? first - 1 : this.cursor;
+    const targets: Record<string, number> = {
+      ArrowDown: from + 1,
+      ArrowUp: from - 1,
+      PageDown: from + last - first,
+      PageUp: from - last + first,
+      Home: 0,
+      End: Infinity,
+    };
+    if (!this.rows.length) return;
+    if (event.key in targets) {
+      this.moveTo(Math.max(0, Math.min(targets[event.key], this.rows.length - 1)));
+      this.events.point(this, this.rows[this.cursor]);
+    } else if ((event.key === "Enter" || event.key === " ") && this.cursor >= 0) {
+      this.events.choose(this, this.rows[this.cursor]);
+    } else {
+      return;
+    }
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+
+/** A token that starts at `offset` in its row, with the parts that the search found marked. */
+function marked(text: string, offset: number, found: [number, number][]): (Node | string)[] {
+  const pieces: (Node | string)[] = [];
+  let at = 0;
+  for (const [start, end] of found) {
+    const [from, to] = [Math.max(start - offset, 0), Math.min(end - offset, text.length)];
+    if (from >= to) continue;
+    pieces.push(text.slice(at, from), h("mark", {}, text.slice(from, to)));
+    at = to;
+  }
+  return [...pieces, text.slice(at)];
+}

@@ -1,0 +1,278 @@
+/** The panel: the one view of a payload, whether it is live, saved in a notebook or exported. */
+
+import type { Answer, Connection } from "./connection";
+import { Controls } from "./controls";
+import { arrange, button, fill, h, watcher } from "./dom";
+import { KernelView } from "./kernel";
+import { type Payload, read, type Saved, SCHEMA } from "./payload";
+import type { Plotly } from "./plot";
+import { ResultsView } from "./results";
+import chartStyles from "./styles/charts.css";
+import codeStyles from "./styles/code.css";
+import frameStyles from "./styles/frame.css";
+
+/** What the surrounding front end can do for the view. */
+export interface Host {
+  plotly(): Promise<Plotly>;
+  /** Replaces the cell's magic line, and says whether it could. */
+  rewriteCell?(old: string, line: string): boolean;
+}
+
+const ACTIONS = new Map([
+  ["pin_previous", ["Pin previous", "Compare with the build from before this cell was edited"]],
+  ["pin", ["Pin", "Keep this build, to compare the next ones with"]],
+  ["tune", ["Tune", "Try the knobs' values, check each, and find the fastest"]],
+  ["cancel", ["Cancel", "Stop tuning; Tune goes on from here"]],
+  ["reset", ["Reset", "Put the widgets back"]],
+  ["keep", ["Keep in cell", "Write these values into the cell's first line, and rebind its names"]],
+  ["export", ["Export", "Download this panel as one page that works offline"]],
+]);
+const MOST_TABS = 6;
+
+function download(name: string, text: string): void {
+  const url = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  h("a", { href: url, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(url), 60_000);
+}
+
+export class PanelView {
+  private readonly heading = h("div", "wb-heading");
+  private readonly activity = h("span", { class: "wb-activity", role: "status" });
+  private readonly actions = h("div", "wb-actions");
+  private readonly progress = h("div", {
+    class: "wb-progress",
+    role: "progressbar",
+    "aria-label": "Progress",
+  });
+  private readonly error = h("pre", { class: "wb-error", role: "alert", hidden: true });
+  private readonly message = h("div", { class: "wb-message", role: "status", hidden: true });
+  private readonly pinned = h("div", { class: "wb-pinned", hidden: true });
+  private readonly picker = h("div", { class: "wb-picker", role: "group", "aria-label": "Kernel" });
+  private readonly body = h("div", "wb-body");
+  private readonly foot = h("div", "wb-foot");
+  private readonly controls = new Controls((name, value) => void this.move(name, value));
+  private readonly results: ResultsView;
+  private readonly sweep: ResultsView;
+  readonly node: HTMLElement;
+
+  private payload: Payload = read({});
+  private connection: Connection | null = null;
+  private offline = "";
+  private moving = 0;
+  private picked = "";
+  private kernels: { view: KernelView; heading: HTMLElement }[] = [];
+  private readonly buttons = new Map<string, HTMLButtonElement>();
+  private readonly changed = { heading: watcher(), pinned: watcher(), picker: watcher(), foot: watcher() };
+
+  constructor(private readonly host: Host) {
+    const load = (key: string) => void this.act("load", key);
+    this.results = new ResultsView("wb-case", () => host.plotly(), load);
+    this.sweep = new ResultsView("wb-sweep", () => host.plotly(), load);
+    this.node = h(
+      "section",
+      // JupyterLab would take the arrow keys and the letters for itself.
+      { class: "wb-panel", "data-lm-suppress-shortcuts": "true" },
+      h("header", {}, this.heading, this.activity, this.actions),
+      this.controls.node,
+      this.progress,
+      this.error,
+      this.message,
+      this.pinned,
+      this.body,
+      this.foot,
+    );
+  }
+
+  /** Call once the node is in its document or shadow root. */
+  addStyles(): void {
+    const root = this.node.getRootNode();
+    const parent = root instanceof ShadowRoot ? root : document.head;
+    if (!parent.querySelector("style[data-workbench]")) {
+      parent.append(h("style", { "data-workbench": true }, frameStyles, codeStyles, chartStyles));
+    }
+  }
+
+  show(saved: Saved): void {
+    const first = this.payload.schema === 0;
+    this.payload = read(saved);
+    if (this.payload.schema !== SCHEMA) {
+      const error = `This panel was saved with schema ${this.payload.schema}, and this version reads schema ${SCHEMA}. Run the cell again, or update Kernel Workbench.`;
+      this.payload = read({ schema: SCHEMA, title: this.payload.title, status: { error } });
+    }
+    if (first && !this.payload.sources.length && !this.payload.results.figures.length)
+      this.controls.open(true);
+    this.draw();
+  }
+
+  /** With no connection the widgets only show their values, and `offline` says why. */
+  connect(connection: Connection | null, offline = ""): void {
+    this.connection = connection;
+    this.offline = offline;
+    this.draw();
+  }
+
+  dispose(): void {
+    for (const { view } of this.kernels) view.dispose();
+    this.results.dispose();
+    this.sweep.dispose();
+  }
+
+  private async ask(message: object): Promise<Answer> {
+    this.say();
+    const answer = (await this.connection?.request(message)) ?? {};
+    if (answer.error) this.say(answer.error);
+    return answer;
+  }
+
+  private async move(name: string, value: string): Promise<void> {
+    this.moving++;
+    await this.ask({ type: "set", name, value });
+    this.moving--;
+    this.drawFrame();
+  }
+
+  private async act(name: string, value = ""): Promise<void> {
+    const { file, text, old, line } = await this.ask({ type: "act", name, value });
+    if (file && text) download(file, text);
+    if (line && !this.host.rewriteCell?.(old ?? "", line)) {
+      this.say("The names are rebound. To keep this, make the cell's first line: ", h("code", {}, line));
+    }
+  }
+
+  private say(...words: (Node | string)[]): void {
+    fill(this.message, words);
+    this.message.hidden = !words.length;
+  }
+
+  private draw(): void {
+    this.drawFrame();
+    this.drawBody();
+    const { notes, log } = this.payload;
+    if (this.changed.foot(notes, log)) {
+      const warnings = log.match(/\bwarning\b/gi)?.length ?? 0;
+      const title = warnings
+        ? `⚠ Compiler log: ${warnings} warning${warnings > 1 ? "s" : ""}`
+        : "Compiler log";
+      const details = h(
+        "details",
+        { open: warnings > 0 },
+        h("summary", {}, title),
+        h("pre", "wb-output", log),
+      );
+      fill(this.foot, ...notes.map((note) => h("p", "wb-note", note)), log !== "" && details);
+    }
+  }
+
+  private drawFrame(): void {
+    const { title, context, controls, status, pinned, actions } = this.payload;
+    const live = this.connection !== null;
+    if (this.changed.heading(title, context)) {
+      fill(this.heading, h("strong", { title }, title), h("span", {}, context.join(" · ")));
+    }
+    const working = status.activity !== "" && this.offline === "";
+    this.node.dataset.state = live ? "live" : this.offline ? "saved" : "connecting";
+    this.node.setAttribute("aria-busy", String(working || this.moving > 0));
+    this.activity.textContent = working ? `${status.activity}…` : this.offline;
+    this.progress.classList.toggle("wb-working", working);
+    this.progress.classList.toggle("wb-endless", status.progress === null);
+    this.progress.style.setProperty("--wb-share", `${100 * (status.progress ?? 0)}%`);
+    this.progress.ariaValueNow =
+      working && status.progress !== null ? (100 * status.progress).toFixed() : null;
+    this.progress.ariaHidden = String(!working);
+    this.controls.update(controls, live, this.moving === 0);
+    this.drawActions(live ? actions : []);
+    this.error.hidden = !status.error;
+    if (this.error.textContent !== status.error) this.error.textContent = status.error;
+    this.pinned.hidden = !pinned;
+    if (this.changed.pinned(pinned, live)) {
+      const unpin = live && button("Unpin", {}, () => void this.act("unpin"));
+      fill(this.pinned, h("b", {}, "Pinned"), h("span", {}, pinned), unpin);
+    }
+  }
+
+  /** A button that is not on offer just now stays where it is, greyed, so that its neighbours do not jump. */
+  private drawActions(offered: string[]): void {
+    const passing = ["pin_previous", "cancel"];
+    for (const name of offered) {
+      const [label, title] =
+        ACTIONS.get(name) ??
+        (name.startsWith("save_") ? [name.slice(5).toUpperCase(), "Download every trial"] : []);
+      if (label && !this.buttons.has(name)) {
+        this.buttons.set(
+          name,
+          button(label, { title, "data-action": name }, () => this.press(name)),
+        );
+      }
+    }
+    const order = (name: string) => (ACTIONS.has(name) ? [...ACTIONS.keys()].indexOf(name) : 3.5);
+    const shown = [...this.buttons]
+      .filter(([name]) => offered.includes(name) || (offered.length > 0 && !passing.includes(name)))
+      .sort(([a], [b]) => order(a) - order(b));
+    for (const [name, element] of shown) element.ariaDisabled = String(!offered.includes(name));
+    arrange(
+      this.actions,
+      shown.map(([, element]) => element),
+    );
+  }
+
+  private press(name: string): void {
+    if (this.payload.actions.includes(name)) void this.act(name);
+  }
+
+  private drawBody(): void {
+    const { payload } = this;
+    const { kernels, stacked, status } = payload;
+    const family = (name: string) => name.split("<")[0];
+    const current =
+      kernels.find((kernel) => kernel.name === this.picked) ??
+      kernels.find((kernel) => family(kernel.name) === family(this.picked)) ??
+      kernels.at(0);
+    const listed = stacked ? kernels : current ? [current] : payload.sources.length ? [null] : [];
+    for (const { view } of this.kernels.splice(listed.length)) view.dispose();
+    const code: HTMLElement[] = [];
+    const charts: HTMLElement[] = [];
+    listed.forEach((kernel, index) => {
+      const { view, heading } = (this.kernels[index] ??= {
+        view: new KernelView(),
+        heading: h("div", "wb-title"),
+      });
+      heading.textContent = kernel?.name ?? "";
+      code.push(...(stacked ? [heading, view.node, view.charts] : [view.node]));
+      charts.push(...(stacked ? [] : [view.charts]));
+    });
+    const picker = !stacked && kernels.length > 1 ? [this.drawPicker(current?.name ?? "")] : [];
+    const [results, sweep] = [this.results.node, this.sweep.node];
+    arrange(this.body, stacked ? [results, ...code] : [...picker, ...code, results, sweep, ...charts]);
+
+    listed.forEach((kernel, index) => this.kernels[index].view.update(payload, kernel));
+    this.results.update(payload.results, this.connection !== null);
+    this.sweep.update(payload.sweep, this.connection !== null);
+    for (const part of [...code, ...charts]) part.classList.toggle("wb-stale", status.stale === "all");
+    results.classList.toggle("wb-stale", status.stale !== "");
+  }
+
+  private drawPicker(current: string): HTMLElement {
+    const { kernels } = this.payload;
+    const pick = (name: string) => {
+      this.picked = name;
+      this.drawBody();
+    };
+    const registers = kernels.map((kernel) => `${kernel.facts[0]?.value ?? "?"} reg`);
+    const names = kernels.map((kernel) => kernel.name);
+    if (this.changed.picker(names, registers)) {
+      const menu = h("select", { "aria-label": "Kernel" }, ...names.map((name) => new Option(name, name)));
+      menu.addEventListener("input", () => pick(menu.value));
+      const tabs = names.map((name, index) => {
+        const tab = button(name, { value: name }, () => pick(name));
+        tab.append(h("small", {}, registers[index]));
+        return tab;
+      });
+      fill(this.picker, names.length > MOST_TABS ? menu : tabs);
+    }
+    for (const element of this.picker.querySelectorAll("button")) {
+      element.ariaPressed = String(element.value === current);
+    }
+    for (const menu of this.picker.querySelectorAll("select")) menu.value = current;
+    return this.picker;
+  }
+}

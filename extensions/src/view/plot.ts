@@ -1,0 +1,204 @@
+/** A figure, drawn by plotly. Its text takes its colour from the style sheet, so a theme change needs no redraw. */
+
+import { fill, h, watcher } from "./dom";
+import type { Axis, Figure, Mark, Series } from "./payload";
+
+export interface Plotly {
+  react(node: HTMLElement, data: object[], layout: object, config: object): Promise<unknown>;
+  purge(node: HTMLElement): void;
+}
+
+interface Graph extends HTMLElement {
+  on(event: "plotly_click", listener: (event: { points: { customdata?: unknown }[] }) => void): void;
+}
+
+const COLOURS = ["#2f7ed8", "#e8710a", "#12a37f", "#c550b5", "#a08c00", "#7b68ee", "#d64550", "#1ba3c6"];
+const SHAPES = ["circle", "square", "diamond", "triangle-up", "triangle-down"];
+const GREY = "#8a929c";
+const GRID = "rgba(138,146,156,0.2)";
+const CLEAR = "rgba(0,0,0,0)";
+const HEIGHT = 270;
+
+/** plotly reads a few tags, links among them, in any text that it is given. */
+function plain(text: string): string {
+  return text
+    .replaceAll("&", "&amp;")
+    .replaceAll("<", "&lt;")
+    .replaceAll(">", "&gt;")
+    .replaceAll("\n", "<br>");
+}
+
+function common(series: Series, marks: Mark[]) {
+  return {
+    name: plain(series.name),
+    legendgroup: plain(series.name),
+    x: marks.map((mark) => mark.x),
+    y: marks.map((mark) => mark.y),
+    customdata: marks.map((mark) => mark.key),
+    hovertext: marks.map((mark) => plain([series.name, mark.hover, mark.failure].filter(Boolean).join("\n"))),
+    hoverinfo: "text",
+  };
+}
+
+function curve(series: Series, colour: string, shape: string): object[] {
+  const good = series.marks.filter((mark) => !mark.failure);
+  const failed = series.marks.filter((mark) => mark.failure);
+  const pinned = series.style === "pinned";
+  const spread = {
+    array: good.map((mark) => (mark.high ?? mark.y) - mark.y),
+    arrayminus: good.map((mark) => mark.y - (mark.low ?? mark.y)),
+    visible: good.some((mark) => mark.high !== null),
+    thickness: 1,
+    width: 0,
+    color: colour,
+  };
+  const passing = {
+    ...common(series, good),
+    mode: series.style === "points" ? "markers" : "lines+markers",
+    line: { color: colour, width: pinned ? 1.5 : 2, dash: pinned ? "6px,4px" : "solid" },
+    marker: { color: colour, symbol: shape, size: pinned ? 5 : 7 },
+    opacity: pinned ? 0.65 : 1,
+    error_y: spread,
+  };
+  const failing = {
+    ...common(series, failed),
+    mode: "markers+text",
+    text: failed.map((mark) => plain(mark.failure)),
+    textposition: "top center",
+    textfont: { size: 9 },
+    marker: { color: colour, symbol: `${shape}-open`, size: 9, line: { width: 1.5 } },
+    showlegend: good.length === 0,
+    cliponaxis: false,
+  };
+  return [...(good.length ? [passing] : []), ...(failed.length ? [failing] : [])];
+}
+
+function traces(series: Series): object[] {
+  const index = Math.abs(Math.trunc(series.colour));
+  const colour = COLOURS[index % COLOURS.length];
+  const figures = (value: number) => String(Number(value.toPrecision(3)));
+  const { marks } = series;
+  switch (series.style) {
+    case "limit":
+      return [{ ...common(series, marks), mode: "lines", line: { color: GREY, width: 1.5, dash: "dot" } }];
+    case "bars": {
+      const pattern = { shape: ["", "/", ".", "x", "\\"][index % 5], solidity: 0.25, fillmode: "overlay" };
+      const text = marks.map((mark) => figures(mark.y));
+      const marker = { color: colour, pattern };
+      return [{ ...common(series, marks), type: "bar", marker, text, textposition: "outside" }];
+    }
+    case "cells": {
+      const colorscale = [
+        [0, "rgba(47,126,216,0.7)"],
+        [1, "rgba(47,126,216,0.08)"],
+      ];
+      const z = marks.map((mark) => mark.z);
+      const text = marks.map((mark) => (mark.z === null ? plain(mark.failure) : figures(mark.z)));
+      const { x, y } = common(series, marks);
+      // The labels take the pointer, since a heat map has no cell where a trial failed.
+      return [
+        { x, y, z, type: "heatmap", colorscale, showscale: false, xgap: 2, ygap: 2, hoverinfo: "skip" },
+        { ...common(series, marks), mode: "markers+text", text, marker: { size: 22, color: CLEAR } },
+      ];
+    }
+    default:
+      return curve(series, colour, SHAPES[index % SHAPES.length]);
+  }
+}
+
+function axis(given: Axis, grid: boolean): object {
+  return {
+    title: { text: plain(given.title), standoff: 6 },
+    type: given.log ? "log" : "linear",
+    range: [given.low, given.high].map((end) => (given.log ? Math.log10(end) : end)),
+    tickvals: given.ticks,
+    ticktext: given.labels.map(plain),
+    showgrid: grid,
+    gridcolor: GRID,
+    zeroline: false,
+    automargin: true,
+  };
+}
+
+function layout(figure: Figure, width: number, font: string): object {
+  const cells = figure.series.some((series) => series.style === "cells");
+  const legendRows = Math.ceil(figure.series.reduce((sum, s) => sum + 52 + 6.5 * s.name.length, 0) / width);
+  return {
+    width,
+    height: HEIGHT + 19 * Math.max(legendRows - 1, 0),
+    margin: { l: 52, r: 12, t: 8, b: 36 },
+    paper_bgcolor: CLEAR,
+    plot_bgcolor: CLEAR,
+    font: { family: font, size: 11 },
+    xaxis: { ...axis(figure.x, false), showline: true, linecolor: GRID, ticks: "outside", tickcolor: GRID },
+    yaxis: axis(figure.y, !cells),
+    showlegend: !cells,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0 },
+    hovermode: "closest",
+    hoverlabel: { bgcolor: "#24292f", bordercolor: GREY, font: { color: "#fff", size: 11 }, align: "left" },
+    bargap: 0.3,
+  };
+}
+
+export class PlotView {
+  private readonly caption = h("figcaption");
+  private readonly graph = h("div", "wb-graph");
+  readonly node = h("figure", "wb-plot", this.caption, this.graph);
+  private readonly resizing = new ResizeObserver(() => this.schedule());
+  private readonly changed = watcher();
+  private figure: Figure | null = null;
+  private library: Plotly | null = null;
+  private timer = 0;
+
+  constructor(
+    private readonly plotly: () => Promise<Plotly>,
+    private readonly pick: (key: string) => void,
+  ) {
+    this.resizing.observe(this.node);
+  }
+
+  update(figure: Figure): void {
+    this.figure = figure;
+    this.node.dataset.plot = figure.title;
+    fill(this.caption, h("b", {}, figure.title), h("span", {}, figure.origin));
+    this.schedule();
+  }
+
+  dispose(): void {
+    this.figure = null;
+    this.resizing.disconnect();
+    this.library?.purge(this.graph);
+  }
+
+  /** A plot takes tens of milliseconds, so it waits until the code and the figures have been painted. */
+  private schedule(): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => void this.draw(), 40);
+  }
+
+  private async draw(): Promise<void> {
+    try {
+      const library = await this.plotly();
+      const width = this.graph.clientWidth;
+      if (!this.figure || !width || !this.changed(this.figure, width)) return;
+      const first = this.library === null;
+      this.library = library;
+      if (first) fill(this.graph);
+      const font = getComputedStyle(this.node).fontFamily;
+      const config = { displayModeBar: false, showTips: false };
+      await library.react(
+        this.graph,
+        this.figure.series.flatMap(traces),
+        layout(this.figure, width, font),
+        config,
+      );
+      if (first && this.figure) {
+        (this.graph as HTMLElement as Graph).on("plotly_click", ({ points }) => {
+          if (points[0]?.customdata) this.pick(String(points[0].customdata));
+        });
+      }
+    } catch {
+      fill(this.graph, h("p", "wb-note", "plotly could not draw this. The table below holds its figures."));
+    }
+  }
+}

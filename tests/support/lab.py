@@ -1,0 +1,193 @@
+"""A real Jupyter server on loopback, and a notebook open in Chromium. The browser tests and the benchmark share it."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+ROOT = Path(__file__).parents[2]
+PATIENCE = 60_000
+SETTINGS = {
+    "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
+    "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
+}
+
+expect.set_options(timeout=PATIENCE)
+
+
+@contextlib.contextmanager
+def chromium():
+    """The system's Chromium, or else the one that `playwright install chromium` fetched."""
+    system = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=system)
+        yield browser
+        browser.close()
+
+
+class Server:
+    """Serves JupyterLab and Notebook 7 from `home`, with none of the user's own settings."""
+
+    def __init__(self, home):
+        self.files = home / "files"
+        self.files.mkdir(parents=True)
+        self.token = secrets.token_hex(16)
+        for plugin, values in SETTINGS.items():
+            file = home / "config/lab/user-settings" / f"{plugin.replace(':', '/')}.jupyterlab-settings"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps(values))
+        # The build in this checkout, whatever was installed.
+        (home / "data/labextensions").mkdir(parents=True)
+        (home / "data/labextensions/kernel-workbench").symlink_to(ROOT / "extensions/labextension")
+        environment = {
+            **os.environ,
+            "JUPYTER_CONFIG_DIR": str(home / "config"),
+            "JUPYTER_DATA_DIR": str(home / "data"),
+            "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
+            "JUPYTER_PREFER_ENV_PATH": "0",
+            "JUPYTER_TOKEN": self.token,
+            "IPYTHONDIR": str(home / "ipython"),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        }
+        flags = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"]
+        flags += ["--JupyterNotebookApp.expose_app_in_browser=True", "--LabApp.extension_manager=readonly"]
+        with (home / "server.log").open("w") as log:
+            command = [sys.executable, "-m", "jupyterlab", *flags]
+            self.process = subprocess.Popen(command, cwd=self.files, env=environment, stdout=log, stderr=log)
+        self.url = self._address(home)
+
+    def _address(self, home):
+        deadline = time.monotonic() + PATIENCE / 1000
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(StopIteration, ValueError):
+                return json.loads(next((home / "runtime").glob("jpserver-*.json")).read_text())["url"]
+            time.sleep(0.1)
+        self.stop()
+        raise RuntimeError(f"JupyterLab did not start:\n{(home / 'server.log').read_text()}")
+
+    def stop(self):
+        self.process.terminate()
+        try:
+            self.process.wait(20)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+
+    def write(self, cells):
+        """Saves a notebook, given as one or as its cells' sources, and gives its name."""
+        notebook = cells
+        if isinstance(cells, list):
+            notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in cells])
+            notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        name = f"notebook-{uuid.uuid4().hex[:6]}.ipynb"
+        nbformat.write(notebook, self.files / name)
+        return name
+
+
+class Tab:
+    """One notebook in one browser tab. `errors` gathers what the page reports."""
+
+    def __init__(self, browser, server, name, *, app="lab", width=1440, height=1100, dark=False, extension=True):
+        self.server, self.name, self.app = server, name, app
+        size = {"width": width, "height": height}
+        self.context = browser.new_context(viewport=size, color_scheme="dark" if dark else "light")
+        self.context.set_default_timeout(PATIENCE)
+        self.page = self.context.new_page()
+        self.errors = []
+        self.page.on("pageerror", lambda error: self.errors.append(f"{error}\n{error.stack}"))
+        self.page.on("console", self._logged)
+        if not extension:
+            self.page.route("**/lab/workspaces/**", self._without_extension)
+        place = f"lab/workspaces/{uuid.uuid4().hex[:8]}/tree" if app == "lab" else "notebooks"
+        self.page.goto(f"{server.url}{place}/{name}?token={server.token}")
+        self.ready()
+
+    def _logged(self, message):
+        if message.type == "error":
+            self.errors.append(f"{message.text} ({message.location['url']})")
+
+    @staticmethod
+    def _without_extension(route):
+        response = route.fetch()
+        listed = '"disabledExtensions": ['
+        text = response.text().replace(f"{listed}]", f'{listed}"kernel-workbench"]')
+        route.fulfill(response=response, body=text)
+
+    def ready(self):
+        self.page.wait_for_function("window.jupyterapp?.shell.currentWidget?.context?.isReady")
+        self.page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.currentWidget.sessionContext.ready)")
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "async ([name, args]) => void await jupyterapp.commands.execute(name, args)", [name, arguments]
+        )
+
+    def notebook(self, script, argument=None):
+        """Evaluates `script` with `panel`, the front end's notebook widget, and `given` in scope."""
+        return self.page.evaluate(
+            f"async given => {{ const panel = jupyterapp.shell.currentWidget; {script} }}", argument
+        )
+
+    def run(self, *indices):
+        for index in indices:
+            self.notebook("panel.content.activeCellIndex = given", index)
+            self.command("notebook:run-cell")
+
+    def source(self, index):
+        return self.notebook("return panel.model.cells.get(given).sharedModel.getSource()", index)
+
+    def edit(self, index, source):
+        self.notebook("panel.model.cells.get(given[0]).sharedModel.setSource(given[1])", [index, source])
+
+    def python(self, code):
+        """Runs code in the notebook's kernel, outside any cell, and gives what it printed."""
+        return self.notebook(
+            """const future = panel.sessionContext.session.kernel.requestExecute({ code: given });
+            let text = "";
+            future.onIOPub = ({ content }) => void (text += content.text ?? content.evalue ?? "");
+            await future.done;
+            return text.trim();""",
+            code,
+        )
+
+    def cell(self, index):
+        return self.page.locator(".jp-Notebook .jp-Cell").nth(index)
+
+    def panel(self, index, state="live"):
+        """A cell's panel, once it has nothing left to do."""
+        panel = self.cell(index).locator(".wb-panel")
+        expect(panel).to_have_attribute("data-state", state)
+        expect(panel).to_have_attribute("aria-busy", "false")
+        return panel
+
+    def save(self):
+        self.notebook("await panel.context.save()")
+        return nbformat.read(self.server.files / self.name, as_version=4)
+
+    def close(self):
+        errors = list(self.errors)
+        self.notebook("await panel.sessionContext.shutdown()")
+        self.context.close()
+        return errors
+
+
+def pane(panel, title):
+    return panel.locator(f'[data-pane="{title}"]')
+
+
+def control(panel, label):
+    return panel.get_by_label(label, exact=True)
+
+
+def fact(panel, label):
+    return panel.locator(f'[data-fact="{label}"]')

@@ -1,0 +1,78 @@
+"""Run a notebook from top to bottom, and save it as one web page that works offline.
+
+Panels keep their code, figures and plots. The notebook's own file is left as it is. If a cell fails, the page
+holds everything up to that cell's error, and the exit status is 1.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import OptionError, WorkbenchError
+from workbench.panels.views import notebook as notebook_view
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("notebook", type=Path, metavar="NOTEBOOK", help="an .ipynb file")
+    parser.add_argument("-o", "--output", type=Path, metavar="PAGE", help="the page to write (default: NOTEBOOK.html)")
+    parser.add_argument("--no-execute", action="store_true", help="use the outputs that the notebook was saved with")
+
+
+def _read(path: Path) -> Any:
+    import nbformat
+
+    try:
+        return nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
+    except OSError as error:
+        raise OptionError(f"{path} cannot be read: {error.strerror}.") from None
+    except (ValueError, AttributeError, nbformat.ValidationError):
+        raise OptionError(f"{path} is not a Jupyter notebook.") from None
+
+
+def _execute(notebook: Any, directory: Path) -> str | None:
+    """Runs the cells in place, and says which one failed, if any did."""
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import AsyncKernelManager
+    from nbclient import NotebookClient
+    from nbclient.exceptions import CellExecutionError, DeadKernelError
+
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    # With no directories to search, "python3" is this interpreter, which is known to have the workbench.
+    specs = KernelSpecManager(kernel_dirs=[])
+    manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=specs)
+    client = NotebookClient(notebook, manager, store_widget_state=False)
+    try:
+        client.execute(cwd=str(directory), cleanup_kc=True)
+    except CellExecutionError as error:
+        message = re.sub(r"\x1b\[[0-9;]*m", "", error.evalue)
+        return f"Code cell {client.code_cells_executed} failed. {error.ename}: {message}"
+    except DeadKernelError:
+        return f"The kernel died in code cell {client.code_cells_executed}."
+    return None
+
+
+def run(args: argparse.Namespace) -> int:
+    source: Path = args.notebook
+    notebook = _read(source)
+    page: Path = args.output or source.with_suffix(".html")
+    # Found out now, rather than after a long run.
+    if page.suffix == ".ipynb" or (page.exists() and page.samefile(source)):
+        raise OptionError(f"-o {page}: the output is a web page, and must not replace a notebook. Name an .html file.")
+    if page.is_dir() or not os.access(page if page.exists() else page.parent, os.W_OK):
+        raise OptionError(f"-o {page}: no file can be written there. Does its directory exist?")
+    failure = None if args.no_execute else _execute(notebook, source.resolve().parent)
+    try:
+        page.write_text(notebook_view.page(notebook, source.stem), encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise WorkbenchError(f"{page} cannot be written: {error.strerror}.") from None
+    print(f"Wrote {page}")
+    if failure:
+        print(failure, file=sys.stderr)
+    return 1 if failure else 0

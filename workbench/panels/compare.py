@@ -1,0 +1,318 @@
+"""The panel of `%fwt_compare`: a library operation's rival paths, with their code, speed and error."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench import measure, worker
+from workbench.errors import OptionError
+from workbench.measure.records import Bench
+from workbench.ops import compare
+from workbench.ops.compare import OPERATIONS, Comparison, Shown
+from workbench.options import Options
+from workbench.panels import controls, machine, plots, units
+from workbench.panels.base import Panel, describe
+from workbench.panels.inspection import Inspection
+from workbench.panels.payload import Action, Control, Fact, KernelView, Pane, Payload, Results, Status, Table
+
+_KEPT = 24
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """What the widgets describe. `size` is the one whose kernels are on show."""
+
+    asked: Comparison
+    size: int
+    options: Options
+
+
+@dataclass
+class _Code:
+    """The kernels of every path at one size: a title and a build for each launch."""
+
+    wanted: _Wanted
+    builds: list[tuple[str, Inspection, Shown]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Run:
+    asked: Comparison
+    options: Options
+    bench: Bench | None = None
+    problem: str = ""
+    done: bool = False
+
+
+def sizes_text(sizes: tuple[int, ...]) -> str:
+    """As `--sizes` would take them."""
+    steps = {after - before for before, after in itertools.pairwise(sizes)}
+    if len(sizes) > 2 and sizes == tuple(sizes[0] << step for step in range(len(sizes))):
+        ends = (f"2**{end.bit_length() - 1}" if end.bit_count() == 1 else str(end) for end in (sizes[0], sizes[-1]))
+        return "..".join(ends)
+    if len(sizes) > 2 and len(steps) == 1 and min(steps) > 0:
+        return f"{sizes[0]}..{sizes[-1]}:{min(steps)}"
+    return ",".join(map(str, sizes))
+
+
+def whole_number(name: str, text: Any) -> int | None:
+    """`1024` or `2**10`; None for `auto`."""
+    if str(text).strip().lower() in ("", "auto"):
+        return None
+    try:
+        (number,) = measure.parse_sizes(str(text))
+    except ValueError:
+        number = None
+    if not isinstance(number, int):
+        raise OptionError(f"{name} cannot be {text!r}. Give one whole number, or auto.")
+    return number
+
+
+def _middle(asked: Comparison) -> int:
+    return sorted(asked.sizes)[len(asked.sizes) * 2 // 3]
+
+
+def _load_fact(shown: Shown) -> Fact:
+    origin = shown.load_origin
+    if shown.load_seconds is None or origin is None:
+        return Fact("load", "–", "not loaded here")
+    where = f"recorded on {origin.card}" if origin.recorded else f"on {origin.card}"
+    passes = f", all {len(shown.launches)} passes" if len(shown.launches) > 1 else ""
+    return Fact("load", units.milliseconds(shown.load_seconds), where + passes)
+
+
+def _table(asked: Comparison, bench: Bench) -> Table:
+    kind = OPERATIONS[asked.operation]
+    paths = list(dict.fromkeys([*kind.paths, *(point.rival for point in bench.points)]))
+    failures = {(point.size, point.rival): plots.failure(point) for point in bench.points}
+    rows = []
+    for row in compare.table(bench):
+        times = (units.figure(row.ms[path]) if path in row.ms else "–" for path in paths)
+        errors = (
+            f"{units.error(row.error[path]) if path in row.error else '–'} {failures.get((row.size, path), '')}".strip()
+            for path in paths
+        )
+        rows.append((units.size(row.size), *times, f"{row.speedup:.2f}×" if row.speedup else "–", *errors))
+    names = [path.upper() if len(path) < 4 else path for path in paths]
+    columns = (kind.size_label, *(f"{n} ms" for n in names), f"{names[1]} speed-up", *(f"{n} error" for n in names))
+    return Table(f"By {kind.size_label}, {plots.provenance(bench.origin)}", columns, tuple(rows), open=True)
+
+
+class ComparePanel(Panel):
+    def __init__(self, asked: Comparison, options: Options, size: int | None = None) -> None:
+        super().__init__()
+        self._first = self._wanted = _Wanted(asked, size or _middle(asked), options)
+        self._code: _Code | None = None
+        self._runs = [_Run(asked, options)]  # The last is the one that the widgets describe.
+        self._pin: _Run | None = None
+        self._results = Results()
+        self._failure = self._refusal = ""
+        self._builds = self._lane("build", grace=3.0)
+        self._measuring = self._lane("measure", grace=1.5)
+
+    def set(self, control: str, value: Any) -> None:
+        with self._lock:
+            try:
+                self._request(self._moved(control, value))
+            except OptionError as error:
+                self._refusal = describe(error)
+                self._publish()
+
+    def act(self, action: str, argument: str = "") -> Mapping[str, str]:
+        with self._lock:
+            if action not in self._actions():
+                return super().act(action, argument)
+            if action == "reset":
+                self._request(self._first)
+            else:
+                self._pin = self._runs[-1] if action == "pin" else None
+                self._publish()
+        return {}
+
+    def _moved(self, control: str, value: Any) -> _Wanted:
+        wanted, asked = self._wanted, self._wanted.asked
+        group, _, name = control.partition(":")
+        if group == "option":
+            options = wanted.options.replace({name: controls.option_value(name, value)}, "The panel")
+            return dataclasses.replace(wanted, options=options)
+        if name == "size":
+            return dataclasses.replace(wanted, size=controls.chosen("size", self._code_sizes(), value))
+        if name == "operation":
+            asked = Comparison(str(value), total_bytes=asked.total_bytes)
+            return _Wanted(asked, _middle(asked), wanted.options)
+        if name == "dtype":
+            asked = dataclasses.replace(asked, dtype=str(value), knob=None)
+        elif name == "sizes":
+            listed: Any = measure.parse_sizes(str(value)) if str(value).strip() else None
+            asked = dataclasses.replace(asked, sizes=listed)
+        elif name == "batch":
+            asked = dataclasses.replace(asked, batch=whole_number(name, value))
+        elif name == "knob":
+            asked = dataclasses.replace(asked, knob=whole_number(name, value))
+        else:
+            raise OptionError(f"The panel has no widget {control!r}.")
+        return _Wanted(asked, wanted.size if wanted.size in asked.sizes else _middle(asked), wanted.options)
+
+    def _request(self, wanted: _Wanted) -> None:
+        old, self._wanted, self._failure, self._refusal = self._wanted, wanted, "", ""
+        self._builds.submit(functools.partial(self._build, wanted))
+        if (old.asked, old.options) != (wanted.asked, wanted.options):
+            same = [run for run in self._runs if (run.asked, run.options) == (wanted.asked, wanted.options)]
+            run = next((run for run in same if run.done and not run.problem), _Run(wanted.asked, wanted.options))
+            self._runs = [*(other for other in self._runs[-_KEPT:] if other is not run), run]
+            if self._pin and self._pin.asked.operation != wanted.asked.operation:
+                self._pin = None
+            self._measuring.submit(functools.partial(self._measure, run))
+        self._publish()
+
+    def _begin(self) -> None:
+        self._builds.submit(functools.partial(self._build, self._wanted))
+        run = self._runs[-1]
+        try:
+            self._measure(run)
+        except KeyboardInterrupt:
+            run.problem, run.done = "Interrupted before every size had run.", True
+            self._publish()
+            raise
+
+    def _build(self, wanted: _Wanted) -> None:
+        code = _Code(wanted)
+        try:
+            for path, shown in compare.shown(wanted.asked, wanted.size, wanted.options).items():
+                code.notes += [f"{path}: {shown.reason}"] if shown.reason else []
+                for number, launch in enumerate(shown.launches, 1):
+                    build = Inspection(launch.kernel.module, (launch.kernel.name,))
+                    build.shapes = {launch.kernel.name: (launch.block, launch.shared)}
+                    step = f", pass {number} of {len(shown.launches)}" if len(shown.launches) > 1 else ""
+                    code.builds.append((f"{path}{step}: {launch.kernel.name}", build, shown))
+        except Exception as error:
+            with self._lock:
+                self._failure = describe(error) if wanted == self._wanted else self._failure
+                self._publish()
+            return
+        with self._lock:
+            self._code = code if wanted == self._wanted else self._code
+            self._publish()
+        for _, build, _ in code.builds:
+            if self._code is code and wanted == self._wanted:
+                build.disassemble()
+                self._publish()
+
+    def _measure(self, run: _Run) -> None:
+        def progress(so_far: Bench) -> None:
+            worker.check_cancelled()
+            run.bench = so_far
+            self._publish()
+
+        try:
+            if not run.done:
+                run.bench = compare.measure(run.asked, run.options, progress)
+        except Exception as error:
+            run.problem = describe(error)
+        run.done = True
+        self._publish()
+
+    def _code_sizes(self) -> list[int]:
+        return sorted({*self._wanted.asked.sizes, self._wanted.size})
+
+    def _actions(self) -> tuple[Action, ...]:
+        run = self._runs[-1]
+        offered: dict[Action, bool] = {
+            "pin": run.done and run.bench is not None and run is not self._pin,
+            "unpin": self._pin is not None,
+            "reset": self._wanted != self._first,
+            "export": True,
+        }
+        return tuple(action for action, on in offered.items() if on)
+
+    def _controls(self) -> tuple[Control, ...]:
+        asked, options = self._wanted.asked, self._wanted.options
+        kind = OPERATIONS[asked.operation]
+        batch = str(asked.batch or "auto")
+        widgets = [
+            controls.choice_control("compare:operation", "operation", list(OPERATIONS), asked.operation),
+            controls.choice_control("compare:dtype", "dtype", kind.dtypes, asked.dtype),
+            Control("compare:sizes", "sizes", "text", sizes_text(asked.sizes), help="a..b doubles; a..b:step adds."),
+            Control("compare:batch", "batch", "number", batch, help="Rows at each size. auto fills 1 GiB."),
+        ]
+        if kind.knob and (values := kind.knob_values(asked.dtype)):
+            widgets.append(controls.choice_control("compare:knob", kind.knob, values, asked.knob or values[-1]))
+        widgets.append(controls.choice_control("compare:size", "code at", self._code_sizes(), self._wanted.size))
+        moved = [name for name, given in options.given.items() if given != self._first.options.given.get(name)]
+        return (*widgets, *controls.option_controls(options, moved, machine.gpu_count()))
+
+    def _status(self) -> Status:
+        run, code = self._runs[-1], self._code
+        error = self._refusal or self._failure
+        stale: Any = "" if code is None or code.wanted == self._wanted else "all"
+        if not run.done:
+            done = len({point.size for point in run.bench.points}) if run.bench else 0
+            stale = stale or ("results" if self._results.figures else "")
+            return Status("Measuring", done / len(run.asked.sizes), stale, error)
+        if not self._failure and (code is None or stale):
+            return Status("Building", None, stale, error)
+        awaited = code is not None and not stale and any(build.sass is None for _, build, _ in code.builds)
+        return Status("Disassembling" if awaited else "", None, stale, error)
+
+    def _current_results(self) -> Results:
+        run = self._runs[-1]
+        if not run.done and self._results.figures:
+            return self._results
+        results = Results(problems=(run.problem,) if run.problem else ())
+        if bench := run.bench:
+            pinned = self._pin.bench if self._pin and self._pin is not run else None
+            label = OPERATIONS[run.asked.operation].size_label
+            figures = (plots.speed_figure(bench, pinned, label), plots.error_figure(bench, pinned, label))
+            recorded = ("No GPU is in use here, so nothing was timed: the times are the shipped recording's.",)
+            results = Results(
+                figures=tuple(filter(None, figures)),
+                tables=(_table(run.asked, bench),) if bench.points else (),
+                notes=(*(recorded if bench.origin.recorded else ()), *bench.notes),
+                problems=(*results.problems, *plots.problems(bench)),
+            )
+        if run.done:
+            self._results = results
+        return results
+
+    def _pinned(self) -> str:
+        if (pin := self._pin) is None:
+            return ""
+        knob = OPERATIONS[pin.asked.operation].knob
+        settings = {"dtype": pin.asked.dtype, "batch": pin.asked.batch, str(knob): pin.asked.knob}
+        words = [f"{name}={value}" for name, value in settings.items() if value is not None]
+        return ", ".join([*words, *controls.differences(pin.options, self._wanted.options)])
+
+    def _kernels(self) -> tuple[tuple[Pane, ...], tuple[KernelView, ...]]:
+        builds = self._code.builds if self._code else []
+        sources = list(dict.fromkeys(build.source for _, build, _ in builds))
+        views = []
+        for title, build, shown in builds:
+            view = build.view(next(iter(build.kernels)), source=sources.index(build.source))
+            facts = tuple(_load_fact(shown) if fact.label == "load" else fact for fact in view.facts)
+            views.append(dataclasses.replace(view, name=title, facts=facts))
+        return tuple(sources), tuple(views)
+
+    def _compose(self) -> Payload:
+        wanted = self._wanted
+        sources, kernels = self._kernels()
+        builds = [build.module.build for _, build, _ in self._code.builds] if self._code else []
+        built = (builds[0].arch, machine.device_name(wanted.options), builds[0].compiler) if builds else ()
+        return Payload(
+            title=OPERATIONS[wanted.asked.operation].title,
+            context=built or (machine.device_name(wanted.options),),
+            controls=self._controls(),
+            actions=self._actions(),
+            status=self._status(),
+            pinned=self._pinned(),
+            sources=sources,
+            kernels=kernels,
+            stacked=True,
+            results=self._current_results(),
+            notes=tuple(self._code.notes) if self._code else (),
+        )

@@ -1,0 +1,101 @@
+"""Widgets that suit their values, made from a module's knobs and from the option table."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from workbench import compiler
+from workbench.errors import OptionError
+from workbench.options import OPTIONS, Option, Options, kinds
+from workbench.panels.payload import Control
+
+# These stand beside the knobs; the other options lie under "more options", by group.
+_PROMINENT = ("fast_math", "gpu_max_reg", "arch")
+_LONGEST_MENU = 8
+
+
+def spell(value: Any) -> str:
+    """A knob's value as C++ spells it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def choice_control(id: str, label: str, values: Sequence[Any], current: Any, *, changed: bool = False) -> Control:
+    """A switch for true and false, a slider for a run of numbers, and otherwise a menu."""
+    if len(values) == 2 and all(isinstance(value, bool) for value in values):
+        return Control(id, label, "switch", "on" if current else "off", changed=changed)
+    numbers = all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
+    if numbers and len(values) > 2:
+        return Control(id, label, "slider", spell(current), tuple(map(spell, sorted(values))), changed)
+    return Control(id, label, "select", spell(current), tuple(map(spell, values)), changed)
+
+
+def chosen(label: str, values: Sequence[Any], given: Any) -> Any:
+    """The one of `values` that a widget's text, or a Python value, stands for."""
+    words = {spell(value): value for value in values}
+    switched = {"on": "true", "off": "false"}.get(spell(given))
+    for word in (spell(given), switched):
+        if word in words:
+            return words[word]
+    raise OptionError(f"{label} cannot be {given!r}. Give one of {', '.join(words)}.")
+
+
+def option_text(name: str, value: Any) -> str:
+    kind = OPTIONS[name].kind
+    if isinstance(kind, kinds.Integer) and value == kind.unset:
+        return "auto"
+    return "" if value is None else kind.format(value)
+
+
+def differences(old: Options, new: Options) -> list[str]:
+    """The values in `old` of the options that differ, leaving out those that only follow from another."""
+    return [
+        f"{name}={option_text(name, getattr(old, name)) or 'none'}"
+        for name in OPTIONS
+        if getattr(old, name) != getattr(new, name) and (name in old.given or name in new.given)
+    ]
+
+
+def _menu(row: Option, devices: int) -> tuple[str, ...]:
+    kind = row.kind
+    if isinstance(kind, kinds.Choice):
+        return tuple(map(str, kind.values))
+    if isinstance(kind, kinds.Arch):
+        return ("auto", *compiler.architectures())
+    if isinstance(kind, kinds.Device):
+        return ("auto", *map(str, range(devices)), "sim")
+    if isinstance(kind, kinds.Integer) and kind.high - kind.low < _LONGEST_MENU:
+        unset = () if kind.unset is None else ("auto",)
+        return (*unset, *map(str, range(kind.low, kind.high + 1)))
+    return ()
+
+
+def _option_control(row: Option, options: Options, changed: bool, devices: int) -> Control:
+    value = option_text(row.name, getattr(options, row.name))
+    menu = _menu(row, devices)
+    kind: Any = "text"
+    if isinstance(row.kind, kinds.Switch):
+        kind = "switch"
+    elif menu:
+        kind, menu = "select", menu if value in menu else (*menu, value)
+    elif isinstance(row.kind, kinds.Integer | kinds.Seconds):
+        kind = "number"
+    if row.name == "cache_dir" and row.name not in options.given:
+        value = ""  # The default lies in the home directory, whose name a shared notebook need not carry.
+    group = "" if row.name in _PROMINENT else row.group
+    return Control(f"option:{row.name}", row.name, kind, value, menu, changed, group, row.help)
+
+
+def option_controls(options: Options, changed: Collection[str], devices: int = 0) -> tuple[Control, ...]:
+    """A widget for every row of the option table. `devices` is how many GPUs there are to choose from."""
+    names = (*_PROMINENT, *(name for name in OPTIONS if name not in _PROMINENT))
+    return tuple(_option_control(OPTIONS[name], options, name in changed, devices) for name in names)
+
+
+def option_value(name: str, given: Any) -> Any:
+    """What a widget's text means for an option. An emptied box is None: the option is no longer set."""
+    if name not in OPTIONS:
+        raise OptionError(f"There is no option {name!r}.")
+    if isinstance(given, str) and not given.strip():
+        return () if isinstance(OPTIONS[name].default, tuple) else None
+    return OPTIONS[name].parse(given, "The panel")

@@ -1,0 +1,134 @@
+"""One build, with what has been learnt about it so far, and its kernels as a panel shows them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+
+from workbench import compiler
+from workbench.errors import WorkbenchError
+from workbench.measure.records import Bench
+from workbench.panels import diff, listings, machine, units
+from workbench.panels.base import describe
+from workbench.panels.listings import Row
+from workbench.panels.payload import Bar, Fact, KernelView, Pane
+from workbench.runtime import Kernel, Module
+
+_BLOCKS = range(32, 1025, 32)
+_ASSUMED_BLOCK = 256
+
+Rows = tuple[Row, ...]
+
+
+@functools.lru_cache(maxsize=16)
+def _encoded(rows: Rows, pinned: Rows | None) -> str:
+    return listings.encode(rows if pinned is None else diff.merge(pinned, rows))
+
+
+def _change(now: float, before: float | None, unit: str = "") -> str:
+    return "" if before is None or now == before else f"{now - before:+,.0f}{unit}".replace("-", "−")
+
+
+class Inspection:
+    """The cheap parts are read at once. The panel's lanes fill in `sass`, `shapes` and `bench` later."""
+
+    def __init__(self, module: Module, names: tuple[str, ...] | None = None) -> None:
+        self.module = module
+        self.kernels = {name: k for name, k in module.kernels.items() if names is None or name in names}
+        self.ptx = {
+            name: listings.assembly_rows(compiler.ptx_listing(module.build, kernel.entry), "ptx")
+            for name, kernel in self.kernels.items()
+        }
+        source = module.build.request.source
+        language = "cuda" if source.language == "cuda" else "python"
+        self.source = Pane("Source", language, listings.encode(listings.source_rows(source)))  # type: ignore[arg-type]
+        self.sass: Mapping[str, Rows] | None = None
+        self.sass_problem = ""
+        self.shapes: Mapping[str, tuple[int, int]] = {}
+        self.bench: Bench | None = None
+        self.problem = ""
+        self.measured = False
+
+    def disassemble(self) -> None:
+        try:
+            self.sass = {
+                name: listings.assembly_rows(compiler.sass_listing(self.module.build, kernel.entry), "sass")
+                for name, kernel in self.kernels.items()
+            }
+        except WorkbenchError as error:
+            self.sass_problem, self.sass = describe(error), {}
+
+    def counterpart(self, name: str) -> str | None:
+        """This build's kernel that answers to another build's: the same, its template's, or the only one."""
+        if name in self.kernels:
+            return name
+        family = [own for own in self.kernels if own.partition("<")[0] == name.partition("<")[0]]
+        candidates = family or list(self.kernels)
+        return candidates[0] if len(candidates) == 1 else None
+
+    def view(self, name: str, pin: Inspection | None = None, source: int = 0) -> KernelView:
+        other = pin.counterpart(name) if pin and pin is not self else None
+        old_ptx = pin.ptx[other] if pin and other else None
+        old_sass = pin.sass.get(other) if pin and other and pin.sass else None
+        sass = self.sass.get(name) if self.sass else None
+        panes = (
+            Pane("PTX", "ptx", _encoded(self.ptx[name], old_ptx), compared=old_ptx is not None),
+            Pane("SASS", "sass", None, self.sass_problem)
+            if sass is None
+            else Pane("SASS", "sass", _encoded(sass, old_sass), compared=old_sass is not None),
+        )
+        facts = (*self._resources(name, pin, other), self._occupancy(name, pin, other), *self._times())
+        mix = () if sass is None else listings.mix(sass, old_sass)
+        return KernelView(name, source, facts, panes, mix, self._occupancy_bars(name))
+
+    def _resources(self, name: str, pin: Inspection | None, other: str | None) -> tuple[Fact, ...]:
+        now = self.kernels[name].resources
+        old = pin.kernels[other].resources if pin and other else now
+        spills, old_spills = now.spill_stores + now.spill_loads, old.spill_stores + old.spill_loads
+        spilled = f"{now.spill_stores:,} stored, {now.spill_loads:,} loaded" if spills else "none"
+        dynamic = self.shapes.get(name, (0, 0))[1]
+        return (
+            Fact("registers", str(now.registers), "a thread", _change(now.registers, old.registers)),
+            Fact("spills", f"{spills:,} B", spilled, _change(spills, old_spills), spills > 0),
+            Fact("stack", f"{now.stack_bytes:,} B", "a thread", _change(now.stack_bytes, old.stack_bytes)),
+            Fact(
+                "shared",
+                f"{now.shared_bytes:,} B",
+                f"and {dynamic:,} B dynamic" if dynamic else "a block",
+                _change(now.shared_bytes, old.shared_bytes),
+            ),
+        )
+
+    def _shape(self, name: str) -> tuple[int, int]:
+        """The launch that the case makes; without one, the kernel's launch bounds or a usual block."""
+        return self.shapes.get(name) or (self.kernels[name].entry.max_threads or _ASSUMED_BLOCK, 0)
+
+    def _occupancy(self, name: str, pin: Inspection | None, other: str | None) -> Fact:
+        now = self.kernels[name].occupancy(*self._shape(name))
+        old = pin.kernels[other].occupancy(*pin._shape(other)) if pin and other else now
+        block = f"block {now.block}" if name in self.shapes else f"if block is {now.block}"
+        change = _change(round(100 * now.fraction), round(100 * old.fraction))
+        return Fact("occupancy", f"{now.fraction:.0%}", f"{block}; limit: {now.limiter}", change, not now.blocks)
+
+    def _occupancy_bars(self, name: str) -> tuple[Bar, ...]:
+        block, shared = self._shape(name)
+        return _occupancy_bars(self.kernels[name], -(-block // 32) * 32, shared)
+
+    def _times(self) -> tuple[Fact, Fact]:
+        timings = self.module.timings
+        if timings.cache_hit or timings.compile is None:
+            compiled = Fact("compile", "cached", self.module.build.compiler)
+        else:
+            linked = f"and {units.milliseconds(timings.link)} to link" if timings.link else ""
+            compiled = Fact("compile", units.milliseconds(timings.compile), linked or self.module.build.compiler)
+        card = machine.gpu(self.module.options)
+        if card and timings.load is not None:
+            return compiled, Fact("load", units.milliseconds(timings.load), f"on {card.name}")
+        if card is None:
+            return compiled, Fact("load", "–", "needs a GPU")
+        return compiled, Fact("load", "–", "not loaded" if self.measured else "loading")
+
+
+def _occupancy_bars(kernel: Kernel, marked: int, shared: int) -> tuple[Bar, ...]:
+    found = (kernel.occupancy(block, shared) for block in _BLOCKS)
+    return tuple(Bar(str(o.block), round(100 * o.fraction), o.limiter, o.block == marked) for o in found)

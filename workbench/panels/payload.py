@@ -1,0 +1,201 @@
+"""What a panel shows, as plain records. It is also what a notebook saves, under `MIME`.
+
+The payload holds text and numbers only: no markup, and no options for the plotting library. A view can
+therefore draw one from an untrusted notebook. `extensions/src/view/payload.ts` reads the same records.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Literal
+
+MIME = "application/vnd.kernel-workbench.panel+json"
+SCHEMA = 1
+
+Action = Literal["pin", "unpin", "pin_previous", "tune", "cancel", "keep", "reset", "export"]
+
+
+@dataclass(frozen=True)
+class Control:
+    """One widget. Values are text, as on a magic line. Those with a `group` lie under "more options"."""
+
+    id: str
+    label: str
+    kind: Literal["switch", "slider", "select", "number", "text"]
+    value: str
+    choices: tuple[str, ...] = ()
+    changed: bool = False
+    group: str = ""
+    help: str = ""
+
+
+@dataclass(frozen=True)
+class Fact:
+    """One figure about a kernel. `change` is against the pinned build."""
+
+    label: str
+    value: str
+    detail: str = ""
+    change: str = ""
+    warn: bool = False
+
+
+@dataclass(frozen=True)
+class Pane:
+    """A listing, as `listings.encode` writes it. `rows` is None until it arrives; `note` is then the reason."""
+
+    title: str
+    language: Literal["cuda", "python", "ptx", "sass"]
+    rows: str | None
+    note: str = ""
+    compared: bool = False
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    value: float
+    note: str = ""
+    marked: bool = False
+
+
+@dataclass(frozen=True)
+class KernelView:
+    """`source` indexes `Payload.sources`. `occupancy` is percent by block size, noted with its limiter."""
+
+    name: str
+    source: int
+    facts: tuple[Fact, ...]
+    panes: tuple[Pane, ...]
+    mix: tuple[Bar, ...] = ()
+    occupancy: tuple[Bar, ...] = ()
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    low: float
+    high: float
+    log: bool = False
+    ticks: tuple[float, ...] = ()
+    labels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One point. `failure` draws it hollow with that label; a click loads the trial called `key`."""
+
+    x: float
+    y: float
+    hover: str = ""
+    failure: str = ""
+    low: float | None = None
+    high: float | None = None
+    z: float | None = None
+    key: str = ""
+
+
+@dataclass(frozen=True)
+class Series:
+    """`colour` picks the marker's shape too, so that no curve is told from another by colour alone."""
+
+    name: str
+    marks: tuple[Mark, ...]
+    colour: int = 0
+    style: Literal["line", "pinned", "points", "bars", "cells", "limit"] = "line"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`origin` says where the numbers came from, and is drawn under the title."""
+
+    title: str
+    origin: str
+    x: Axis
+    y: Axis
+    series: tuple[Series, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`keys`, where given, name the trial that each row loads."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    open: bool = False
+    keys: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Count:
+    """What the simulator counted on one source line for one rival, for the gutter."""
+
+    rival: str
+    line: int
+    text: str
+    detail: str
+    warn: bool = False
+
+
+@dataclass(frozen=True)
+class Results:
+    figures: tuple[Figure, ...] = ()
+    tables: tuple[Table, ...] = ()
+    counts: tuple[Count, ...] = ()
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class Status:
+    """`stale` names the parts that do not yet, or after an error do not, match the controls."""
+
+    activity: str = ""
+    progress: float | None = None
+    stale: Literal["", "results", "all"] = ""
+    error: str = ""
+    error_line: int | None = None
+
+
+@dataclass(frozen=True)
+class Payload:
+    """`pinned` describes the pinned build. With `stacked`, every kernel is shown, rather than one picked."""
+
+    title: str
+    context: tuple[str, ...] = ()
+    controls: tuple[Control, ...] = ()
+    actions: tuple[Action, ...] = ()
+    status: Status = Status()
+    pinned: str = ""
+    sources: tuple[Pane, ...] = ()
+    kernels: tuple[KernelView, ...] = ()
+    stacked: bool = False
+    results: Results = Results()
+    sweep: Results = Results()
+    notes: tuple[str, ...] = ()
+    log: str = ""
+    revision: int = 0
+    schema: int = SCHEMA
+
+
+def to_json(value: Any) -> Any:
+    """JSON for a payload or a part of one. Empty fields are left out, which halves a saved plot."""
+    if dataclasses.is_dataclass(value):
+        pairs = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
+        return {
+            name: to_json(item)
+            for name, item in pairs
+            if item is not None and item is not False and item != () and (item != "" or name == "rows")
+        }
+    if isinstance(value, tuple):
+        return [to_json(item) for item in value]
+    return float(f"{value:.7g}") if isinstance(value, float) else value
+
+
+def changes(old: Payload, new: Payload) -> dict[str, Any]:
+    """The fields of `new` that differ from `old`, as JSON."""
+    names = (field.name for field in dataclasses.fields(new))
+    return {name: to_json(getattr(new, name)) for name in names if getattr(new, name) != getattr(old, name)}

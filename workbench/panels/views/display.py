@@ -1,0 +1,80 @@
+"""Puts a panel in a cell's output, and retires the panels that a cell run again has replaced.
+
+The output holds the payload under our own MIME type, the same panel as script-free HTML, and a summary.
+"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from workbench.panels.base import Panel
+from workbench.panels.payload import MIME, Payload, to_json
+from workbench.panels.views import static, text
+
+if TYPE_CHECKING:
+    from workbench.panels.views.live import LiveView
+
+# Nothing tells a kernel that an output was cleared, so the oldest panels are retired to their saved form.
+_MOST_LIVE = 64
+
+
+@dataclass(frozen=True)
+class _Placed:
+    cell: str
+    run: str
+    view: LiveView
+
+
+_placed: list[_Placed] = []
+
+
+def bundle(payload: Payload) -> dict[str, Any]:
+    return {MIME: to_json(payload), "text/html": static.html(payload), "text/plain": text.summary(payload)}
+
+
+def _request() -> dict[str, Any] | None:
+    """The message that asked for the running cell, or None outside a Jupyter kernel."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    kernel = getattr(shell, "kernel", None)
+    return dict(kernel.get_parent()) if kernel is not None else None
+
+
+def _retire(panel: Panel, cell: str, run: str, deleted: list[str]) -> None:
+    replaced = [old for old in _placed if old.cell == cell and old.run != run]
+    if replaced and replaced[-1].view.panel is not panel:
+        panel.succeed(replaced[-1].view.panel)
+    gone = [old for old in _placed if old in replaced or old.cell in deleted]
+    gone += [old for old in _placed if old not in gone][: 1 - _MOST_LIVE]
+    for old in gone:
+        _placed.remove(old)
+        old.view.close()
+
+
+def _show_saved(panel: Panel) -> None:
+    from IPython.display import display
+
+    try:
+        panel.wait()
+    finally:
+        display(bundle(panel.payload), raw=True)  # type: ignore[no-untyped-call]
+
+
+def show(panel: Panel) -> None:
+    request = _request()
+    if request is None:
+        print(panel)
+    elif request.get("content", {}).get("allow_stdin") is False:
+        # Nobody is there to answer a prompt (nbclient, nbconvert, papermill), so nobody will move a widget,
+        # and whatever is not in the output when the cell ends is lost.
+        _show_saved(panel)
+    else:
+        from workbench.panels.views.live import LiveView
+
+        metadata = request.get("metadata") or {}
+        cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id") or panel.payload.title
+        run = request.get("header", {}).get("msg_id", "")
+        _retire(panel, cell, run, metadata.get("deletedCells") or [])
+        _placed.append(_Placed(cell, run, LiveView(panel, bundle)))
+        panel.start()

@@ -1,0 +1,55 @@
+"""One self-contained page that works offline: a panel's Export, and `workbench run`."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from string import Template
+from typing import Any
+
+from workbench.panels.payload import Payload, to_json
+from workbench.panels.views import assets, static
+from workbench.panels.views.markup import Content, Markup, join, tag
+
+
+def embedded(saved: Mapping[str, Any], fallback: str) -> Markup:
+    """A payload for the page's script to draw, over the HTML that a reader with no script sees."""
+    return tag("div", Markup(fallback), class_="wb-embedded", data_payload=json.dumps(saved, separators=(",", ":")))
+
+
+def has_plots(saved: Mapping[str, Any]) -> bool:
+    return any(saved.get(part, {}).get("figures") for part in ("results", "sweep"))
+
+
+def _inline(script: str) -> str:
+    """These sequences can only stand in a string or a pattern, where the escape means the same."""
+    return re.sub(r"<(?=/script|!--)", r"\\x3c", script.replace("\r\n", "\n"), flags=re.IGNORECASE)
+
+
+def _digest(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+
+
+def document(title: str, body: Content, *, plots: bool) -> str:
+    """The page's policy lets our own scripts run, and nothing else run or load."""
+    sources: Sequence[str] = [*([assets.plotly()] if plots else []), assets.read("page.js")]
+    scripts = [_inline(source) for source in sources]
+    policy = (
+        "default-src 'none'; img-src data: blob:; style-src 'unsafe-inline'; "
+        f"script-src {' '.join(map(_digest, scripts))}"
+    )
+    return Template(assets.read("page.html")).substitute(
+        policy=policy,
+        title=join(title),
+        style=assets.read("page.css"),
+        body=join(body),
+        scripts=join(tag("script", Markup(script)) for script in scripts),
+    )
+
+
+def panel_page(payload: Payload) -> str:
+    saved = to_json(payload)
+    return document(payload.title, embedded(saved, static.html(payload)), plots=has_plots(saved))

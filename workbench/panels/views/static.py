@@ -1,0 +1,156 @@
+"""A payload as HTML with no script, for nbconvert, code hosts and front ends that lack the extension.
+
+JupyterLab's sanitiser drops `<style>`, grid and flex from an untrusted notebook. So the layout is tables,
+what matters is styled inline, and `static.css` only adds to it.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+from workbench.panels import listings
+from workbench.panels.listings import Row
+from workbench.panels.payload import Count, Fact, KernelView, Pane, Payload, Results, Table
+from workbench.panels.views import assets, colours, svg, text
+from workbench.panels.views.markup import Content, Markup, join, tag
+
+# The payload beside this HTML always holds every row; here they cost three times as much.
+_MOST_ROWS = 4000
+
+_BANDS = ("#e3f0fd", "#fdeedc", "#e0f5e9", "#f6e6f7", "#faf5d4", "#dff4f6", "#fde6e6", "#eae8fc")
+_CHANGES = {"+": "#116329", "-": "#a40e26"}
+_MUTED = "color:#57606a"
+_CELL = "text-align:left;vertical-align:top;background-color:#ffffff;padding:3px 8px;border:1px solid #d8dee4"
+_LAYOUT = "width:100%;table-layout:fixed;border-collapse:collapse;margin:6px 0;color:#1f2328"
+_CODE = "font-family:monospace;font-size:12px;line-height:1.45;white-space:pre;text-align:left"
+
+
+def _side_by_side(cells: Sequence[Content]) -> Markup:
+    return tag("table", tag("tr", (tag("td", cell, style=_CELL) for cell in cells)), style=_LAYOUT)
+
+
+def _muted(*content: Content) -> Markup:
+    return tag("span", *content, style=_MUTED)
+
+
+def _fact(fact: Fact) -> Content:
+    value = tag("b", "⚠ " if fact.warn else "", fact.value, style="font-size:15px")
+    change = f" ({fact.change})" if fact.change else ""
+    return tag("div", _muted(fact.label)), value, change, tag("div", _muted(fact.detail), style="font-size:11px")
+
+
+def _row(row: Row, pane: Pane, counts: Mapping[int | None, Count]) -> Content:
+    if row.kind == listings.TEXT:
+        count = counts.get(row.line)
+        counted = tag("i", f"  ◂ {count.text}", title=count.detail) if count and count.text else None
+        return f"{row.line or '':>3}  ", row.text, counted
+    change = row.change if pane.compared else ""
+    if not row.instruction:
+        return f"{change}     ", row.text
+    words = row.text.split(" ")
+    at = 1 if words[0].startswith("@") and len(words) > 1 else 0
+    spill = " ◂ local" if row.kind == listings.SPILL else ""
+    return (
+        f"{change}{row.line or '':>3}  ",
+        *(f"{w} " for w in words[:at]),
+        tag("b", words[at]),
+        " ",
+        " ".join(words[at + 1 :]),
+        spill,
+    )
+
+
+def _pane(pane: Pane, linked: Sequence[int], counts: Mapping[int | None, Count]) -> Content:
+    heading = tag("div", tag("b", pane.title), _muted("  + added, − removed since the pin" * pane.compared))
+    if pane.rows is None:
+        return heading, _muted(pane.note or "Not yet disassembled when this was saved.")
+    rows = [row for row in listings.decode(pane.rows) if row.kind != listings.NOISE]
+    if pane.language in ("cuda", "python"):
+        painted = colours.coloured("\n".join(row.text for row in rows), pane.language)
+        rows = [row._replace(text=line) for row, line in zip(rows, painted, strict=False)]
+    blocks = []
+    for (line, change), run in itertools.groupby(rows[:_MOST_ROWS], lambda row: (row.line, row.change)):
+        band = linked.index(line) if line in linked else None
+        styles = [] if band is None else [f"background-color:{_BANDS[band % len(_BANDS)]}"]
+        styles += [f"color:{_CHANGES[change]}"] if change in _CHANGES else []
+        lines = Markup("\n".join(join(_row(row, pane, counts)) for row in run))
+        blocks.append(tag("div", lines, class_=None if band is None else f"wb-l{band}", style=";".join(styles) or None))
+    if len(rows) > _MOST_ROWS:
+        blocks.append(_muted(f"{len(rows) - _MOST_ROWS:,} more lines: open the notebook in JupyterLab."))
+    return heading, tag("div", blocks, class_="wb-listing", style=f"{_CODE};max-height:380px;overflow:auto")
+
+
+def _linked(kernel: KernelView) -> list[int]:
+    rows = (row for pane in kernel.panes for row in listings.decode(pane.rows or ""))
+    return sorted({row.line for row in rows if row.line is not None and row.instruction})
+
+
+def _hover_rules(lines: int) -> str:
+    rule = ".wb-linked:has(.wb-l{0}:hover) .wb-l{0}"
+    return ",".join(rule.format(index) for index in range(min(lines, 60))) + "{filter:brightness(.88)}"
+
+
+def _kernel(payload: Payload, kernel: KernelView) -> Iterator[Markup]:
+    linked = _linked(kernel)
+    ranked = sorted(payload.results.counts, key=lambda count: count.rival == kernel.name)
+    counts: dict[int | None, Count] = {count.line: count for count in ranked}
+    if len(payload.kernels) > 1:
+        yield tag("div", tag("b", kernel.name), style="margin-top:10px")
+    yield _side_by_side([_fact(fact) for fact in kernel.facts])
+    panes = [_pane(payload.sources[kernel.source], linked, counts), *(_pane(p, linked, {}) for p in kernel.panes)]
+    yield tag("div", _side_by_side(panes), class_="wb-linked")
+    if kernel.mix:
+        mix = ", ".join(f"{bar.value:.0f} {bar.label}" + f" ({bar.note})" * bool(bar.note) for bar in kernel.mix)
+        yield tag("div", _muted(f"SASS instructions: {mix}."))
+
+
+def _table(table: Table) -> Markup:
+    head = tag("tr", (tag("th", column) for column in table.columns))
+    body = (tag("tr", (tag("td", cell) for cell in row)) for row in table.rows)
+    grid = tag("table", head, body, class_="wb-figures", style="margin:4px 0;color:#1f2328")
+    return tag("details", tag("summary", table.title), grid, open="" if table.open else None)
+
+
+def _block(content: str, colour: str = "#1f2328") -> Markup:
+    return tag("div", content, style=f"{_CODE};white-space:pre-wrap;color:{colour};margin:4px 0")
+
+
+def _results(results: Results) -> Iterator[Markup]:
+    pictures = [
+        tag("img", src=svg.data_uri(figure), alt=f"{figure.title}: {figure.origin}", style="max-width:100%")
+        for figure in results.figures
+    ]
+    for start in range(0, len(pictures), 2):
+        yield _side_by_side(pictures[start : start + 2])
+    yield from (_block(problem, _CHANGES["-"]) for problem in results.problems)
+    yield from (tag("div", _muted(note)) for note in results.notes)
+    yield from map(_table, results.tables)
+    if results.output:
+        yield _block(results.output)
+
+
+def html(payload: Payload) -> str:
+    settings = (join(control.label, " = ", tag("b", control.value), " \u2003") for control in text.settings(payload))
+    kernels = join(_kernel(payload, kernel) for kernel in payload.kernels)
+    if not payload.kernels and payload.sources:
+        kernels = _side_by_side([_pane(source, (), {}) for source in payload.sources])
+    results = join(_results(payload.results))
+    status = payload.status
+    lines = max((len(_linked(kernel)) for kernel in payload.kernels), default=1)
+    return tag(
+        "div",
+        tag("style", Markup(assets.read("static.css") + _hover_rules(max(lines, 1)))),
+        tag("div", tag("b", payload.title, style="font-size:15px"), " \u2003", _muted(" · ".join(payload.context))),
+        tag("div", settings),
+        tag("div", f"Pinned: {payload.pinned}") if payload.pinned else None,
+        _block(status.error, _CHANGES["-"]) if status.error else None,
+        tag("div", _muted("What follows is from the last build that finished.")) if status.stale else None,
+        (results, kernels) if payload.stacked else (kernels, results),
+        _results(payload.sweep),
+        (tag("div", _muted(note)) for note in payload.notes),
+        tag("details", tag("summary", "Compiler log"), _block(payload.log)) if payload.log else None,
+        class_="wb-static tex2jax_ignore mathjax_ignore",
+        style="color:#1f2328;background-color:#ffffff;border:1px solid #d8dee4;padding:8px 12px;"
+        "font-family:sans-serif;font-size:13px;line-height:1.5",
+    )
