@@ -23,10 +23,10 @@ from workbench.options import init, using
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from workbench.measure import Case, Launch, bench, cdiv, check, out
-    from workbench.ops import fwt
+    from workbench.measure import Case, Launch, bench, cdiv, check, load_sweep, out, tune
+    from workbench.ops import fwt, iqp_encode
     from workbench.panels import panel
-    from workbench.runtime import compile
+    from workbench.runtime import compile, compile_all, link
 
 __version__ = "0.1.0"
 
@@ -45,16 +45,21 @@ __all__ = [
     "cdiv",
     "check",
     "compile",
+    "compile_all",
     "fwt",
     "init",
+    "iqp_encode",
+    "link",
+    "load_sweep",
     "out",
     "panel",
+    "tune",
     "using",
 ]
 
 _LAYERS = {
     "runtime": ("compile", "compile_all", "link"),
-    "measure": ("Case", "Launch", "bench", "cdiv", "check", "out", "tune"),
+    "measure": ("Case", "Launch", "bench", "cdiv", "check", "load_sweep", "out", "tune"),
     "ops": ("fwt", "iqp_encode", "ozaki_gemm"),
     "panels": ("panel",),
 }

@@ -31,3 +31,17 @@ def saxpy_case(n, BLOCK=128, **more):
     x, y = rng.standard_normal((2, n)).astype(np.float32)
     expect = {"y": y.astype(np.float64) + 2 * x.astype(np.float64)}
     return wb.Case({"a": 2, "x": x, "y": y, "n": n}, grid=wb.cdiv(n, BLOCK), block=BLOCK, expect=expect, **more)
+
+
+# MODE 1 is wrong, 2 faults, 3 does not compile, 4 is launched with too large a block; the others pass.
+MIXED = """
+static_assert(MODE != 3, "no such mode");
+__global__ void mixed(float* o) {
+    assert(MODE != 2);
+    o[threadIdx.x] = MODE == 1 ? 0 : 1;
+}
+"""
+
+
+def mixed_case(MODE):
+    return wb.Case((wb.out(32, np.float32),), grid=1, block=2048 if MODE == 4 else 32, expect={"o": 1})

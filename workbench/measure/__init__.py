@@ -5,5 +5,21 @@ from workbench.measure.case import Case, Launch, cdiv, out
 from workbench.measure.plan import launch_shape
 from workbench.measure.runs import bench, check
 from workbench.measure.sizes import parse_sizes
+from workbench.measure.sweep import Sweep, Trial, load_sweep
+from workbench.measure.tuner import tune
 
-__all__ = ["Case", "Launch", "bench", "cdiv", "check", "launch_shape", "out", "parse_sizes", "serial"]
+__all__ = [
+    "Case",
+    "Launch",
+    "Sweep",
+    "Trial",
+    "bench",
+    "cdiv",
+    "check",
+    "launch_shape",
+    "load_sweep",
+    "out",
+    "parse_sizes",
+    "serial",
+    "tune",
+]

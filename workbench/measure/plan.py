@@ -33,6 +33,12 @@ def module_of(target: Target) -> Module:
     return target
 
 
+def counterpart(kernel: Kernel, module: Module) -> Kernel:
+    """The same kernel in a rebuild. A knob may be among its template arguments, and so in its name."""
+    bare = kernel.name.partition("<")[0]
+    return module[bare if kernel.name not in module and bare in module else kernel.name]
+
+
 class Plan:
     """A `Launch` that holds a kernel of `stands_for` gets the target's kernel of that name: a sweep or a panel
     tests rebuilds of the module that the case was written against.
@@ -67,9 +73,11 @@ class Plan:
             return self.module[launch.kernel]
         if launch.kernel.module is not self._stands_for:
             return launch.kernel
-        # A knob may be among the template arguments, and so in the name.
-        names = (launch.kernel.name, *launch.kernel.entry.aliases)
-        return self.module[next((name for name in names if name in self.module), names[0])]
+        return counterpart(launch.kernel, self.module)
+
+    def specialised(self, launch: Launch) -> Kernel:
+        """The launch's kernel, built for its arguments' types if it takes them from there."""
+        return self.kernel(launch).specialise(self._values(launch, self.kernel(launch)))
 
     def _rivals(self, target: Target) -> dict[str, Sequence[Launch]]:
         case = self.case
@@ -134,8 +142,7 @@ class Plan:
         """Checks every argument and shape; nothing has run when this raises."""
         bound = []
         for launch in self.launches.get(rival, ()):
-            values = self._values(launch, self.kernel(launch))
-            kernel = self.kernel(launch).specialise(values)
+            kernel, values = self.specialised(launch), self._values(launch, self.kernel(launch))
             layout = launch.grid, launch.block, launch.shared, launch.cluster, launch.cooperative
             shape = checked_shape(kernel.entry, kernel.module.build.arch, *layout)
             binding = bind(kernel.name, kernel.parameters, values)

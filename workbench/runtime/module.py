@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from workbench import compiler
 from workbench.compiler.build import Build, Entry, KnobValue, Parameter, Request, Resources, Timings
 from workbench.errors import LaunchError, OptionError, UnknownNameError
-from workbench.options import Options, at_launch
+from workbench.options import OPTIONS, Options, at_launch
 from workbench.runtime import devices, limits
 from workbench.runtime.cards import Card, card, targeted, untargeted
 from workbench.runtime.job import Program
@@ -96,6 +97,9 @@ class Kernel:
             )
         return Configured(self, dim3(self.name, "grid", shape[0]), dim3(self.name, "block", shape[1]))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self.module, self.name)
+
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         raise LaunchError(f"A kernel needs a shape: launch it as {self.name}[grid, block](...).")
 
@@ -154,8 +158,12 @@ class Module:
 
     def variant(self, knobs: Mapping[str, Any] | None, options: Mapping[str, Any]) -> tuple[Request, dict[str, Knob]]:
         """The request and the knobs that `rebuild` would use."""
-        space = dict(self.knob_space)
-        for name, knob in compiler.knobs_from(knobs or {}).items():
+        space, knobs = dict(self.knob_space), dict(knobs or {})
+        # A sweep's point may hold init options among its knobs.
+        options = {name: knobs.pop(name) for name in list(knobs) if name in OPTIONS and name not in space} | dict(
+            options
+        )
+        for name, knob in compiler.knobs_from(knobs).items():
             if name not in space:
                 known = f"It has {', '.join(space)}." if space else "Declare knobs with knobs= or --knob."
                 raise OptionError(f"The module has no knob {name!r}. {known}")

@@ -1,4 +1,4 @@
-"""Shows how far a long simulated launch has come, on one line that is rewritten and then wiped."""
+"""Shows how far long work has come, on one line that is rewritten and then wiped."""
 
 from __future__ import annotations
 
@@ -15,8 +15,10 @@ def progress_line() -> Iterator[Callable[[object], None]]:
 
     def show(event: object) -> None:
         nonlocal width
+        text = event if isinstance(event, str) else None
         if isinstance(event, Progress):
             text = f"Simulating {event.kernel}: block {event.blocks_done:,} of {event.blocks:,}"
+        if text:
             print(f"\r{text:{width}}", end="", file=sys.stderr, flush=True)
             width = max(width, len(text))
 

@@ -1,0 +1,110 @@
+"""Keeps a running sweep on disk, and knows whether one that is found there measured the same thing."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+import types
+import warnings
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import WorkbenchError, WorkbenchWarning
+from workbench.measure.case import Case, Launch, make_case
+from workbench.measure.sweep import StrPath, Sweep, Trial, Values, load_sweep
+from workbench.measure.trials import Experiment
+from workbench.runtime import Kernel, card, view_array
+from workbench.runtime.arrays import to_host
+
+_WRITING_SHARE = 0.05  # Of the sweep's time, at most.
+
+
+def _outline(value: Any, contents: bool) -> Any:
+    """What decides how `value` behaves, as nested plain data. Arrays count by shape, and by bytes if asked."""
+    if view := view_array(value):
+        real = contents and view.library != "blank"
+        data = np.ascontiguousarray(to_host(value)).reshape(-1).view(np.uint8) if real else None
+        return view.shape, str(view.dtype), None if data is None else zlib.crc32(data.data)
+    if isinstance(value, Case | Launch):
+        return _outline(vars(value), contents)
+    if isinstance(value, Kernel):
+        return value.name, value.module.build.key
+    if isinstance(value, Mapping):
+        return [(str(key), _outline(item, contents)) for key, item in value.items()]
+    if isinstance(value, tuple | list):
+        return [_outline(item, contents) for item in value]
+    if isinstance(value, types.CodeType):
+        return value.co_code, value.co_names, _outline(value.co_consts, contents)
+    if callable(value):
+        return _outline(getattr(value, "__code__", None), contents)
+    # A number may be as random as an array: the sum that a reduction expects.
+    return repr(value) if contents or isinstance(value, int | str | None) else type(value).__name__
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def identity_of(experiment: Experiment, point: Values) -> dict[str, str]:
+    """The space is no part of it: a sweep may go on over a wider one."""
+    module, case, gpu = experiment.module, experiment.case_at(point), card(experiment.options)
+    return {
+        "build": _digest(module.build.key, _outline(experiment.kernel, False), module.globals.assigned),
+        "device": gpu.name if gpu else "simulator",
+        "case": _digest(_outline([experiment.case, case], False), experiment.size, experiment.l2),
+        "data": _digest(_outline(case, True)),
+    }
+
+
+class Journal:
+    """A file that the user names is kept. One in the cache serves only to resume, and goes when the sweep ends."""
+
+    def __init__(self, experiment: Experiment, point: Values, path: StrPath | None) -> None:
+        self.identity = identity_of(experiment, point)
+        self._named = path is not None
+        self._path = None if path is None else Path(path).expanduser()
+        if path is None and experiment.options.offline_cache:
+            name = _digest([part for kind, part in self.identity.items() if kind != "data"])
+            self._path = Path(experiment.options.cache_dir, "sweeps", f"{name}.json")
+        self._next_write = 0.0
+
+        def draws_anew() -> bool:
+            again = make_case(experiment.case, experiment.size, point)
+            return _digest(_outline(again, True)) != self.identity["data"]
+
+        self.earlier = self._read(draws_anew)
+
+    def _read(self, draws_anew: Callable[[], bool]) -> tuple[Trial, ...]:
+        if self._path is None or not self._path.is_file():
+            return ()
+        try:
+            found = load_sweep(self._path)
+            differing = [kind for kind, part in self.identity.items() if found.identity.get(kind) != part]
+            # Other data is another case, unless the case function draws new data each time anyway.
+            if differing and not (differing == ["data"] and draws_anew()):
+                raise WorkbenchError(f"{self._path} holds a sweep with another {' and '.join(differing)}.")
+        except WorkbenchError as error:
+            if self._named:
+                raise WorkbenchError(f"{error} It was left as it is: delete it, or save to another path.") from None
+            return ()
+        return found.trials
+
+    def write(self, sweep: Callable[[], Sweep], *, force: bool = False) -> None:
+        began = time.monotonic()
+        if self._path is None or (began < self._next_write and not force):
+            return
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            sweep().to_json(self._path)
+        except OSError as error:
+            warnings.warn(f"The sweep goes on, but cannot be saved: {error}.", WorkbenchWarning, stacklevel=2)
+            self._path = None
+        self._next_write = began + (time.monotonic() - began) / _WRITING_SHARE
+
+    def finish(self) -> None:
+        if self._path is not None and not self._named:
+            self._path.unlink(missing_ok=True)
