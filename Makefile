@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: lab test lint
+.PHONY: lab test lint extension
 lab: $(VENV)/.installed
 	$(BIN)/python -m workbench lab $(ARGS)
 
@@ -15,8 +15,12 @@ lint: $(VENV)/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Only this target needs Node.js: its results are committed.
+extension: $(VENV)/.installed
+	cd extensions && npm ci --no-audit --no-fund && PATH="$(abspath $(BIN)):$$PATH" && npm run check && npm run build
+
 # Installing copies the JupyterLab extension, so a new build of it installs again.
-$(VENV)/.installed: pyproject.toml $(wildcard extensions/*/labextension/package.json)
+$(VENV)/.installed: pyproject.toml $(wildcard extensions/labextension/package.json)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev]'

@@ -30,7 +30,7 @@ from workbench.runtime import Module, card, run_on_device
 from workbench.runtime.devices import announce_simulator
 from workbench.runtime.progress import progress_line
 
-SIMULATOR_BUDGET_SECONDS = 8.0
+SIMULATOR_BUDGET_SECONDS = 3.0
 
 # What one rival can do wrong without the others being at fault.
 FAILURES = (LaunchError, DeviceFault, OutOfBoundsError, CompileError)

@@ -181,6 +181,12 @@ class Module:
         return module
 
     @property
+    def device(self) -> str:
+        """Where its kernels run: the card's name, or "simulator"."""
+        gpu = card(at_launch(self.options))
+        return gpu.name if gpu else "simulator"
+
+    @property
     def why_not_runnable(self) -> str | None:
         return devices.refusal(self.build.arch, card(at_launch(self.options)))
 
