@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from workbench import errors
 from workbench.errors import (
     CompileError,
     DeviceFault,
@@ -65,10 +66,15 @@ _LAYERS = {
 }
 
 
+def _layer(name: str) -> Any:
+    errors.require_served_platform()
+    return importlib.import_module(f"workbench.{name}")
+
+
 def __getattr__(name: str) -> Any:
     for layer, names in _LAYERS.items():
         if name in names:
-            globals()[name] = value = getattr(importlib.import_module(f"workbench.{layer}"), name)
+            globals()[name] = value = getattr(_layer(layer), name)
             return value
     raise AttributeError(f"module 'workbench' has no attribute {name!r}")
 
@@ -79,4 +85,4 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
     """Registers the magics; IPython calls this for `%load_ext workbench`."""
-    importlib.import_module("workbench.magics").register(shell)
+    _layer("magics").register(shell)

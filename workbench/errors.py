@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import platform
+import sys
 from typing import Any
 
 
@@ -84,3 +86,14 @@ class UnknownNameError(WorkbenchError, KeyError):
 
 class WorkbenchWarning(UserWarning):
     """Something was ignored or done another way, and the work went on."""
+
+
+def require_served_platform() -> None:
+    if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
+        way = (
+            "Install it under WSL 2" if sys.platform == "win32" else "Use a Linux container or a remote Jupyter server"
+        )
+        raise UnsupportedError(
+            f"Kernel Workbench compiles with NVIDIA's tools for Linux on x86-64 or Arm64, and this is {sys.platform} "
+            f"on {platform.machine()}. {way}; no GPU is needed. Saved notebooks still open here."
+        )

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import workbench
-from workbench.errors import OptionError, WorkbenchError
+from workbench.errors import OptionError, WorkbenchError, require_served_platform
 
 # Only the command that runs is imported, so each has its line of help here.
 COMMANDS = {
@@ -48,6 +48,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """0 on success, 1 where the work failed, and 2 where the command line or an option is wrong."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     name = _choose(words)
+    try:
+        require_served_platform()
+    except WorkbenchError as error:
+        sys.exit(str(error))
     command = importlib.import_module(f"workbench.cli.{name}")
     parser = argparse.ArgumentParser(
         f"workbench {name}",

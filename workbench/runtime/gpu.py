@@ -38,9 +38,15 @@ def _resident(program: Program, card: Card) -> Loaded:
 def on_card(card: Card, subject: str) -> Iterator[None]:
     """Makes `card` current for the block, and turns CUDA's errors into ours."""
     try:
-        with cupy.cuda.Device(card.index):
-            enter(card)
+        previous = cupy.cuda.runtime.getDevice()
+        enter(card)
+        try:
             yield
+        finally:
+            if previous != card.index:
+                # After a fault this fails too, and must not hide the fault's own error.
+                with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):
+                    cupy.cuda.runtime.setDevice(previous)
     except Exception as error:
         explained = driver.explain(error, subject)
         if explained is error:
