@@ -18,6 +18,7 @@ from workbench.options import Options
 from workbench.runtime import ArrayView, Kernel, Module, view_array
 from workbench.runtime.arguments import bind
 from workbench.runtime.arrays import to_host
+from workbench.runtime.bounds import with_guards
 from workbench.runtime.job import Job
 from workbench.runtime.shape import checked_shape, dim3
 from workbench.runtime.staging import Staging
@@ -166,7 +167,7 @@ class Plan:
             for name, view, reference in expected
         )
         baseline = self._baseline(rival, given, staging, options) if rival in self.baselines else None
-        job = Job(options, staging.buffers(), steps, counts)
+        job = with_guards(Job(options, staging.buffers(), steps, counts))
         return Attempt(rival, job, expectations, self.case.rtol, self.case.atol, baseline)
 
     def _baseline(

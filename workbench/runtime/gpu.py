@@ -12,11 +12,12 @@ import cupy
 import numpy as np
 
 from workbench import worker
-from workbench.runtime import driver, printed, streams
+from workbench.runtime import bounds, driver, printed, streams
 from workbench.runtime.arrays import Bytes
 from workbench.runtime.cards import Card
 from workbench.runtime.job import Buffer, Job, Program, Report, Step, Window
 from workbench.runtime.loaded import Loaded, ParameterTable, enter, set_stack_limit
+from workbench.runtime.twin import run_guarded
 
 _KEPT_MODULES = 32
 _STREAM = 0
@@ -107,7 +108,7 @@ class GpuSession:
     def _place(self, buffer: Buffer) -> int:
         if buffer.address is not None:
             return buffer.address
-        address = self._allocate(buffer.size)
+        address = self._allocate(buffer.size + (bounds.MARGIN if self.job.guards else 0))
         if buffer.data is None:
             cupy.cuda.runtime.memsetAsync(address, buffer.fill, buffer.size, _STREAM)
         else:
@@ -130,17 +131,27 @@ class GpuSession:
 
     def run(self) -> Report:
         subject = self.job.subject
+        unchecked: list[str] = []
         try:
             with printed.captured(self.prints) as output:
                 # Waiting after each step lets a fault name the kernel that caused it.
                 for step, launch in zip(self.job.steps, self._launches, strict=True):
                     subject = step.entry.name
                     with worker.time_limit(self.job.options.launch_timeout):
-                        launch()
-                        cupy.cuda.runtime.streamSynchronize(_STREAM)
+                        unchecked += self._run_step(step, launch)
         except Exception as error:
             raise driver.explain(error, subject, output.getvalue()) from None
-        return Report(output.getvalue(), {key: r.seconds for key, r in self._residents.items()})
+        loads = {key: resident.seconds for key, resident in self._residents.items()}
+        return Report(output.getvalue(), loads, unchecked=tuple(unchecked))
+
+    def _run_step(self, step: Step, launch: Callable[[], None]) -> list[str]:
+        key = step.program.build.key
+        if (guard := self.job.guards.get(key)) and step.entry.symbol in guard.kernels:
+            twin = _resident(Program(guard.build, step.program.variables), self.card)
+            return run_guarded(guard, twin, self._residents[key], step, self.addresses)
+        launch()
+        cupy.cuda.runtime.streamSynchronize(_STREAM)
+        return []
 
     def restore(self) -> None:
         """Queues a return of every writable buffer, and every variable, to its first contents."""

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from workbench.compiler.build import Build, Entry, Variable
+from workbench.compiler.guard.assemble import Guarded
 from workbench.options import Options
 from workbench.runtime.arrays import Bytes, reach
 from workbench.runtime.shape import Shape
@@ -86,12 +87,16 @@ class Step:
 
 @dataclass(frozen=True)
 class Job:
-    """`options` give the device and the limits. `counts` asks the simulator to count by source line."""
+    """`options` give the device and the limits. `counts` asks the simulator to count by source line.
+
+    `guards` has, by a build's key, the twin that a GPU runs in its place under `check_out_of_bound`.
+    """
 
     options: Options
     buffers: tuple[Buffer, ...]
     steps: tuple[Step, ...]
     counts: bool = False
+    guards: Mapping[str, Guarded] = field(default_factory=dict)
 
     @property
     def subject(self) -> str:
@@ -107,6 +112,7 @@ class Report:
     loads: Mapping[str, float] = field(default_factory=dict)
     counts: tuple[LineCounts, ...] = ()
     modelled: bool = False
+    unchecked: tuple[str, ...] = ()  # What the bounds check had to let through, a sentence each.
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.errors import LaunchError, UnsupportedError
 from workbench.options import Options, at_launch, stamp
-from workbench.runtime import streams
+from workbench.runtime import bounds, streams
 from workbench.runtime.arguments import Binding, Reference, bind
 from workbench.runtime.cards import Card, card, cards
 from workbench.runtime.devices import announce_simulator, execute, refusal, run_on_device
@@ -131,9 +131,10 @@ def _launch_as_job(
     step = staging.step(module.globals.program(), kernel.entry, shape, binding)
     announce_simulator(options)
     with progress_line() as show:
-        job = Job(options, staging.buffers(), (step,))
+        job = bounds.with_guards(Job(options, staging.buffers(), (step,)))
         outcome = run_on_device(options, execute, job, on_event=show, subject=kernel.name)
     staging.write_back(outcome.buffers)
     module.globals.update(outcome.variables)
     module.note_load(outcome.report.loads.get(module.build.key))
     sys.stdout.write(outcome.report.output)
+    bounds.warn(module.build.key, outcome.report.unchecked)

@@ -80,7 +80,7 @@ class Loaded:
         self._functions = {entry.symbol: self._resolve(entry.symbol) for entry in build.entries}
         self.seconds = time.perf_counter() - start
         self._shared_allowed: dict[str, int] = {}
-        found = ((variable, self._locate(variable.symbol)) for variable in program.variables)
+        found = ((variable, self.locate(variable.symbol)) for variable in program.variables)
         self.places = {v.symbol: (address, v.size) for v, address in found if address is not None}
         self.initial = self._read_variables()
 
@@ -89,7 +89,7 @@ class Loaded:
         driver.call("cuFuncLoad", function)  # Lazy loading would move this cost to the first launch.
         return function
 
-    def _locate(self, symbol: str) -> int | None:
+    def locate(self, symbol: str) -> int | None:
         """A variable's device address, or None if the assembler dropped it as unused."""
         status, address, _ = driver.api().cuModuleGetGlobal(self._handle, symbol.encode())
         if status == driver.api().CUresult.CUDA_ERROR_NOT_FOUND:
