@@ -15,7 +15,7 @@ import nbformat
 from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = 60_000
+PATIENCE = int(os.environ.get("PATIENCE", 60_000))
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
@@ -191,3 +191,7 @@ def control(panel, label):
 
 def fact(panel, label):
     return panel.locator(f'[data-fact="{label}"]')
+
+
+def press(panel, label):
+    panel.get_by_role("button", name=label, exact=True).click()

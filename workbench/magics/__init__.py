@@ -33,7 +33,7 @@ def register(shell: InteractiveShell) -> None:
 
     compiler.warm_up()  # First, so that it starts while the rest is imported.
 
-    from workbench.magics import completion, cuda_kernel, fwt_compare, kernel_init
+    from workbench.magics import completion, cuda_kernel, formatters, fwt_compare, kernel_init
 
     magics: dict[str, tuple[Callable[..., None], Sequence[Flag]]] = {
         "%%cuda_kernel": (cuda_kernel.cuda_kernel, cuda_kernel.FLAGS),
@@ -41,6 +41,7 @@ def register(shell: InteractiveShell) -> None:
         "%kernel_init": (kernel_init.kernel_init, kernel_init.FLAGS),
         "%fwt_compare": (fwt_compare.fwt_compare, fwt_compare.FLAGS),
     }
+    formatters.register(shell)
     running = _RunningCell()
     shell.events.register("pre_run_cell", running.note)
     for name, (function, table) in magics.items():

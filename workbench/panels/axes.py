@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from workbench.measure.records import Size
@@ -27,23 +27,27 @@ def linear(title: str, values: Iterable[float]) -> Axis:
     return Axis(title, -0.04 * top, top * 1.12, False, ticks, tuple(map(units.figure, ticks)))
 
 
-def logarithmic(title: str, values: Iterable[float]) -> Axis:
-    """Covers the positive finite values, and at least one decade."""
+def logarithmic(title: str, values: Iterable[float], decades: float = 0.4) -> Axis:
+    """Covers the positive finite values, and at least so many decades."""
     logs = [math.log10(value) for value in values if 0 < value < math.inf] or [0.0]
-    margin = max(0.12, (1.1 - max(logs) + min(logs)) / 2, 0.08 * (max(logs) - min(logs)))
+    span = max(logs) - min(logs)
+    margin = max(0.08, (decades - span) / 2, 0.08 * span)
     low, high = max(min(logs) - margin, -300), min(max(logs) + margin, 300)
-    factors = (1, 2, 5) if high - low < 2.5 else (1,)
-    steps = [(f, e) for e in range(math.floor(low), math.ceil(high)) for f in factors]
+    factors = (1, 1.5, 2, 3, 5, 7) if high - low < 1.1 else (1, 2, 5) if high - low < 2.5 else (1,)
+    steps = [(f, e) for e in range(math.floor(low), math.ceil(high) + 1) for f in factors]
     steps = list(_thinned([(f, e) for f, e in steps if low <= math.log10(f) + e <= high], 8))
     ticks = tuple(factor * 10.0**exponent for factor, exponent in steps)
-    plain = low > -3 and high < 5
+    plain = low > -3 and high < 6
     labels = (units.figure(f * 10.0**e) if plain else f"{f}e{e}" for f, e in steps)
     return Axis(title, 10**low, 10**high, True, ticks, tuple(labels))
 
 
-def errors(title: str, values: Sequence[float]) -> tuple[Axis, float, float]:
-    """A logarithmic axis, with a labelled rung below for exact results and one above for non-finite ones."""
-    axis = logarithmic(title, values)
+def errors(title: str, values: Sequence[float]) -> tuple[Axis, Callable[[float], float]]:
+    """A logarithmic axis, with a labelled rung below for exact results and one above for non-finite ones.
+
+    The function gives the height at which an error is drawn.
+    """
+    axis = logarithmic(title, values, decades=1.2)
     if not any(0 < value < math.inf for value in values):
         axis = dataclasses.replace(axis, ticks=(), labels=())
     rung = (axis.high / axis.low) ** 0.08
@@ -52,7 +56,7 @@ def errors(title: str, values: Sequence[float]) -> tuple[Axis, float, float]:
         axis = Axis(title, floor / rung, axis.high, True, (floor, *axis.ticks), ("exact", *axis.labels))
     if not all(map(math.isfinite, values)):
         axis = Axis(title, axis.low, roof * rung**2, True, (*axis.ticks, roof), (*axis.labels, "NaN, ∞"))
-    return axis, floor, roof
+    return axis, lambda error: (error or floor) if math.isfinite(error) else roof
 
 
 def categories(title: str, labels: Sequence[str]) -> Axis:

@@ -39,13 +39,14 @@ def _column(measure: Callable[[LineCounts], float | None]) -> Callable[[Point], 
     return cell
 
 
-COLUMNS = {
-    "sectors/request": _column(_sectors),
-    "conflicts/request": _column(_conflicts),
-    "% divergent": _column(_divergence),
-    "global bytes": _column(lambda counted: counted.global_bytes),
-    "flops": _column(lambda counted: counted.flops or None),
+MEASURES: dict[str, Callable[[LineCounts], float | None]] = {
+    "sectors/request": _sectors,
+    "conflicts/request": _conflicts,
+    "% divergent": _divergence,
+    "global bytes": lambda counted: counted.global_bytes,
+    "flops": lambda counted: counted.flops or None,
 }
+COLUMNS = {name: _column(measure) for name, measure in MEASURES.items()}
 
 
 def _last(bench: Bench) -> dict[str, Point]:

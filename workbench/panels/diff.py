@@ -14,7 +14,6 @@ _RENAMED = (
     (re.compile(r"\s*//.*|\.reuse"), ""),
     (re.compile(r"(%(?:rd|rs|fd|r|f|p|hh|h)|\bU?[RP]|\bS?B)\d+\b"), r"\1"),
     (re.compile(r"[$.]L_+\w+"), "label"),
-    (re.compile(r"[\w$]+_param_(\d+)"), r"param\1"),
     (re.compile(r"\b_Z[\w$]+"), "symbol"),
     (re.compile(r"\b((?:BRA|BSSY|CALL|RET|JMP|LEPC)\b.*)0x[0-9a-f]+"), r"\1address"),
 )

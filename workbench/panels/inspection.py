@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
+from typing import Literal
 
 from workbench import compiler
 from workbench.errors import WorkbenchError
@@ -20,39 +20,39 @@ _ASSUMED_BLOCK = 256
 Rows = tuple[Row, ...]
 
 
-@functools.lru_cache(maxsize=16)
-def _encoded(rows: Rows, pinned: Rows | None) -> str:
-    return listings.encode(rows if pinned is None else diff.merge(pinned, rows))
-
-
-def _change(now: float, before: float | None, unit: str = "") -> str:
-    return "" if before is None or now == before else f"{now - before:+,.0f}{unit}".replace("-", "−")
-
-
 class Inspection:
     """The cheap parts are read at once. The panel's lanes fill in `sass`, `shapes` and `bench` later."""
 
     def __init__(self, module: Module, names: tuple[str, ...] | None = None) -> None:
         self.module = module
-        self.kernels = {name: k for name, k in module.kernels.items() if names is None or name in names}
+        typed = getattr(module, "typed", module)  # SHIM
+        self.build = typed.build
+        self.kernels = {name: k for name, k in typed.kernels.items() if names is None or name in names}
+        self.waiting = {
+            name: why for name, why in getattr(module, "waiting", {}).items() if names is None or name in names
+        }
         self.ptx = {
-            name: listings.assembly_rows(compiler.ptx_listing(module.build, kernel.entry), "ptx")
+            name: listings.assembly_rows(compiler.ptx_listing(self.build, kernel.entry), "ptx")
             for name, kernel in self.kernels.items()
         }
-        source = module.build.request.source
-        language = "cuda" if source.language == "cuda" else "python"
-        self.source = Pane("Source", language, listings.encode(listings.source_rows(source)))  # type: ignore[arg-type]
+        source = self.build.request.source
+        language: Literal["cuda", "python"] = "cuda" if source.language == "cuda" else "python"
+        self.source = Pane("Source", language, listings.encode(listings.source_rows(source)))
         self.sass: Mapping[str, Rows] | None = None
         self.sass_problem = ""
         self.shapes: Mapping[str, tuple[int, int]] = {}
         self.bench: Bench | None = None
         self.problem = ""
+        self.remark = ""  # Why the case cannot run here, which is nobody's mistake.
         self.measured = False
+        self._panes: dict[tuple[str, str], tuple[Rows | None, Pane]] = {}
 
     def disassemble(self) -> None:
         try:
             self.sass = {
-                name: listings.assembly_rows(compiler.sass_listing(self.module.build, kernel.entry), "sass")
+                name: listings.assembly_rows(
+                    compiler.sass_listing(self.build, kernel.entry, live_registers=True), "sass"
+                )
                 for name, kernel in self.kernels.items()
             }
         except WorkbenchError as error:
@@ -67,19 +67,30 @@ class Inspection:
         return candidates[0] if len(candidates) == 1 else None
 
     def view(self, name: str, pin: Inspection | None = None, source: int = 0) -> KernelView:
+        if name in self.waiting:
+            return KernelView(name, source, (), (Pane("PTX", "ptx", None, self.waiting[name]),))
         other = pin.counterpart(name) if pin and pin is not self else None
         old_ptx = pin.ptx[other] if pin and other else None
         old_sass = pin.sass.get(other) if pin and other and pin.sass else None
         sass = self.sass.get(name) if self.sass else None
+        generated = getattr(self.build, "generated", {}).get(name)
         panes = (
-            Pane("PTX", "ptx", _encoded(self.ptx[name], old_ptx), compared=old_ptx is not None),
-            Pane("SASS", "sass", None, self.sass_problem)
-            if sass is None
-            else Pane("SASS", "sass", _encoded(sass, old_sass), compared=old_sass is not None),
+            *([Pane("C++", "cuda", listings.encode(listings.generated_rows(generated)))] if generated else []),
+            self._pane(name, "ptx", self.ptx[name], old_ptx),
+            Pane("SASS", "sass", None, self.sass_problem) if sass is None else self._pane(name, "sass", sass, old_sass),
         )
         facts = (*self._resources(name, pin, other), self._occupancy(name, pin, other), *self._times())
         mix = () if sass is None else listings.mix(sass, old_sass)
         return KernelView(name, source, facts, panes, mix, self._occupancy_bars(name))
+
+    def _pane(self, name: str, language: Literal["ptx", "sass"], rows: Rows, pinned: Rows | None) -> Pane:
+        """Kept until the pin changes, since a panel composes its payload many times for each build."""
+        kept = self._panes.get((name, language))
+        if kept is None or kept[0] is not pinned:
+            encoded = listings.encode(rows if pinned is None else diff.merge(pinned, rows))
+            pane = Pane(language.upper(), language, encoded, compared=pinned is not None)
+            kept = self._panes[name, language] = pinned, pane
+        return kept[1]
 
     def _resources(self, name: str, pin: Inspection | None, other: str | None) -> tuple[Fact, ...]:
         now = self.kernels[name].resources
@@ -88,14 +99,14 @@ class Inspection:
         spilled = f"{now.spill_stores:,} stored, {now.spill_loads:,} loaded" if spills else "none"
         dynamic = self.shapes.get(name, (0, 0))[1]
         return (
-            Fact("registers", str(now.registers), "a thread", _change(now.registers, old.registers)),
-            Fact("spills", f"{spills:,} B", spilled, _change(spills, old_spills), spills > 0),
-            Fact("stack", f"{now.stack_bytes:,} B", "a thread", _change(now.stack_bytes, old.stack_bytes)),
+            Fact("registers", str(now.registers), "a thread", units.change(now.registers, old.registers)),
+            Fact("spills", f"{spills:,} B", spilled, units.change(spills, old_spills), spills > 0),
+            Fact("stack", f"{now.stack_bytes:,} B", "a thread", units.change(now.stack_bytes, old.stack_bytes)),
             Fact(
                 "shared",
                 f"{now.shared_bytes:,} B",
                 f"and {dynamic:,} B dynamic" if dynamic else "a block",
-                _change(now.shared_bytes, old.shared_bytes),
+                units.change(now.shared_bytes, old.shared_bytes),
             ),
         )
 
@@ -107,7 +118,7 @@ class Inspection:
         now = self.kernels[name].occupancy(*self._shape(name))
         old = pin.kernels[other].occupancy(*pin._shape(other)) if pin and other else now
         block = f"block {now.block}" if name in self.shapes else f"if block is {now.block}"
-        change = _change(round(100 * now.fraction), round(100 * old.fraction))
+        change = units.change(round(100 * now.fraction), round(100 * old.fraction))
         return Fact("occupancy", f"{now.fraction:.0%}", f"{block}; limit: {now.limiter}", change, not now.blocks)
 
     def _occupancy_bars(self, name: str) -> tuple[Bar, ...]:
@@ -117,10 +128,10 @@ class Inspection:
     def _times(self) -> tuple[Fact, Fact]:
         timings = self.module.timings
         if timings.cache_hit or timings.compile is None:
-            compiled = Fact("compile", "cached", self.module.build.compiler)
+            compiled = Fact("compile", "cached", self.build.compiler)
         else:
             linked = f"and {units.milliseconds(timings.link)} to link" if timings.link else ""
-            compiled = Fact("compile", units.milliseconds(timings.compile), linked or self.module.build.compiler)
+            compiled = Fact("compile", units.milliseconds(timings.compile), linked or self.build.compiler)
         card = machine.gpu(self.module.options)
         if card and timings.load is not None:
             return compiled, Fact("load", units.milliseconds(timings.load), f"on {card.name}")

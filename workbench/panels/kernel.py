@@ -6,7 +6,7 @@ import dataclasses
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from workbench import compiler, measure, worker
@@ -19,6 +19,8 @@ from workbench.panels import controls, machine, plots
 from workbench.panels.base import Panel, describe
 from workbench.panels.inspection import Inspection
 from workbench.panels.payload import Action, Control, Payload, Results, Status
+from workbench.panels.preview import Preview
+from workbench.panels.tuning import Tuning
 from workbench.runtime import Kernel, Module
 
 _KEPT_BUILDS = 24
@@ -31,19 +33,6 @@ class CellLink:
     line: str
     rewrite: Callable[[Mapping[str, Knob], Mapping[str, Any]], str]
     bind: Callable[[Module], None]
-
-
-@dataclass(frozen=True)
-class Preview:
-    """How the widgets differ from the build that the panel was given."""
-
-    knobs: Mapping[str, Any] = field(default_factory=dict)
-    options: Mapping[str, Any] = field(default_factory=dict)
-    counts: bool = False
-
-    @property
-    def key(self) -> str:
-        return repr((sorted(self.knobs.items()), sorted(self.options.items()), self.counts))
 
 
 class KernelPanel(Panel):
@@ -61,7 +50,7 @@ class KernelPanel(Panel):
         super().__init__()
         self._base = target.module if isinstance(target, Kernel) else target
         self._only = target.name if isinstance(target, Kernel) else None
-        self._case, self._where, self._cell = case, where, cell
+        self._case, self._cell = case, cell
         self._sizes = None if sizes is None else size_list(sizes)
         self._line = cell.line if cell else ""
 
@@ -78,6 +67,9 @@ class KernelPanel(Panel):
         self._builds = self._lane("build", grace=1.0)
         self._disassembly = self._lane("disassemble", grace=60.0)
         self._measuring = self._lane("measure", grace=1.5)
+        self._queued: list[Inspection] = []
+        self._tuning = Tuning(self._base, case, self._sizes or (), where, self._lane("tune", grace=0), self._publish)
+        getattr(self._base, "watch", id)(self._retyped)
 
     @property
     def module(self) -> Module:
@@ -87,7 +79,12 @@ class KernelPanel(Panel):
     def set(self, control: str, value: Any) -> None:
         with self._lock:
             try:
-                self._request(self._moved(control, value))
+                if control.startswith("tune:"):
+                    self._tuning.set(control.removeprefix("tune:"), value)
+                    self._refusal = ""
+                    self._publish()
+                else:
+                    self._request(self._wanted.moved(self._base, control, value))
             except OptionError as error:
                 self._refusal = describe(error)
                 self._publish()
@@ -98,8 +95,17 @@ class KernelPanel(Panel):
                 return super().act(action, argument)
             if action == "keep":
                 return self._keep()
+            if action.startswith("save_"):
+                return self._tuning.download(action.removeprefix("save_"))
             if action == "reset":
                 self._request(self._kept)
+            elif action == "load":
+                self._request(self._wanted.at(self._base, self._tuning.trial(argument).knobs))
+            elif action == "tune":
+                self._tune()
+            elif action == "cancel":
+                self._tuning.cancel()
+                self._publish()
             else:
                 self._pin = {"pin": self._shown, "pin_previous": self._previous, "unpin": None}[action]
                 self._follow_up()
@@ -107,7 +113,7 @@ class KernelPanel(Panel):
 
     def succeed(self, earlier: Panel) -> None:
         if isinstance(earlier, KernelPanel):
-            unchanged = earlier.module.build.key == self.module.build.key
+            unchanged = earlier._shown.build.key == self._shown.build.key
             with self._lock:
                 self._previous = earlier._previous if unchanged else earlier._shown
                 self._pin = earlier._pin
@@ -115,35 +121,28 @@ class KernelPanel(Panel):
 
     # What the widgets ask for
 
-    def _moved(self, control: str, value: Any) -> Preview:
-        kind, _, name = control.partition(":")
-        wanted = self._wanted
-        if kind == "knob" and name in self._base.knob_space:
-            knob = self._base.knob_space[name]
-            knobs = {**wanted.knobs, name: controls.chosen(name, knob.values, value)}
-            if repr(knobs[name]) == repr(knob.current):
-                del knobs[name]
-            return dataclasses.replace(wanted, knobs=knobs)
-        if kind == "option":
-            parsed = controls.option_value(name, value)
-            others = {other: given for other, given in wanted.options.items() if other != name}
-            # Compared with what the other widgets imply, so that ftz can be switched off under fast_math.
-            if parsed != getattr(self._base.options.replace(others), name):
-                others[name] = parsed
-            return dataclasses.replace(wanted, options=others)
-        if control == "measure:counts":
-            return dataclasses.replace(wanted, counts=controls.chosen("counts", (False, True), value))
-        raise OptionError(f"The panel has no widget {control!r}.")
-
     def _request(self, preview: Preview) -> None:
         self._wanted, self._failure, self._refusal = preview, None, ""
         if preview.key in self._seen:
             self._builds.drop()
+            if (seen := self._seen[preview.key]).problem:  # Interrupted, or the case has been mended since.
+                seen.problem, seen.measured, self._queued = "", False, []
             self._show(preview)
         else:
             self._measuring.drop()
+            self._queued = []
             self._builds.submit(functools.partial(self._build, preview))
             self._publish()
+
+    def _tune(self) -> None:
+        """The preview's options count, but not its knobs: they are swept, and a stopped sweep must find its past."""
+        options = self._wanted.options
+
+        def target() -> Module | Kernel:
+            return self._target(self._inspect(self._base.rebuild(**options) if options else self._base))
+
+        self._tuning.start(target, on_gpu=machine.gpu(self._options()) is not None)
+        self._publish()
 
     def _keep(self) -> Mapping[str, str]:
         assert self._cell is not None
@@ -153,6 +152,7 @@ class KernelPanel(Panel):
         }
         old, self._line = self._line, self._cell.rewrite(knobs, options)
         self._cell.bind(self.module)
+        getattr(self.module, "watch", id)(self._retyped)
         self._kept = self._wanted
         self._publish()
         return {"old": old, "line": self._line}
@@ -160,11 +160,24 @@ class KernelPanel(Panel):
     # The work, on the lanes
 
     def _inspect(self, module: Module) -> Inspection:
+        if self._case is not None and module.build.request.source.language != "cuda":
+            measure.give_types(module, self._case, self._sizes[0] if self._sizes else None, stands_for=self._base)
         if self._only is None:
             return Inspection(module)
         family = self._only.partition("<")[0]
         names = [name for name in module.kernels if name == self._only]
         return Inspection(module, tuple(names or (n for n in module.kernels if n.partition("<")[0] == family)))
+
+    def _retyped(self) -> None:
+        """A launch has given a Python kernel new types. Previews that were built without them are forgotten."""
+        with self._lock:
+            moved = {key: seen for key, seen in self._seen.items() if seen.build.key != seen.module.build.key}
+            if moved:
+                self._seen = OrderedDict({key: self._inspect(seen.module) for key, seen in moved.items()})
+                self._request(self._wanted)
+
+    def _target(self, build: Inspection) -> Module | Kernel:
+        return build.module if self._only is None else next(iter(build.kernels.values()), build.module)
 
     def _build(self, preview: Preview) -> None:
         try:
@@ -193,15 +206,19 @@ class KernelPanel(Panel):
         builds = [build for build in (self._shown, self._pin) if build]
         if any(build.sass is None for build in builds):
             self._disassembly.submit(self._disassemble)
-        if not self._shown.measured:
-            self._measuring.submit(functools.partial(self._measure, self._shown, self._shown_for.counts))
+        lacking = [build for build in builds if not build.measured]
+        if any(build not in self._queued for build in lacking):
+            self._queued = lacking
+            self._measuring.submit(functools.partial(self._measure_all, lacking, self._shown_for.counts))
 
     def _begin(self) -> None:
         # The case runs in its own cell: Interrupt reaches it, and no later cell has rebound its names yet.
         self._disassembly.submit(self._disassemble)
-        if self._case is None and machine.gpu(self._base.options):
-            self._measuring.submit(functools.partial(self._measure, self._shown, False))
-        elif (error := self._measure(self._shown, False)) and not isinstance(error, UnsupportedError):
+        only_loading = self._case is None and machine.gpu(self._base.options)
+        error = None if only_loading else self._measure(self._shown, False)
+        with self._lock:
+            self._follow_up()
+        if error:
             raise error
 
     def _disassemble(self) -> None:
@@ -210,7 +227,11 @@ class KernelPanel(Panel):
                 build.disassemble()
                 self._publish()
 
-    def _measure(self, build: Inspection, counts: bool) -> Any:
+    def _measure_all(self, builds: Iterable[Inspection], counts: bool) -> None:
+        for build in builds:
+            self._measure(build, counts)
+
+    def _measure(self, build: Inspection, counts: bool) -> BaseException | None:
         """Loads and benches a build, and gives back the error, if any, that the panel now shows."""
         if build.measured:
             return None
@@ -219,6 +240,8 @@ class KernelPanel(Panel):
             build.module.load()
             if self._case is not None:
                 self._bench(build, counts)
+        except UnsupportedError as reason:
+            build.remark = describe(reason)
         except KeyboardInterrupt as interrupt:
             build.problem, failure = "Interrupted before every size had run.", interrupt
         except Exception as error:
@@ -229,8 +252,7 @@ class KernelPanel(Panel):
         return failure
 
     def _bench(self, build: Inspection, counts: bool) -> None:
-        module = build.module
-        target = module if self._only is None else next(iter(build.kernels.values()), module)
+        module, target = build.module, self._target(build)
         first = self._sizes[0] if self._sizes else None
         build.shapes = measure.launch_shape(target, self._case, first, stands_for=self._base)
         self._publish()
@@ -257,6 +279,11 @@ class KernelPanel(Panel):
             "pin_previous": self._previous is not None and self._previous is not self._pin,
             "pin": current and bool(self._shown.kernels) and self._pin is not self._shown,
             "unpin": self._pin is not None,
+            "tune": self._case is not None and not self._tuning.running,
+            "cancel": self._tuning.running,
+            "load": self._tuning.downloadable,
+            "save_csv": self._tuning.downloadable,
+            "save_json": self._tuning.downloadable,
             "reset": self._wanted != self._kept,
             "keep": self._cell is not None and current and self._wanted != self._kept,
             "export": True,
@@ -269,31 +296,19 @@ class KernelPanel(Panel):
         return self._base.options.replace(self._wanted.options)
 
     def _controls(self) -> tuple[Control, ...]:
-        wanted, kept = self._wanted, self._kept
-        widgets = [
-            controls.choice_control(
-                f"knob:{name}",
-                name,
-                knob.values,
-                wanted.knobs.get(name, knob.current),
-                changed=wanted.knobs.get(name) != kept.knobs.get(name),
-            )
-            for name, knob in self._base.knob_space.items()
-        ]
-        moved = [name for name in OPTIONS if wanted.options.get(name, ...) != kept.options.get(name, ...)]
-        widgets += controls.option_controls(self._options(), moved, machine.gpu_count())
-        if self._case is not None and machine.gpu(self._options()):
-            help = "Also run the case in the simulator, to count sectors, bank conflicts and divergence."
-            widgets.append(Control("measure:counts", "counts", "switch", "on" if wanted.counts else "off", help=help))
-        return tuple(widgets)
+        runs = self._case is not None
+        widgets = self._wanted.widgets(self._base, self._options(), self._kept, runs=runs)
+        return (*widgets, *self._tuning.controls()) if runs else widgets
 
     def _status(self) -> Status:
         if (error := self._failure) is not None:
             line = error.line if isinstance(error, CompileError) else None
             return Status(stale="all", error=self._refusal or describe(error), error_line=line)
-        if self._wanted != self._shown_for:
+        if self._wanted != self._shown_for or self._wanted.key not in self._seen:
             return Status("Building", stale="all", error=self._refusal)
-        if not self._shown.measured and self._case is not None:
+        if self._tuning.running:
+            return Status("Tuning", self._tuning.progress, error=self._refusal)
+        if not all(build.measured for build in (self._shown, self._pin) if build) and self._case is not None:
             stale: Any = "results" if self._results.figures else ""
             return Status("Running the case", self._progress, stale, self._refusal)
         if any(build and build.sass is None for build in (self._shown, self._pin)):
@@ -307,6 +322,8 @@ class KernelPanel(Panel):
             return self._results
         pinned = pin.bench if pin and pin is not shown else None
         results = plots.results(shown.bench, pinned) if shown.bench else Results()
+        if shown.remark:
+            results = dataclasses.replace(results, notes=(shown.remark, *results.notes))
         if shown.problem:
             results = dataclasses.replace(results, problems=(shown.problem, *results.problems))
         if shown.measured:
@@ -325,8 +342,8 @@ class KernelPanel(Panel):
         return ", ".join(words) or "this build"
 
     def _compose(self) -> Payload:
-        shown, build = self._shown, self.module.build
-        names = list(shown.kernels)
+        shown, build = self._shown, self._shown.build
+        names = [*shown.kernels, *shown.waiting]
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
         return Payload(
             title=", ".join(names[:3]) + more or "No kernels",
@@ -338,6 +355,7 @@ class KernelPanel(Panel):
             sources=(shown.source,),
             kernels=tuple(shown.view(name, self._pin) for name in names),
             results=self._current_results(),
-            notes=build.notes,
+            sweep=self._tuning.results,
+            notes=tuple(note for note in build.notes if note not in shown.waiting.values()),
             log=(build.log if self.module.options.ptxas_verbose else compiler.warnings_of(build)).strip(),
         )

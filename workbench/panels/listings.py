@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from workbench.compiler.build import Line, Source
+from workbench.panels import units
 from workbench.panels.payload import Bar
 
 MEMORY, SPILL, ARITHMETIC, TENSOR, CONTROL, MOVE = "m", "s", "a", "t", "c", "o"
@@ -29,8 +30,10 @@ _PTX = {
 _SASS = {
     TENSOR: r"[HIDBQO]MMA|[HIBQ]GMMA|UTC[HIQO]MMA",
     SPILL: r"LDL|STL",
-    MOVE: r"U?MOV(32I|M)?|S2U?R|CS2U?R|R2UR|[PR]2[PR]|U?LDCU?|SHFL|U?PRMT|VOTEU?|MATCH|IMAD\.MOV|HFMA2\.MMA(?=.*-RZ, RZ)",
-    MEMORY: r"LD[GS]?|ST[GS]?|LDSM|STSM|LDGSTS|ATOM[GS]?|REDG?|UTMA\w+|UBLK\w+|TEX|TLD4?|SU(LD|ST)|CCTL|STAS|LDTM|STTM",
+    MOVE: r"U?MOV(32I|M)?|S2U?R|CS2U?R|R2UR|[PR]2[PR]|U?LDCU?|SHFL|U?PRMT|VOTEU?|MATCH|IMAD\.MOV|"
+    r"HFMA2\.MMA(?=.*-RZ, RZ)",
+    MEMORY: r"LD[GS]?|ST[GS]?|LDSM|STSM|LDGSTS|ATOM[GS]?|REDG?|UTMA\w+|UBLK\w+|TEX|TLD4?|SU(LD|ST)|CCTL|STAS|"
+    r"LDTM|STTM",
     CONTROL: r"BRA|BRXU?|JM[PX]|CALL|RET|EXIT|BAR|BSSY|BSYNC|BREAK|BPT|WARPSYNC|WARPGROUP|MEMBAR|ERRBAR|"
     r"(LDG)?DEPBAR|YIELD|NANOSLEEP|FENCE|SYNCS|UCGABAR\w+|CGAERRBAR|ENDCOLLECTIVE|ACQBULK|PREEXIT",
 }
@@ -40,7 +43,9 @@ _KINDS = {
     )
     for language, table in (("ptx", _PTX), ("sass", _SASS))
 }
-_ADDRESS = re.compile(r"^\s*/\*[0-9a-f]{4,}\*/")
+# A parameter's name repeats its kernel's whole symbol, which pushes the part that matters out of the pane.
+_PARAMETER = re.compile(r"[\w$]+(?=_param_\d)")
+_LOCAL_LABEL = re.compile(r"[$.]L_+\w+")
 
 
 class Row(NamedTuple):
@@ -59,7 +64,7 @@ class Row(NamedTuple):
 
 
 def _row(line: Line, language: str) -> Row:
-    text = " ".join(_ADDRESS.sub("", line.text).split())
+    text = " ".join(_PARAMETER.sub("…", line.text).split())
     if line.kind == "instruction" and not text.startswith("NOP"):
         found = _KINDS[language].match(text)
         kind = found.lastgroup if found and found.lastgroup else ARITHMETIC
@@ -71,12 +76,21 @@ def _row(line: Line, language: str) -> Row:
 
 
 def assembly_rows(lines: Iterable[Line], language: str) -> tuple[Row, ...]:
-    return tuple(_row(line, language) for line in lines)
+    """Labels that nothing jumps to, which only line information needs, count as noise."""
+    rows = [_row(line, language) for line in lines]
+    targets = {name for row in rows if not row.text.endswith(":") for name in _LOCAL_LABEL.findall(row.text)}
+    unused = (row.kind == LABEL and _LOCAL_LABEL.match(row.text) and row.text[:-1] not in targets for row in rows)
+    return tuple(row._replace(kind=NOISE) if idle else row for row, idle in zip(rows, unused, strict=True))
 
 
 def source_rows(source: Source) -> tuple[Row, ...]:
     lines = source.text.rstrip().replace("\r\n", "\n").split("\n")
     return tuple(Row(text.expandtabs(4), TEXT, number) for number, text in enumerate(lines, source.first_line))
+
+
+def generated_rows(lines: Iterable[Line]) -> tuple[Row, ...]:
+    """C++ that was made from Python. Each row carries the Python line that it came from."""
+    return tuple(Row(line.text.expandtabs(4), TEXT, line.source_line) for line in lines)
 
 
 def _field(number: int | None) -> str:
@@ -106,7 +120,4 @@ def mix(rows: Sequence[Row], pinned: Sequence[Row] | None = None) -> tuple[Bar, 
         return Counter(MEMORY if row.kind == SPILL else row.kind for row in listing)
 
     now, before = tally(rows), tally(rows if pinned is None else pinned)
-    return tuple(
-        Bar(name, now[kind], f"{now[kind] - before[kind]:+d}" if now[kind] != before[kind] else "")
-        for kind, name in CLASSES.items()
-    )
+    return tuple(Bar(name, now[kind], units.change(now[kind], before[kind])) for kind, name in CLASSES.items())

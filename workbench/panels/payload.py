@@ -13,7 +13,9 @@ from typing import Any, Literal
 MIME = "application/vnd.kernel-workbench.panel+json"
 SCHEMA = 1
 
-Action = Literal["pin", "unpin", "pin_previous", "tune", "cancel", "keep", "reset", "export"]
+Action = Literal[
+    "pin", "unpin", "pin_previous", "tune", "cancel", "load", "save_csv", "save_json", "keep", "reset", "export"
+]
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,7 @@ class Count:
 
 @dataclass(frozen=True)
 class Results:
+    headline: str = ""
     figures: tuple[Figure, ...] = ()
     tables: tuple[Table, ...] = ()
     counts: tuple[Count, ...] = ()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -116,14 +115,13 @@ def error_figure(
     if not checks:
         return None
     x, places = axes.sizes(size_title, (point.size for curve in curves for point in curve.points))
-    y, exact, endless = axes.errors("relative L2 error", [check.rel_l2 for check in checks])
+    y, height = axes.errors("relative L2 error", [check.rel_l2 for check in checks])
 
     def mark(point: Point) -> Mark | None:
         if (check := point.check) is None:
             return None
         hover = f"{units.size(point.size)}: {units.error(check.rel_l2)}, at most {units.figure(check.max_ulp)} ulp"
-        value = (check.rel_l2 or exact) if math.isfinite(check.rel_l2) else endless
-        return Mark(places[point.size], value, hover, failure(point))
+        return Mark(places[point.size], height(check.rel_l2), hover, failure(point))
 
     origin = provenance(bench.origin)
     if pinned and pinned.origin.card != bench.origin.card:

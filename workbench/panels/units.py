@@ -43,3 +43,7 @@ def error(value: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def change(now: int, before: int) -> str:
+    return "" if now == before else f"{now - before:+,}".replace("-", "−")

@@ -95,6 +95,7 @@ export class Controls {
       grouped.set(control.group, [...(grouped.get(control.group) ?? []), view.node]);
     }
     this.views = views;
+    this.node.hidden = !controls.length;
     const groups = [...grouped].filter(([name]) => name).map(([name, nodes]) => this.group(name, nodes));
     arrange(this.more, groups);
     arrange(this.bar, [...(grouped.get("") ?? []), ...(groups.length ? [this.opener] : [])]);

@@ -6,7 +6,8 @@ import { explain } from "./opcodes";
 import { PaneView, type Reading, ROW_HEIGHT } from "./pane";
 import { type Fact, isInstruction, type Kernel, type Pane, type Payload, type Row } from "./payload";
 
-const HINT = "Hover over a line to follow it through the panes; click to hold it.";
+const HINT =
+  "Hover over a line to follow it through the panes; click to hold it. SASS shows its source line, then live registers.";
 const FEWEST_ROWS = 7;
 const MOST_ROWS = 20;
 
@@ -162,11 +163,11 @@ export class KernelView {
   private layout(): void {
     for (const pane of this.panes) pane.layout();
     const visible = this.visible();
-    const longest = visible.reduce((most, pane) => Math.max(most, pane.rows.length), 0);
+    const longest = visible.reduce((most, pane) => Math.max(most, pane.height(44)), 0);
     // It never shrinks, or the plots below would jump at each move of a slider.
     this.rowsHigh = Math.max(this.rowsHigh, Math.min(longest + 1, MOST_ROWS));
     const height = (rows: number) => `${rows * ROW_HEIGHT + 30}px`;
-    const sourceRows = Math.min((visible[0]?.rows.length ?? 0) + 1, 12);
+    const sourceRows = Math.min((visible[0]?.height(64) ?? 0) + 1, 12);
     this.grid.style.setProperty("--wb-height", height(this.rowsHigh));
     this.grid.style.setProperty("--wb-source-height", height(sourceRows));
     this.grid.style.setProperty(

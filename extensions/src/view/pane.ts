@@ -6,7 +6,8 @@ import { type Count, decode, isInstruction, type Pane, type Row } from "./payloa
 import { type State, tokens } from "./syntax";
 
 export const ROW_HEIGHT = 18;
-const WHOLE = 250;
+const WHOLE_ASSEMBLY = 250;
+const WHOLE_SOURCE = 1000;
 const MARGIN = 20;
 const BANDS = 8;
 const CLASS_OF: Record<string, string> = { m: "memory", s: "memory", t: "tensor", c: "flow" };
@@ -90,12 +91,27 @@ export class PaneView {
     return this.pane.language === "ptx" || this.pane.language === "sass";
   }
 
+  private get whole(): boolean {
+    return this.rows.length <= (this.assembly ? WHOLE_ASSEMBLY : WHOLE_SOURCE);
+  }
+
+  /** Long source lines fold. Their heights then differ, which only a pane drawn whole can afford. */
+  private get wrapping(): boolean {
+    return this.whole && !this.assembly;
+  }
+
   /** How many characters across the pane would like, leaving out its few longest rows. */
   get breadth(): number {
     const code = this.rows.filter((row) => row.kind !== "l" && !/^\s*(\/\/|#)/.test(row.text));
     const lengths = code.map((row) => row.text.length).sort((a, b) => a - b);
     const usual = lengths[Math.floor(lengths.length * 0.92)] ?? 0;
-    return Math.min(Math.max(usual, 34), 64) + this.countWidth + (this.mostLive ? 9 : 5);
+    return Math.min(Math.max(usual, 34), this.assembly ? 52 : 50) + this.countWidth + (this.mostLive ? 9 : 5);
+  }
+
+  /** How many rows high the listing is, if it folds at about this many characters. */
+  height(characters: number): number {
+    const folds = (row: Row) => (this.wrapping ? Math.floor(row.text.length / characters) : 0);
+    return this.rows.reduce((sum, row) => sum + 1 + folds(row), 0);
   }
 
   /** Applies the filters and draws. */
@@ -110,8 +126,9 @@ export class PaneView {
     this.mostLive = this.rows.reduce((most, row) => Math.max(most, row.live ?? 0), 0);
     const longest = this.rows.reduce((most, row) => Math.max(most, row.text.length), 0);
     const lastLine = this.rows.reduce((most, row) => Math.max(most, row.line ?? 0), 10);
-    this.sheet.style.height = `${this.rows.length * ROW_HEIGHT}px`;
-    this.sheet.style.width = this.rows.length > WHOLE ? `${Math.min(longest, 2000) + 16}ch` : "";
+    this.sheet.classList.toggle("wb-wrapping", this.wrapping);
+    this.sheet.style.height = this.whole ? "" : `${this.rows.length * ROW_HEIGHT}px`;
+    this.sheet.style.width = !this.whole ? `${Math.min(longest, 2000) + 16}ch` : "";
     this.sheet.style.setProperty("--wb-digits", String(String(lastLine).length));
     this.sheet.style.setProperty("--wb-count", String(this.countWidth));
     this.cursor = Math.min(this.cursor, this.rows.length - 1);
@@ -171,17 +188,29 @@ export class PaneView {
   }
 
   private scrollTo(index: number): void {
-    this.scroller.scrollTop = index * ROW_HEIGHT - this.scroller.clientHeight / 4;
+    this.scroller.scrollTop = this.top(index) - this.scroller.clientHeight / 4;
     this.scrolled();
   }
 
   private inSight(): [first: number, last: number] {
     const { scrollTop, clientHeight } = this.scroller;
-    return [Math.ceil(scrollTop / ROW_HEIGHT), Math.floor((scrollTop + clientHeight) / ROW_HEIGHT)];
+    return [this.indexAtHeight(scrollTop + ROW_HEIGHT - 1), this.indexAtHeight(scrollTop + clientHeight)];
+  }
+
+  private top(index: number): number {
+    const element = this.wrapping ? (this.window.children[index] as HTMLElement | undefined) : undefined;
+    return element?.offsetTop ?? index * ROW_HEIGHT;
+  }
+
+  private indexAtHeight(y: number): number {
+    if (!this.wrapping) return Math.floor(y / ROW_HEIGHT);
+    const elements = [...this.window.children] as HTMLElement[];
+    const index = elements.findIndex((element) => element.offsetTop + element.offsetHeight > y);
+    return index < 0 ? elements.length : index;
   }
 
   private span(): { first: number; last: number } {
-    if (this.rows.length <= WHOLE) return { first: 0, last: this.rows.length };
+    if (this.whole) return { first: 0, last: this.rows.length };
     const [top, bottom] = this.inSight();
     const first = Math.max(0, Math.min(top, this.rows.length) - MARGIN);
     return { first, last: Math.min(this.rows.length, bottom + MARGIN) };
@@ -241,7 +270,10 @@ export class PaneView {
     const spill =
       row.kind === "s" && h("span", "wb-spill", /\b(STL|st\.)/.test(row.text) ? "▼ local" : "▲ local");
     const attributes = { class: classes.filter(Boolean).join(" "), "data-line": row.line };
-    return h("div", attributes, gutter, spill, h("span", "wb-text", this.coloured(row)));
+    const text = h("span", "wb-text", this.coloured(row));
+    if (this.wrapping)
+      text.style.setProperty("--wb-indent", `${Math.min(row.text.search(/\S|$/) + 4, 20)}ch`);
+    return h("div", attributes, gutter, spill, text);
   }
 
   private live(row: Row): HTMLElement {
@@ -282,7 +314,7 @@ export class PaneView {
   }
 
   private indexAt(event: MouseEvent): number {
-    return Math.floor((event.clientY - this.sheet.getBoundingClientRect().top) / ROW_HEIGHT);
+    return this.indexAtHeight(event.clientY - this.sheet.getBoundingClientRect().top);
   }
 
   private rowAt(event: MouseEvent): Row | null {

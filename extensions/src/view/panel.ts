@@ -23,6 +23,8 @@ const ACTIONS = new Map([
   ["pin", ["Pin", "Keep this build, to compare the next ones with"]],
   ["tune", ["Tune", "Try the knobs' values, check each, and find the fastest"]],
   ["cancel", ["Cancel", "Stop tuning; Tune goes on from here"]],
+  ["save_csv", ["CSV", "Download every trial of the sweep as CSV"]],
+  ["save_json", ["JSON", "Download the sweep, for wb.load_sweep"]],
   ["reset", ["Reset", "Put the widgets back"]],
   ["keep", ["Keep in cell", "Write these values into the cell's first line, and rebind its names"]],
   ["export", ["Export", "Download this panel as one page that works offline"]],
@@ -99,8 +101,7 @@ export class PanelView {
       const error = `This panel was saved with schema ${this.payload.schema}, and this version reads schema ${SCHEMA}. Run the cell again, or update Kernel Workbench.`;
       this.payload = read({ schema: SCHEMA, title: this.payload.title, status: { error } });
     }
-    if (first && !this.payload.sources.length && !this.payload.results.figures.length)
-      this.controls.open(true);
+    if (first && !this.payload.sources.length && !this.payload.stacked) this.controls.open(true);
     this.draw();
   }
 
@@ -172,7 +173,7 @@ export class PanelView {
     const working = status.activity !== "" && this.offline === "";
     this.node.dataset.state = live ? "live" : this.offline ? "saved" : "connecting";
     this.node.setAttribute("aria-busy", String(working || this.moving > 0));
-    this.activity.textContent = working ? `${status.activity}…` : this.offline;
+    this.activity.textContent = working ? `${status.activity}…` : controls.length ? this.offline : "";
     this.progress.classList.toggle("wb-working", working);
     this.progress.classList.toggle("wb-endless", status.progress === null);
     this.progress.style.setProperty("--wb-share", `${100 * (status.progress ?? 0)}%`);
@@ -193,21 +194,14 @@ export class PanelView {
   /** A button that is not on offer just now stays where it is, greyed, so that its neighbours do not jump. */
   private drawActions(offered: string[]): void {
     const passing = ["pin_previous", "cancel"];
-    for (const name of offered) {
-      const [label, title] =
-        ACTIONS.get(name) ??
-        (name.startsWith("save_") ? [name.slice(5).toUpperCase(), "Download every trial"] : []);
-      if (label && !this.buttons.has(name)) {
-        this.buttons.set(
-          name,
-          button(label, { title, "data-action": name }, () => this.press(name)),
-        );
-      }
-    }
-    const order = (name: string) => (ACTIONS.has(name) ? [...ACTIONS.keys()].indexOf(name) : 3.5);
-    const shown = [...this.buttons]
-      .filter(([name]) => offered.includes(name) || (offered.length > 0 && !passing.includes(name)))
-      .sort(([a], [b]) => order(a) - order(b));
+    const shown = [...ACTIONS].flatMap(([name, [label, title]]): [string, HTMLButtonElement][] => {
+      const known = this.buttons.get(name);
+      const stays = known && offered.length > 0 && !passing.includes(name);
+      if (!offered.includes(name) && !stays) return [];
+      const element = known ?? button(label, { title, "data-action": name }, () => this.press(name));
+      this.buttons.set(name, element);
+      return [[name, element]];
+    });
     for (const [name, element] of shown) element.ariaDisabled = String(!offered.includes(name));
     arrange(
       this.actions,

@@ -87,6 +87,7 @@ const figure = record({ title: text, origin: text, x: axis, y: axis, series: lis
 const table = record({ title: text, columns: texts, rows: list(texts), open: flag, keys: texts });
 const count = record({ rival: text, line: number, text, detail: text, warn: flag });
 const results = record({
+  headline: text,
   figures: list(figure),
   tables: list(table),
   counts: list(count),

@@ -40,6 +40,11 @@ function common(series: Series, marks: Mark[]) {
   };
 }
 
+/** Of failures that fall on one spot, only the first is labelled. */
+function labelled(failed: Mark[], index: number): boolean {
+  return failed.findIndex((mark) => mark.x === failed[index].x && mark.y === failed[index].y) === index;
+}
+
 function curve(series: Series, colour: string, shape: string): object[] {
   const good = series.marks.filter((mark) => !mark.failure);
   const failed = series.marks.filter((mark) => mark.failure);
@@ -63,7 +68,7 @@ function curve(series: Series, colour: string, shape: string): object[] {
   const failing = {
     ...common(series, failed),
     mode: "markers+text",
-    text: failed.map((mark) => plain(mark.failure)),
+    text: failed.map((mark, index) => (labelled(failed, index) ? plain(mark.failure) : "")),
     textposition: "top center",
     textfont: { size: 9 },
     marker: { color: colour, symbol: `${shape}-open`, size: 9, line: { width: 1.5 } },
@@ -108,13 +113,16 @@ function traces(series: Series): object[] {
 
 function axis(given: Axis, grid: boolean): object {
   return {
-    title: { text: plain(given.title), standoff: 6 },
+    title: { text: plain(given.title), standoff: 8, font: { size: 11 } },
     type: given.log ? "log" : "linear",
     range: [given.low, given.high].map((end) => (given.log ? Math.log10(end) : end)),
     tickvals: given.ticks,
     ticktext: given.labels.map(plain),
     showgrid: grid,
     gridcolor: GRID,
+    ticks: "outside",
+    ticklen: 4,
+    tickcolor: GRID,
     zeroline: false,
     automargin: true,
   };
@@ -130,7 +138,7 @@ function layout(figure: Figure, width: number, font: string): object {
     paper_bgcolor: CLEAR,
     plot_bgcolor: CLEAR,
     font: { family: font, size: 11 },
-    xaxis: { ...axis(figure.x, false), showline: true, linecolor: GRID, ticks: "outside", tickcolor: GRID },
+    xaxis: { ...axis(figure.x, false), showline: true, linecolor: GRID },
     yaxis: axis(figure.y, !cells),
     showlegend: !cells,
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0 },

@@ -5,6 +5,7 @@ import type { Results, Table } from "./payload";
 import { type Plotly, PlotView } from "./plot";
 
 export class ResultsView {
+  private readonly headline = h("div", "wb-headline");
   private readonly grid = h("div", "wb-plots");
   private readonly words = h("div", "wb-words");
   private readonly tables = h("div", "wb-tables");
@@ -18,11 +19,12 @@ export class ResultsView {
     private readonly plotly: () => Promise<Plotly>,
     private readonly pick: (key: string) => void,
   ) {
-    this.node = h("div", `wb-results ${name}`, this.grid, this.words, this.tables);
+    this.node = h("div", `wb-results ${name}`, this.headline, this.grid, this.words, this.tables);
   }
 
   update(results: Results, live: boolean): void {
     if (!this.changed.all(results, live)) return;
+    fill(this.headline, results.headline);
     for (const plot of this.plots.splice(results.figures.length)) plot.dispose();
     results.figures.forEach((figure, index) => {
       (this.plots[index] ??= new PlotView(this.plotly, this.pick)).update(figure);
@@ -40,7 +42,9 @@ export class ResultsView {
     if (this.changed.tables(results.tables, live)) {
       fill(this.tables, ...results.tables.map((table, index) => this.table(table, index, live)));
     }
-    this.node.hidden = ![this.grid, this.words, this.tables].some((part) => part.hasChildNodes());
+    this.node.hidden = ![this.headline, this.grid, this.words, this.tables].some((part) =>
+      part.hasChildNodes(),
+    );
   }
 
   dispose(): void {

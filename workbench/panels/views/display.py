@@ -6,6 +6,7 @@ The output holds the payload under our own MIME type, the same panel as script-f
 from __future__ import annotations
 
 import sys
+from collections import deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -52,13 +53,41 @@ def _retire(panel: Panel, cell: str, run: str, deleted: list[str]) -> None:
         old.view.close()
 
 
-def _show_saved(panel: Panel) -> None:
-    from IPython.display import display
+class _SavedOutput:
+    """A panel in a notebook that is run with nobody watching. It is whole before its cell ends."""
 
-    try:
-        panel.wait()
-    finally:
-        display(bundle(panel.payload), raw=True)  # type: ignore[no-untyped-call]
+    def __init__(self, panel: Panel) -> None:
+        from IPython.display import DisplayHandle
+
+        self._panel = panel
+        self._handle: Any = DisplayHandle()  # type: ignore[no-untyped-call]
+        try:
+            panel.wait()
+        finally:
+            self._shown = panel.payload
+            self._handle.display(bundle(self._shown), raw=True)  # type: ignore[no-untyped-call]
+
+    def refresh(self) -> None:
+        if (payload := self._panel.wait()) is not self._shown:
+            self._shown = payload
+            self._handle.update(bundle(payload), raw=True)
+
+
+_saved: deque[_SavedOutput] = deque(maxlen=_MOST_LIVE)
+
+
+def _refresh_saved(_: Any) -> None:
+    """A Python kernel may get its types, and so its code, from a launch in a later cell."""
+    for output in _saved:
+        output.refresh()
+
+
+def _show_saved(panel: Panel) -> None:
+    output = _SavedOutput(panel)
+    if any(source.language == "python" for source in panel.payload.sources):
+        if not _saved:
+            sys.modules["IPython"].get_ipython().events.register("post_run_cell", _refresh_saved)
+        _saved.append(output)
 
 
 def show(panel: Panel) -> None:

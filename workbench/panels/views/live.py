@@ -40,7 +40,7 @@ class LiveView:
         self._saving: threading.Timer | None = None
         self._sent = panel.payload
         self._output: Any = DisplayHandle()  # type: ignore[no-untyped-call]
-        self._output.display(self._output_data(self._sent), raw=True)
+        self._output.display(self._output_data(self._sent), raw=True)  # type: ignore[no-untyped-call]
         self._widget.on_msg(self._receive)
         panel.subscribe(self._changed)
 

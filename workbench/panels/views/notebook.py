@@ -30,7 +30,7 @@ def _stream(text: str, error: bool = False) -> Markup:
 
 def _rich(data: Mapping[str, Any]) -> Content:
     if MIME in data:
-        return pages.embedded(data[MIME], tag("pre", data.get("text/plain", "")))
+        return pages.embedded(data[MIME], data.get("text/html", ""))
     if "image/svg+xml" in data:
         encoded = base64.b64encode(data["image/svg+xml"].encode()).decode()
         return tag("img", src=f"data:image/svg+xml;base64,{encoded}", alt=data.get("text/plain", ""))

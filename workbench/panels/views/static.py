@@ -117,6 +117,8 @@ def _block(content: str, colour: str = "#1f2328") -> Markup:
 
 
 def _results(results: Results) -> Iterator[Markup]:
+    if results.headline:
+        yield tag("div", tag("b", results.headline), style="margin-top:8px")
     pictures = [
         tag("img", src=svg.data_uri(figure), alt=f"{figure.title}: {figure.origin}", style="max-width:100%")
         for figure in results.figures

@@ -35,7 +35,12 @@ def _kernel(kernel: KernelView) -> Iterator[str]:
 def _results(results: Results) -> Iterator[str]:
     for table in results.tables:
         yield from _table(table)
-    if remarks := (*results.problems, *results.notes, *filter(None, [results.output.rstrip()])):
+    if remarks := (
+        *filter(None, [results.headline]),
+        *results.problems,
+        *results.notes,
+        *filter(None, [results.output.rstrip()]),
+    ):
         yield ""
         yield from remarks
 

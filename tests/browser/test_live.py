@@ -1,0 +1,255 @@
+"""The live panel in JupyterLab. One tab serves every test; each runs its own cell in it."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import lab
+from tests.support.lab import control, fact, pane, press
+from tests.support.panels import EXP, EXP_CASE, HUNGRY, TRANSPOSE, TRANSPOSE_CASE
+
+pytestmark = pytest.mark.browser
+
+EXP_CELL = f"%%cuda_kernel --knob BLOCK=64,128,[256],512\n{EXP}"
+
+
+@pytest.fixture(scope="module")
+def shared_tab(browser, server):
+    tab = lab.Tab(browser, server, server.write([f"%load_ext workbench\n{EXP_CASE}\n{TRANSPOSE_CASE}"]))
+    tab.run(0)
+    yield tab
+    tab.close()
+
+
+@pytest.fixture
+def tab(shared_tab):
+    yield shared_tab
+    errors, shared_tab.errors = shared_tab.errors, []
+    assert errors == []
+
+
+def show(tab, source):
+    """Runs `source` in a new second cell, in place of the last test's."""
+    tab.notebook(
+        """const cells = panel.model.sharedModel;
+        cells.deleteCellRange(1, cells.cells.length);
+        cells.addCell({ cell_type: "code", source: given, metadata: { trusted: true } });""",
+        source,
+    )
+    tab.run(1)
+    return tab.panel(1)
+
+
+def colour(locator):
+    return locator.evaluate("element => getComputedStyle(element).color")
+
+
+def test_ticking_fast_math_changes_the_sass(tab):
+    panel = show(tab, EXP_CELL)
+    sass = pane(panel, "SASS")
+    expect(sass).to_contain_text("FFMA.SAT")  # The range reduction of the accurate expf.
+    control(panel, "fast_math").check()
+    expect(sass).not_to_contain_text("FFMA.SAT")
+    expect(sass).to_contain_text("MUFU.EX2")
+    assert tab.python("print(exp_map.options.fast_math)") == "False"
+
+
+def test_panes_and_plots_stand_side_by_side_at_1440_px(tab):
+    panel = show(tab, f"%%cuda_kernel --knob BLOCK=128,256 --case exp_case --sizes 2**8..2**10\n{EXP}")
+    expect(panel.locator(".js-plotly-plot")).to_have_count(2)
+    for selector, least_width in ((".wb-pane", 250), (".wb-plot", 450)):
+        boxes = [each.bounding_box() for each in panel.locator(selector).all()]
+        assert len({box["y"] for box in boxes}) == 1
+        assert min(box["width"] for box in boxes) > least_width
+    expect(panel).to_contain_text("Nothing was timed")
+    expect(panel.locator('[data-plot^="Speed"]')).to_have_count(0)
+
+
+def test_a_line_lights_up_and_comes_into_sight_in_every_pane(tab):
+    panel = show(tab, f"%%cuda_kernel --knob N=64\n{HUNGRY}")
+    lit = {title: pane(panel, title).locator(".wb-lit") for title in ("Source", "PTX", "SASS")}
+    pane(panel, "Source").locator('[data-line="7"]').hover()
+    for title in ("PTX", "SASS"):
+        expect(lit[title].first).to_be_in_viewport()
+        assert set(lit[title].evaluate_all("rows => rows.map(row => row.dataset.line)")) == {"7"}
+    pane(panel, "Source").locator('[data-line="6"]').click()
+    tab.page.mouse.move(0, 0)
+    expect(lit["SASS"].first).to_have_attribute("data-line", "6")
+    expect(lit["Source"]).to_have_count(1)
+
+
+def test_reading_aids(tab):
+    panel = show(tab, EXP_CELL)
+    source, ptx, sass = (pane(panel, title) for title in ("Source", "PTX", "SASS"))
+    for part, token in ((source, ".wb-keyword"), (ptx, ".wb-register"), (sass, ".wb-number:not(.wb-gutter *)")):
+        assert colour(part.locator(token).first) != colour(part)
+
+    expect(ptx).not_to_contain_text(".reg")
+    press(panel, "Directives")
+    expect(ptx).to_contain_text(".reg")
+
+    sass.locator(".wb-row", has_text="MUFU").hover()
+    expect(panel.locator(".wb-hint")).to_contain_text("MUFU.EX2 special-function unit")
+
+    control(panel, "Search code").fill("ex2")
+    expect(panel.locator("mark")).to_have_text(["ex2", "EX2"])
+    control(panel, "Search code").press("Enter")
+    expect(panel.locator(".wb-found")).to_have_text("2 of 2")
+
+    expect(panel.locator('[data-chart="Instruction mix"]')).to_contain_text("memory2")  # One load and one store.
+    expect(panel.locator('[data-chart="Occupancy by block size"] [title^="block 32:"]')).to_have_attribute(
+        "title", "block 32: 50%, limited by blocks"
+    )
+
+
+def test_the_picker_shows_each_kernel_and_spills_are_marked(tab):
+    panel = show(tab, f"%%cuda_kernel --knob N=48\n{HUNGRY}__global__ void tiny(int* x) {{ *x = 77; }}")
+    panel.get_by_role("button", name=re.compile("^tiny")).click()
+    expect(pane(panel, "PTX")).to_contain_text("77")
+    panel.get_by_role("button", name=re.compile("^hungry")).click()
+    control(panel, "gpu_max_reg").fill("24")
+    control(panel, "gpu_max_reg").press("Enter")
+    expect(fact(panel, "spills")).to_contain_text("⚠")
+    expect(panel.locator('[data-chart="Live registers"]')).to_contain_text("spill or stack accesses")
+    control(panel, "Search code").fill("STL")
+    expect(pane(panel, "SASS").locator(".wb-cursor")).to_contain_text("▼ localSTL")
+
+
+def test_a_pin_gives_diffs_changes_and_both_curves(tab):
+    panel = show(tab, f"%%cuda_kernel --knob BLOCK=128,256 --case exp_case --sizes 256,512\n{EXP}")
+    press(panel, "Pin")
+    control(panel, "fast_math").check()
+    expect(pane(panel, "SASS").locator(".wb-removed", has_text="FFMA.SAT")).to_contain_text("−")
+    expect(pane(panel, "PTX").locator(".wb-removed").first).to_be_attached()
+    expect(panel.locator('[data-plot^="Error"] .legendtext')).to_have_text(["exp_map", "exp_map (pinned)"])
+    press(panel, "Diff")
+    expect(panel.locator(".wb-removed")).to_have_count(0)
+    press(panel, "Diff")
+
+    control(panel, "fast_math").uncheck()
+    control(panel, "arch").select_option("sm_75")
+    expect(panel.locator(".wb-pinned")).to_contain_text("arch=sm_90")
+    expect(pane(panel, "SASS").locator(".wb-added").first).to_be_attached()
+    press(panel, "Unpin")
+    expect(panel.locator(".wb-added")).to_have_count(0)
+
+
+def test_an_edited_cell_offers_its_previous_build(tab):
+    show(tab, f"%%cuda_kernel --knob N=4\n{HUNGRY}")
+    tab.edit(1, f"%%cuda_kernel --knob N=32\n{HUNGRY.replace('+ 1;', '+ 2;')}")
+    tab.run(1)
+    panel = tab.panel(1)
+    press(panel, "Pin previous")
+    expect(panel.locator(".wb-pinned")).to_contain_text("the earlier source, N=4")
+    expect(fact(panel, "registers").locator(".wb-delta")).to_contain_text("+")
+
+
+def test_the_keyboard_moves_widgets_and_the_latest_move_wins(tab):
+    panel = show(tab, EXP_CELL)
+    panel.evaluate(
+        """panel => new MutationObserver(() => { panel.dimmed ||= !!panel.querySelector(".wb-kernel.wb-stale") })
+            .observe(panel, { subtree: true, attributes: true })"""
+    )
+    control(panel, "BLOCK").focus()
+    for key in ("ArrowRight", "Home", "ArrowRight", "Tab", "Space"):
+        tab.page.keyboard.press(key)
+    tab.panel(1)
+    expect(control(panel, "BLOCK")).to_have_attribute("aria-valuetext", "128")
+    expect(control(panel, "fast_math")).to_be_checked()
+    expect(control(panel, "fast_math")).to_be_focused()
+    expect(pane(panel, "PTX")).to_contain_text(re.compile(r"shl\.b32 %r\d+, %r\d+, 7;"))
+    assert panel.evaluate("panel => panel.dimmed")
+    expect(panel.locator(".wb-stale")).to_have_count(0)
+
+    pane(panel, "Source").locator(".wb-scroller").focus()
+    tab.page.keyboard.press("ArrowDown")
+    tab.page.keyboard.press("ArrowDown")
+    expect(pane(panel, "SASS").locator(".wb-lit").first).to_have_attribute("data-line", "3")
+
+
+def test_a_failed_build_shows_in_place_and_the_widgets_go_on(tab):
+    panel = show(tab, f'{EXP_CELL}static_assert(BLOCK < 512, "too wide");')
+    control(panel, "BLOCK").press("End")
+    expect(panel.get_by_role("alert")).to_contain_text("too wide")
+    expect(pane(panel, "Source").locator(".wb-failed")).to_have_attribute("data-line", "6")
+    expect(panel.locator(".wb-kernel")).to_have_class(re.compile("wb-stale"))
+    control(panel, "BLOCK").press("Home")
+    expect(panel.get_by_role("alert")).to_be_hidden()
+    expect(pane(panel, "PTX")).to_contain_text(re.compile(r"shl\.b32 %r\d+, %r\d+, 6;"))
+
+
+def test_keep_in_cell_rewrites_the_line_but_never_an_edit(tab):
+    panel = show(tab, EXP_CELL)
+    control(panel, "BLOCK").press("Home")
+    control(panel, "fast_math").check()
+    press(tab.panel(1), "Keep in cell")
+    expect(tab.cell(1).locator(".cm-line").first).to_contain_text("--fast-math")
+    assert tab.source(1) == f"%%cuda_kernel --knob BLOCK=[64],128,256,512 --fast-math\n{EXP}"
+    assert tab.python("print(exp_map.knobs, exp_map.options.fast_math)") == "{'BLOCK': 64} True"
+
+    edited = f"%%cuda_kernel --knob BLOCK=32\n{EXP}"
+    tab.edit(1, edited)
+    control(panel, "BLOCK").press("End")
+    press(tab.panel(1), "Keep in cell")
+    expect(panel.locator(".wb-message")).to_contain_text("BLOCK=64,128,256,[512]")
+    assert tab.source(1) == edited
+
+
+def test_cuda_cells_are_highlighted_and_flags_complete(tab):
+    show(tab, EXP_CELL)
+    editor = tab.cell(1).locator(".cm-content")
+    for magic in ("%%cuda_kernel", "%%cuda_file a.cuh"):
+        tab.edit(1, f"{magic}\n__shared__ float tile[4]; // a comment")
+        expect(editor).to_have_attribute("data-language", "cuda")
+        assert colour(editor.get_by_text("__shared__", exact=True)) != colour(editor)
+        expect(editor.get_by_text("// a comment", exact=True)).to_be_visible()
+    tab.edit(1, "")
+    expect(editor).to_have_attribute("data-language", "python")
+    editor.click()
+    tab.page.keyboard.type("%%cuda_kernel --gpu-m")
+    tab.page.keyboard.press("Tab")
+    expect(
+        tab.page.locator(".jp-Completer-item", has_text="gpu-max-reg").or_(editor.get_by_text("max-reg"))
+    ).to_be_visible()
+    tab.page.keyboard.press("Escape")
+
+    tab.edit(1, "%%cuda_kernel?")
+    tab.run(1)
+    expect(tab.page.locator("body")).to_contain_text("--gpu-max-reg N")
+
+
+def test_counts_stand_in_the_gutter_and_tune_loads_a_clicked_trial(tab):
+    panel = show(tab, f"%%cuda_kernel --knob PAD=0,1 --case transpose_case --sizes 64\n{TRANSPOSE}")
+    column_read = pane(panel, "Source").locator('[data-line="7"] .wb-count')
+    expect(column_read).to_have_text("! 4 sec/req · 31 confl")  # 32 lanes in one bank take 31 more turns.
+    press(panel, "Tune")
+    expect(panel.locator(".wb-headline")).to_contain_text("Tried 2 of 2 points")
+    plot = tab.panel(1).locator('[data-plot="Registers by PAD"]')
+    expect(plot.locator(".scatterlayer .point")).to_have_count(2)
+    plot.scroll_into_view_if_needed()
+    plot.locator(".scatterlayer .point").last.click(force=True)
+    expect(control(panel, "PAD")).to_have_value("1")
+    expect(column_read).to_have_text("4 sec/req · 0 confl")
+    with tab.page.expect_download() as download:
+        press(panel, "JSON")
+    assert [trial["status"] for trial in json.loads(download.value.path().read_text())["trials"]] == ["ok", "ok"]
+
+
+def test_a_long_listing_keeps_few_rows_in_the_page(tab):
+    panel = show(tab, f"%%cuda_kernel --knob N=200\n{HUNGRY}")
+    sass = pane(panel, "SASS")
+    sass.locator(".wb-scroller").press("End")
+    expect(sass.locator(".wb-cursor")).to_contain_text("EXIT")
+    expect(sass.locator(".wb-cursor")).to_be_in_viewport()
+    assert int(sass.locator(".wb-pane-summary").inner_text().split()[0].replace(",", "")) > 400
+    assert sass.locator(".wb-row").count() < 80
+
+
+def test_init_widgets_set_the_options(tab):
+    panel = show(tab, "%kernel_init")
+    control(panel, "cpp_standard").select_option("17")
+    assert tab.python("print(wb.init().cpp_standard)") == "17"
+    press(panel, "Reset")
+    expect(control(panel, "cpp_standard")).to_have_value("20")

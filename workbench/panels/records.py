@@ -1,0 +1,21 @@
+"""What `wb.bench` and `wb.tune` give back, as a panel with nothing to move."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from workbench.measure.records import Bench
+from workbench.measure.sweep import Sweep
+from workbench.panels import plots, sweeps
+from workbench.panels.payload import Payload
+
+
+def payload(record: Bench | Sweep) -> Payload:
+    if isinstance(record, Sweep):
+        return Payload("Sweep", (", ".join(record.space),), sweep=sweeps.results(record))
+    results = plots.results(record)
+    # One size makes a poor curve, so there the table leads. What the kernels printed is in the cell already.
+    single = len({point.size for point in record.points}) == 1
+    tables = tuple(dataclasses.replace(table, open=single or not results.figures) for table in results.tables)
+    results = dataclasses.replace(results, tables=tables, counts=(), output="")
+    return Payload("Bench", (record.origin.arch, record.origin.card), results=results)
