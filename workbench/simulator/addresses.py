@@ -1,0 +1,34 @@
+"""The simulated address space. Every array and variable lies alone in the middle of a wide slot.
+
+So an access that strays from one, even by a whole 32-bit index, lands in no other and names the one it left.
+Shared memory has 32-bit addresses of its own, in narrower slots; its generic addresses add `SHARED`.
+"""
+
+from __future__ import annotations
+
+SLOT_BITS = 40
+SHARED_SLOT_BITS = 20
+
+
+def slot_base(slot: int) -> int:
+    return (2 * slot + 1) << SLOT_BITS - 1
+
+
+def shared_base(slot: int) -> int:
+    return (2 * slot + 1) << SHARED_SLOT_BITS - 1
+
+
+SHARED_SLOT, LOCAL_SLOT, PARAMETER_SLOT, GRID_SLOT, FUNCTION_SLOT = range(1, 6)
+FIRST_BUFFER_SLOT = 16
+FIRST_VARIABLE_SLOT = 1 << 16
+DYNAMIC_SHARED_SLOT = 1
+
+SHARED = slot_base(SHARED_SLOT)
+LOCAL = slot_base(LOCAL_SLOT)
+PARAMETERS = slot_base(PARAMETER_SLOT)
+GRID_WORKSPACE = slot_base(GRID_SLOT)
+FUNCTIONS = slot_base(FUNCTION_SLOT)
+
+
+def round_up(value: int, unit: int) -> int:
+    return -(-value // unit) * unit

@@ -1,0 +1,146 @@
+"""One function, decoded into basic blocks of steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from workbench import ptx
+from workbench.simulator import flow, instructions  # noqa: F401  (Importing them registers their decoders.)
+from workbench.simulator.decoder import Decoder
+from workbench.simulator.faults import Unsupported
+from workbench.simulator.flow import Block
+from workbench.simulator.operations import Choose, Jump, Leave, Op, Reader, Step
+from workbench.simulator.symbols import Symbols
+from workbench.simulator.values import spread
+
+if TYPE_CHECKING:
+    from workbench.simulator.image import Image
+    from workbench.simulator.threads import Threads
+
+
+def _refusal(reason: Unsupported) -> Step:
+    """An instruction that cannot be decoded matters only if a thread reaches it."""
+
+    def refuse(threads: Threads) -> None:
+        raise Unsupported(*reason.args)
+
+    return refuse
+
+
+def _predicated(step: Step, guard: Reader, reads: set[int], writes: set[int]) -> Step:
+    def run(threads: Threads) -> None:
+        chosen = guard(threads)
+        count = np.count_nonzero(chosen)
+        if count == len(chosen):
+            step(threads)
+        elif count:
+            which = np.flatnonzero(chosen)
+            step(part := threads.part(which, reads))
+            for register in writes:
+                merged = np.array(spread(threads[register], len(chosen))).view(part[register].dtype)
+                merged[which] = part[register]
+                threads[register] = merged
+
+    return run
+
+
+class Code:
+    def __init__(self, image: Image, function: ptx.Function) -> None:
+        assert function.body
+        self._image = image
+        self._symbols = Symbols(image, function)
+        self.blocks = flow.arrange(_basic_blocks(self._decode(function.body)))
+        flow.mark_live_registers(self.blocks)
+        self.register_types = self._symbols.register_types
+        self.frame_bytes = self._symbols.frame_bytes
+        crossing = 0
+        for block in self.blocks:
+            crossing |= block.live_in
+        self.kept_registers = crossing.bit_count()  # The most that a frame may come to hold.
+
+    def _decode(self, scope: ptx.Scope) -> Iterator[Op | ptx.Label]:
+        self._symbols.enter(scope)
+        for statement in scope.statements:
+            if isinstance(statement, ptx.Scope):
+                yield from self._decode(statement)
+            elif isinstance(statement, ptx.Label):
+                yield statement
+            elif isinstance(statement, ptx.Instruction):
+                yield self._op(statement)
+        self._symbols.leave()
+
+    def _op(self, instruction: ptx.Instruction) -> Op:
+        image, location = self._image, instruction.location
+        op = Op(instruction, image.module.source_line(location, image.file_name))
+        op.in_toolkit = location is not None and location.file in image.toolkit_files
+        decoder = Decoder(instruction, self._symbols, op)
+        try:
+            decoded = decoder.decode()
+        except Unsupported as reason:
+            decoded = _refusal(reason)
+        if instruction.guard:
+            op.guard = decoder.source(instruction.guard, "pred")
+        if not callable(decoded):
+            op.control = decoded
+        elif op.guard:
+            op.run = _predicated(decoded, op.guard, set(op.reads), op.writes)
+            op.reads |= op.writes
+        else:
+            op.run = decoded
+        return op
+
+
+def _basic_blocks(items: Iterator[Op | ptx.Label]) -> list[Block]:
+    """In text order. Every jump becomes a `Choose` among successors, or just the one successor."""
+    blocks = [Block()]
+    starts: dict[ptx.Label, int] = {}
+    jumps: list[tuple[Block, tuple[ptx.Label, ...]]] = []
+
+    def end_block(last: Op | None, *ahead: int) -> None:
+        blocks[-1].last = last
+        blocks[-1].successors = [len(blocks) + distance for distance in ahead]
+        blocks.append(Block())
+
+    end_block(None, 0)  # So that the entry is never the head of a loop.
+    for item in items:
+        if isinstance(item, ptx.Label):
+            if blocks[-1].ops:
+                end_block(None, 0)
+            starts[item] = len(blocks) - 1
+        elif (control := item.control) is None:
+            blocks[-1].ops.append(item)
+            blocks[-1].stores |= item.stores and item.line is not None
+        elif isinstance(control, Jump) and control.choice is None:
+            jumps.append((blocks[-1], control.labels))
+            item.control = Choose(item.guard) if item.guard else None
+            end_block(item, *([0] if item.guard else []))
+        else:
+            if item.guard:
+                end_block(Op(item.instruction, item.line, control=Choose(item.guard), reads=item.reads), 1, 0)
+            if isinstance(control, Jump) and control.choice:
+                jumps.append((blocks[-1], control.labels))
+                item.control = Choose(control.choice)
+            end_block(item, *([] if isinstance(control, Jump | Leave) else [0]))
+    blocks[-1].last = Op(control=Leave(thread=False))
+    for block, labels in jumps:
+        block.successors += [starts[label] for label in labels]
+    return _without_idle_labels(blocks)
+
+
+def _without_idle_labels(blocks: list[Block]) -> list[Block]:
+    """Debug builds put a label on nearly every instruction. Blocks that nothing jumps to join the one before."""
+    entries = [0] * len(blocks)
+    for block in blocks:
+        for target in block.successors:
+            entries[target] += 1
+    for block in blocks:
+        while block.last is None and block.successors and entries[block.successors[0]] == 1:
+            following = blocks[block.successors[0]]
+            block.ops += following.ops
+            block.stores |= following.stores
+            block.last, block.successors = following.last, following.successors
+            following.successors = []
+    return blocks

@@ -1,0 +1,141 @@
+"""The simulated GPU: memory that lasts from one launch to the next, and launches cut into batches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from workbench import ptx
+from workbench.errors import LaunchError, UnsupportedError
+from workbench.simulator import addresses
+from workbench.simulator.batch import Batch, Launch, Run
+from workbench.simulator.counts import LineCounts
+from workbench.simulator.image import Image, image_of
+from workbench.simulator.memory import plain_name
+from workbench.simulator.printf import Console
+from workbench.simulator.regions import Region
+from workbench.simulator.scheduler import Scheduler
+from workbench.simulator.symbols import parameter_offsets
+from workbench.simulator.tally import Tally
+from workbench.simulator.values import WARP, Array
+
+# Enough threads to hide the interpreter's cost, and few enough for a register to stay in the CPU's cache.
+BATCH_THREADS = 1 << 15
+BATCH_BYTES = 128 << 20
+COOPERATIVE_THREADS = 132 * 2048  # What an H100 holds at once.
+
+_SHADOW_FACTOR = 8  # Shared memory with its stamps, over shared memory alone.
+_RECURSION_BYTES = 32 << 10  # What a thread is assumed to need where the depth of calls is not known.
+
+
+class Program:
+    """A PTX module with its variables. `file_name` is the source whose lines errors and counts refer to."""
+
+    def __init__(self, text: str, file_name: str, values: Mapping[str, bytes] | None = None) -> None:
+        self.image = image_of(text, file_name)
+        self._values = values or {}
+        self._regions: dict[int, Region] = {}
+        self._slots = {variable.name: slot for slot, variable in self.image.variables.items()}
+
+    def region(self, slot: int) -> Region | None:
+        if slot not in self._regions and (variable := self.image.variables.get(slot)):
+            given = self._values.get(variable.name)
+            data = self.image.initial_bytes(variable) if given is None else np.frombuffer(given, np.uint8).copy()
+            name = f"the variable {plain_name(variable.name)}"
+            self._regions[slot] = Region(variable.space, name, addresses.slot_base(slot), data)
+        return self._regions.get(slot)
+
+    def __contains__(self, symbol: str) -> bool:
+        return symbol in self._slots
+
+    def initial(self, symbol: str) -> bytes:
+        return self.image.initial_bytes(self.image.variables[self._slots[symbol]]).tobytes()
+
+    def current(self, symbol: str) -> bytes | None:
+        """None for a variable that was neither given a value nor used."""
+        region = self._regions.get(self._slots.get(symbol, 0))
+        return region.data.tobytes() if region else self._values.get(symbol)
+
+
+class Device:
+    def __init__(self, *, counting: bool = False) -> None:
+        self._regions: dict[int, Region] = {}
+        self._buffers = 0
+        self._console = Console()
+        self._tally = Tally() if counting else None
+        self.modelled = False  # An instruction has run whose exact result NVIDIA does not define.
+
+    @property
+    def output(self) -> str:
+        return self._console.text()
+
+    @property
+    def counts(self) -> tuple[LineCounts, ...]:
+        return self._tally.counts() if self._tally else ()
+
+    def attach(self, data: Array) -> int:
+        """Makes these bytes global memory, which kernels change in place, and gives their address."""
+        self._buffers += 1
+        return self._map(addresses.FIRST_BUFFER_SLOT + self._buffers, "global", "an array", data)
+
+    def _map(self, slot: int, space: str, name: str, data: Array) -> int:
+        self._regions[slot] = Region(space, name, addresses.slot_base(slot), data)
+        return addresses.slot_base(slot)
+
+    def launch(self, program: Program, launch: Launch, pulse: Callable[[int], None] = lambda _: None) -> None:
+        """Runs the kernel to its end. `pulse` is called often with the number of finished blocks, and may raise."""
+        image = program.image
+        if launch.symbol not in image.module.kernels:
+            raise UnsupportedError(f"{launch.name} was linked from machine code, and the simulator runs only PTX.")
+        offsets = parameter_offsets(image.module.kernels[launch.symbol])
+        parameters = np.zeros(offsets[-1], np.uint8)
+        for offset, data in zip(offsets, launch.parameters, strict=False):
+            parameters[offset : offset + len(data)] = np.frombuffer(data, np.uint8)
+        self._map(addresses.PARAMETER_SLOT, "param", "the kernel's parameters", parameters)
+        self._map(addresses.GRID_SLOT, "global", "the grid's barrier", np.zeros(64, np.uint8))
+
+        def regions(slot: int) -> Region | None:
+            return self._regions.get(slot) or program.region(slot)
+
+        run = Run(image, launch, regions, self._console, self._tally, pulse)
+        blocks = math.prod(launch.grid)
+        with np.errstate(all="ignore"):
+            step = _blocks_a_batch(image, launch)
+            for first in range(0, blocks, step):
+                Scheduler(Batch(run, first, min(step, blocks - first))).run()
+        self.modelled |= run.modelled
+
+
+def _callees(image: Image, function: ptx.Function) -> set[str] | None:
+    """None if it calls through a pointer."""
+    calls = [instruction for instruction in function.instructions() if instruction.opcode == "call"]
+    names = {next(o.name for o in call.operands if isinstance(o, ptx.Name)) for call in calls}
+    return names if names <= image.module.functions.keys() else None
+
+
+def _thread_bytes(image: Image, name: str, known: dict[str, int]) -> int:
+    """What a thread's registers and stack may come to, along the deepest chain of calls."""
+    function = image.module.functions[name]
+    if name not in known and function.body:
+        known[name] = _RECURSION_BYTES  # What a call back into this function finds.
+        code, callees = image.code(name), _callees(image, function)
+        deeper = [_RECURSION_BYTES] if callees is None else [_thread_bytes(image, other, known) for other in callees]
+        known[name] = 8 * code.kept_registers + code.frame_bytes + max(deeper, default=0)
+    return known.get(name, 0)
+
+
+def _blocks_a_batch(image: Image, launch: Launch) -> int:
+    threads, blocks = addresses.round_up(math.prod(launch.block), WARP), math.prod(launch.grid)
+    if launch.cooperative:
+        if blocks * threads > COOPERATIVE_THREADS:
+            raise LaunchError(
+                f"{launch.name}: a cooperative launch needs all its blocks at once, and the simulator holds "
+                f"{COOPERATIVE_THREADS // threads} of this size, not {blocks}."
+            )
+        return blocks
+    shared = _SHADOW_FACTOR * (launch.static_shared + launch.dynamic_shared)
+    needs = threads * _thread_bytes(image, launch.symbol, {}) + shared
+    cluster = math.prod(launch.cluster or (1,))
+    return max(min(BATCH_THREADS // threads, BATCH_BYTES // max(needs, 1)) // cluster, 1) * cluster

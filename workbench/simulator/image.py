@@ -1,0 +1,93 @@
+"""A PTX module as the simulator sees it: an address for every symbol, and each function decoded on first use."""
+
+from __future__ import annotations
+
+import functools
+import re
+import struct
+import threading
+
+import numpy as np
+
+from workbench import ptx
+from workbench.errors import UnsupportedError
+from workbench.simulator import addresses
+from workbench.simulator.code import Code
+from workbench.simulator.decoder import literal
+from workbench.simulator.values import Array
+
+_TOOLKIT_HEADER = re.compile(r"(^|/)(cub|thrust|cuda|cooperative_groups)/(.*/)?(block|warp|agent|details?|__\w+)/")
+
+
+class Image:
+    """Addresses depend on the text alone, so decoded code and stored pointers hold from one launch to the next."""
+
+    def __init__(self, text: str, file_name: str) -> None:
+        self.module = module = ptx.parse(text)
+        self.file_name = file_name
+        self.functions = list(module.functions.values())
+        self.variables: dict[int, ptx.Variable] = {}  # Global and constant ones, by slot.
+        self.shared: dict[int, ptx.Variable] = {}
+        self._places: dict[tuple[str, ptx.Span], int] = {}
+        self._numbers = {function.name: number for number, function in enumerate(self.functions)}
+        self._codes: dict[int, Code] = {}
+        self._lock = threading.Lock()
+        self.toolkit_files = {number for number, path in module.files.items() if _TOOLKIT_HEADER.search(path)}
+        inner = (statement for function in self.functions if function.body for statement in function.body.walk())
+        for variable in (*module.variables.values(), *inner):
+            if isinstance(variable, ptx.Variable):
+                self._place(variable)
+
+    def _place(self, variable: ptx.Variable) -> None:
+        if variable.space == "shared" and variable.linkage == "extern" and not variable.size:
+            address = addresses.shared_base(addresses.DYNAMIC_SHARED_SLOT)
+        elif variable.space == "shared":
+            self.shared[slot := addresses.DYNAMIC_SHARED_SLOT + 1 + len(self.shared)] = variable
+            address = addresses.shared_base(slot)
+        elif variable.space in ("global", "const") and variable.linkage != "extern":
+            self.variables[slot := addresses.FIRST_VARIABLE_SLOT + len(self.variables)] = variable
+            address = addresses.slot_base(slot)
+        else:
+            return
+        self._places[variable.name, variable.span] = address
+
+    def place_of(self, variable: ptx.Variable) -> int | None:
+        return self._places.get((variable.name, variable.span))
+
+    def address_of(self, name: str) -> int | None:
+        """Of a function, or of a variable outside any function."""
+        name = self.module.aliases.get(name, name)
+        if name in self._numbers:
+            return addresses.FUNCTIONS + self._numbers[name]
+        return self.place_of(self.module.variables[name]) if name in self.module.variables else None
+
+    def code(self, name: str) -> Code:
+        number = self._numbers[name]
+        with self._lock:
+            if number not in self._codes:
+                self._codes[number] = Code(self, self.functions[number])
+            return self._codes[number]
+
+    def initial_bytes(self, variable: ptx.Variable) -> Array:
+        data = np.zeros(variable.size, np.uint8)
+        width = ptx.TYPE_BYTES[variable.type]
+        items = b"".join(self._constant(value, variable.type, width) for value in variable.initialiser or ())
+        data[: len(items)] = np.frombuffer(items, np.uint8)
+        return data
+
+    def _constant(self, value: ptx.Constant, type_name: str, width: int) -> bytes:
+        if isinstance(value, ptx.Integer) and type_name[0] != "f":
+            return (value.value % (1 << 8 * width)).to_bytes(width, "little")
+        if not isinstance(value, ptx.Reference):
+            return literal(value, type_name).tobytes()
+        if (address := self.address_of(value.name)) is None:
+            raise UnsupportedError(f"The simulator has no definition of {value.name}, which an initialiser names.")
+        address += value.offset + (addresses.SHARED if value.generic and address < 1 << 32 else 0)
+        if value.mask:
+            address = (address & value.mask) // (value.mask & -value.mask)
+        return struct.pack("<Q", address)[:width]
+
+
+@functools.lru_cache(maxsize=16)
+def image_of(text: str, file_name: str) -> Image:
+    return Image(text, file_name)

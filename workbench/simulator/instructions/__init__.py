@@ -1,0 +1,15 @@
+"""What each PTX instruction means. Importing a module here registers its decoders."""
+
+from workbench.simulator.instructions import (  # noqa: F401
+    asynchronous,
+    atomic,
+    bitwise,
+    compare,
+    control,
+    convert,
+    floating,
+    integer,
+    matrix,
+    transfer,
+    warp,
+)

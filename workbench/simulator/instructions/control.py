@@ -1,0 +1,106 @@
+"""Branches, calls and barriers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from workbench import ptx
+from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.faults import Fault, Unsupported
+from workbench.simulator.operations import (
+    CLUSTER_BARRIER,
+    Barrier,
+    Call,
+    Collective,
+    Control,
+    Jump,
+    Leave,
+    Reader,
+    Step,
+    nothing,
+)
+from workbench.simulator.symbols import Register
+from workbench.simulator.threads import Threads
+from workbench.simulator.values import Array
+
+
+@decodes("bra")
+def _branch(d: Decoder) -> Jump:
+    d.flag("uni")
+    return Jump((d.symbols.label(d.name(0)),))
+
+
+@decodes("brx")
+def _indexed_branch(d: Decoder) -> Jump:
+    d.ignore("idx", "uni")
+    return Jump(d.symbols.label_list(d.name(1)), d.source(0, "u32"))
+
+
+def _argument(d: Decoder, operand: ptx.Operand) -> Reader:
+    place = d.symbols.find(d.name(operand))
+    if place is None or isinstance(place, Register):
+        raise Unsupported("an argument in a register")
+    return place
+
+
+@decodes("call")
+def _call(d: Decoder) -> Call:
+    d.flag("uni")
+    target = next(operand for operand in d.operands if not isinstance(operand, ptx.Group))
+    lists = [operand for operand in d.operands if isinstance(operand, ptx.Group)]
+    return Call(d.source(target, "u64"), tuple(_argument(d, item) for group in lists for item in group.items))
+
+
+@decodes("ret", "exit")
+def _leave(d: Decoder) -> Leave:
+    d.flag("uni")
+    return Leave(thread=d.opcode == "exit")
+
+
+@decodes("trap", "brkpt")
+def _trap(d: Decoder) -> Step:
+    def run(threads: Threads) -> None:
+        cooperative = any("%envreg" in name for name in threads.batch.specials) and not threads.batch.launch.cooperative
+        hint = " To synchronise a grid, launch with cooperative=True." if cooperative else ""
+        raise Fault(threads.group.ids[0], f"the kernel executed a trap instruction.{hint}")
+
+    return run
+
+
+@decodes("nanosleep")
+def _sleep(d: Decoder) -> Step:
+    d.need("u32")
+
+    def run(threads: Threads) -> None:
+        threads.batch.polled = True
+
+    return run
+
+
+def _reducing_barrier(d: Decoder, aligned: bool) -> Barrier:
+    kind, name = d.need("popc", "and", "or"), d.type()
+    write = d.target(0, name)
+
+    def receive(threads: Threads, votes: Array, met: Array) -> None:
+        write(threads, np.asarray(votes == met) if kind == "and" else votes)
+
+    count = d.source(2, "u32") if len(d.operands) == 4 else None
+    return Barrier(d.source(1, "u32"), count, aligned, send=d.source(d.operands[-1], "pred"), receive=receive)
+
+
+@decodes("bar", "barrier")
+def _barrier(d: Decoder) -> Step | Control:
+    if d.flag("warp"):
+        d.need("sync")
+        return Collective(d.source(0, "u32"), None, lambda threads, sent: None)
+    aligned = d.flag("aligned") or d.opcode == "bar"
+    if d.flag("cluster"):
+        d.ignore("release", "acquire", "relaxed")
+        number = d.source(ptx.Integer(CLUSTER_BARRIER), "u32")
+        return nothing if d.need("arrive", "wait") == "arrive" else Barrier(number, scope="cluster")
+    d.flag("cta")
+    kind = d.need("sync", "arrive", "red")
+    if kind == "red":
+        return _reducing_barrier(d, aligned)
+    count = d.source(1, "u32") if len(d.operands) > 1 else None
+    return Barrier(d.source(0, "u32"), count, aligned, waits=kind == "sync")

@@ -1,0 +1,157 @@
+"""The tensor-core instructions that a warp executes as one: `mma`, `wmma`, `ldmatrix` and their kin."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from workbench import ptx
+from workbench.simulator import rounding
+from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.faults import Fault, Unsupported
+from workbench.simulator.instructions.fragments import ELEMENT_BITS, Fragment, fragment
+from workbench.simulator.instructions.transfer import space_of
+from workbench.simulator.memory import Access
+from workbench.simulator.operations import Collective
+from workbench.simulator.threads import Threads
+from workbench.simulator.values import UNSIGNED, WARP, Array, columns, select, spread
+
+_SHAPE = re.compile(r"m(\d+)n(\d+)k(\d+)")
+
+
+def _shape(d: Decoder) -> tuple[int, int, int]:
+    m, n, k = map(int, re.findall(r"\d+", d.need(*filter(_SHAPE.fullmatch, d.modifiers))))
+    return m, n, k
+
+
+def _multiply_add(d: Decoder, shape: tuple[int, int, int], types: list[str]) -> Collective:
+    result, *operands = (fragment(role, name, *shape) for role, name in zip("dabc", types, strict=True))
+    writers = result.writers(d, 0)
+    readers = [operand.readers(d, position) for position, operand in enumerate(operands, 1)]
+    saturate = result.type == "s32" and d.flag("satfinite")
+    mode = (d.take(*rounding.MODES) or "rn") if result.type == "f64" else None
+    d.op.flops = 0 if result.type == "s32" else 2 * shape[0] * shape[1] * shape[2] // WARP
+
+    def receive(threads: Threads, _: Array) -> None:
+        a, b, total = (operand.matrices(threads, read) for operand, read in zip(operands, readers, strict=True))
+        if mode:  # In double precision it is a chain of fused multiply-adds.
+            for i in range(shape[2]):
+                terms = [x.reshape(-1) for x in np.broadcast_arrays(a[:, :, i, None], b[:, None, i], total)]
+                x, y, z = terms
+                total = (rounding.fma64(x, y, z) if mode == "rn" else rounding.exact_fma64(x, y, z, mode)).reshape(
+                    total.shape
+                )
+        else:
+            total = a @ b + total
+            threads.batch.run.modelled |= result.type != "s32"
+        result.assign_matrices(threads, writers, np.clip(total, -(2**31), 2**31 - 1) if saturate else total)
+
+    return Collective(None, None, receive)
+
+
+def _types(d: Decoder) -> list[str]:
+    return list(iter(lambda: d.take(*ELEMENT_BITS) or "", ""))
+
+
+@decodes("mma")
+def _mma(d: Decoder) -> Collective:
+    d.ignore("sync", "aligned")
+    shape, types = _shape(d), _types(d)
+    if (d.take("row", "col"), d.take("row", "col")) != ("row", "col") or len(types) != 4 or len(d.operands) != 4:
+        raise Unsupported
+    if shape == (8, 8, 4) and types[1] != "f64":
+        raise Unsupported("Volta's four products a warp")
+    return _multiply_add(d, shape, types)
+
+
+def _element_addresses(threads: Threads, matrix: Fragment, by_rows: bool, base: Array, stride: Array) -> Array:
+    """A row a thread and a column for each of its elements."""
+    size, count = ELEMENT_BITS[matrix.type] // 8, threads.group.size
+    for what, value, unit in (("address", base, 16), ("stride in bytes", stride * size, 16)):
+        if (value % unit).any():
+            first = (value % unit).argmax()
+            raise Fault(threads.group.ids[first], f"misaligned matrix: its {what} is not a multiple of {unit}.")
+    rows, places = np.divmod(np.tile(matrix.places, (count // WARP, 1)), matrix.shape[1])
+    major, minor = (rows, places) if by_rows else (places, rows)
+    return np.asarray(base[:, None] + ((major * stride[:, None] + minor) * size).astype(base.dtype))
+
+
+def _transfer(d: Decoder, loading: bool) -> Collective:
+    role, by_rows, space = d.need("a", "b", "c", "d"), d.need("row", "col") == "row", space_of(d)
+    matrix = fragment(role, d.need(*(name for name, bits in ELEMENT_BITS.items() if bits >= 8)), *_shape(d))
+    base, offset = d.address(int(loading), space)
+    stride = d.source(2 if len(d.operands) > 2 else ptx.Integer(matrix.shape[by_rows]), "s32")
+    writers, readers = (matrix.writers(d, 0), []) if loading else ([], matrix.readers(d, 1))
+    # Neighbours in a lane that are neighbours in memory move in one access, as they do on the hardware.
+    step, places = 1 if by_rows else matrix.shape[1], matrix.places[0]
+    run = next((i for i in range(1, len(places)) if places[i] != places[0] + i * step), len(places))
+    access = Access("reads" if loading else "writes", space, UNSIGNED[ELEMENT_BITS[matrix.type] // 8], run)
+    d.op.stores = not loading
+
+    def receive(threads: Threads, _: Array) -> None:
+        memory, origin = threads.batch.memory, base(threads)
+        origin = origin + np.array([offset]).astype(origin.dtype)
+        starts = _element_addresses(threads, matrix, by_rows, origin, stride(threads))[:, ::run].T
+        if loading:
+            pieces = [memory.load(threads, access, start).reshape(-1, run) for start in starts]
+            matrix.assign(threads, writers, np.concatenate(pieces, axis=1))
+            return
+        for start, piece in zip(starts, np.split(matrix.elements(threads, readers), len(starts), axis=1), strict=True):
+            memory.store(threads, access, start, 0, piece if run > 1 else piece[:, 0])
+
+    return Collective(None, None, receive)
+
+
+@decodes("wmma")
+def _wmma(d: Decoder) -> Collective:
+    d.ignore("sync", "aligned")
+    if (kind := d.need("load", "store", "mma")) != "mma":
+        return _transfer(d, kind == "load")
+    d.ignore("row", "col")  # They say how the fragments were loaded, which leaves no trace in them.
+    shape, types = _shape(d), _types(d)
+    if len(types) not in (2, 4):
+        raise Unsupported
+    return _multiply_add(d, shape, types if len(types) == 4 else [types[0], "f16", "f16", types[1]])
+
+
+def _transpose_tiles(words: Array) -> Array:
+    """Each 32 words are an 8 x 8 matrix of 16-bit elements."""
+    tiles = np.ascontiguousarray(words).view(np.uint16).reshape(-1, 8, 8)
+    return np.ascontiguousarray(tiles.swapaxes(1, 2)).view(np.uint32).reshape(words.shape)
+
+
+@decodes("ldmatrix", "stmatrix")
+def _move_tiles(d: Decoder) -> Collective:
+    """Lanes 8i to 8i + 7 give the addresses of the rows of tile i."""
+    d.ignore("sync", "aligned")
+    d.need("m8n8")
+    d.need("b16")
+    tiles, transpose, space = int(d.need("x1", "x2", "x4")[1]), d.flag("trans"), space_of(d)
+    loading = d.opcode == "ldmatrix"
+    access = Access("reads" if loading else "writes", space, UNSIGNED[4], 4)
+    base, offset = d.address(int(loading), space)
+    writers, readers = (d.targets(0, "b32"), []) if loading else ([], d.sources(1, "b32"))
+
+    def receive(threads: Threads, _: Array) -> None:
+        memory, rows = threads.batch.memory, np.flatnonzero(threads.group.lanes < 8 * tiles)
+        givers, address = threads.part(rows, set()), select(base(threads), rows)
+        if loading:
+            words = spread(memory.load(givers, access, address, offset), len(rows)).reshape(-1, tiles, WARP)
+            for tile, write in enumerate(writers):
+                write(threads, (_transpose_tiles(words[:, tile]) if transpose else words[:, tile]).reshape(-1))
+            return
+        words = spread(columns([read(threads) for read in readers]), threads.group.size)
+        words = words.reshape(-1, WARP, tiles).swapaxes(1, 2)
+        memory.store(givers, access, address, offset, (_transpose_tiles(words) if transpose else words).reshape(-1, 4))
+
+    return Collective(None, None, receive)
+
+
+@decodes("movmatrix")
+def _transpose(d: Decoder) -> Collective:
+    d.ignore("sync", "aligned", "m8n8", "trans", "b16")
+    write = d.target(0, "b32")
+    return Collective(
+        None, d.source(1, "b32"), lambda threads, sent: write(threads, _transpose_tiles(sent).reshape(-1))
+    )

@@ -1,0 +1,162 @@
+"""Moving data: between registers, and to and from memory."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from workbench import ptx
+from workbench.simulator import addresses
+from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.faults import Unsupported
+from workbench.simulator.memory import Access
+from workbench.simulator.operations import Step, nothing
+from workbench.simulator.threads import Threads
+from workbench.simulator.values import DTYPES, Array, bits_of, columns, join, split
+
+SCOPES = ("cta", "cluster", "gpu", "sys")
+CACHE_HINTS = ("L1::", "L2::")
+
+_SPACES = (
+    "global",
+    "shared",
+    "shared::cta",
+    "shared::cluster",
+    "local",
+    "const",
+    "param",
+    "param::entry",
+    "param::func",
+)
+_SLOTS = {"shared": addresses.SHARED_SLOT, "local": addresses.LOCAL_SLOT, "param": addresses.PARAMETER_SLOT}
+
+
+def space_of(d: Decoder) -> str | None:
+    space = d.take(*_SPACES)
+    return space and space.partition("::")[0]
+
+
+def bit_type(name: str) -> str:
+    return f"b{8 * DTYPES[name].itemsize}"
+
+
+@decodes("mov")
+def _move(d: Decoder) -> Step:
+    name = d.type()
+    targets, sources = d.items(0), d.items(1)
+    if len(targets) == len(sources) == 1:
+        write, read = d.target(targets[0], name), d.source(sources[0], name)
+        return lambda threads: write(threads, read(threads))
+    field = f"b{8 * DTYPES[name].itemsize // max(len(targets), len(sources))}"
+    if field not in DTYPES or min(len(targets), len(sources)) > 1:
+        raise Unsupported("these operands")
+    if len(sources) > 1:
+        write, readers = d.target(0, bit_type(name)), d.sources(1, field)
+        return lambda threads: write(threads, join([read(threads) for read in readers]))
+    writers, read = d.targets(0, field), d.source(1, name)
+
+    def unpack(threads: Threads) -> None:
+        for write, value in zip(writers, split(read(threads), DTYPES[field]).T, strict=True):
+            write(threads, value)
+
+    return unpack
+
+
+@decodes("cvta")
+def _convert_address(d: Decoder) -> Step:
+    """Only shared memory has addresses of its own here."""
+    inward, space, name = d.flag("to"), space_of(d), d.need("u64")
+    if space != "shared":
+        return d.compute(lambda address: address, name, name)
+    return d.compute(lambda a: a - addresses.SHARED if inward else (a & 0xFFFFFFFF) + addresses.SHARED, name, name)
+
+
+@decodes("isspacep")
+def _is_in_space(d: Decoder) -> Step:
+    space = space_of(d)
+    write, read = d.target(0, "pred"), d.source(1, "u64")
+
+    def run(threads: Threads) -> None:
+        slots = read(threads) >> addresses.SLOT_BITS
+        constant = [slot for slot, v in threads.batch.run.image.variables.items() if v.space == "const"]
+        if space == "global":
+            write(threads, ~np.isin(slots, [addresses.SHARED_SLOT, addresses.LOCAL_SLOT, *constant]))
+        else:
+            write(threads, np.isin(slots, constant if space == "const" else _SLOTS[space or ""]))
+
+    return run
+
+
+def _access(d: Decoder, verb: str) -> tuple[Access, str, str | None]:
+    """The access, the type of its elements, and its ordering."""
+    order = d.take("volatile", "relaxed", "acquire", "release", "mmio")
+    space, name, count = space_of(d), d.type(), int((d.take("v2", "v4", "v8") or "v1")[1])
+    d.take(*SCOPES)
+    d.ignore("weak", "relaxed", "nc", "ca", "cs", "lu", "wb", "wt", *CACHE_HINTS)
+    return Access(verb, space, DTYPES[bit_type(name)], count, order is not None), name, order
+
+
+@decodes("ld", "ldu")
+def _load(d: Decoder) -> Step:
+    uncached = d.take("cv", "cg") == "cv"
+    access, name, _ = _access(d, "reads")
+    writers, dtype = d.targets(0, name), DTYPES[name]
+    uses = [d.is_used(item) for item in d.items(0)] if access.count > 1 else []
+    base, offset = d.address(1, access.space)
+    if len(writers) != access.count:
+        raise Unsupported("a vector register")
+
+    def run(threads: Threads) -> None:
+        batch = threads.batch
+        if access.strong or uncached:
+            batch.polled = True
+            batch.ordering.acquire(threads.group)
+        loaded = batch.memory.load(threads, access, base(threads), offset, [used() for used in uses]).view(dtype)
+        for write, value in zip(writers, np.ascontiguousarray(loaded.T) if uses else [loaded], strict=True):
+            write(threads, value)
+
+    return run
+
+
+@decodes("st")
+def _store(d: Decoder) -> Step:
+    d.take("cg")
+    access, name, order = _access(d, "writes")
+    base, offset = d.address(0, access.space)
+    readers = [d.source(ptx.Integer(0) if item == ptx.Name("_") else item, name) for item in d.items(1)]
+    if len(readers) != access.count or (ptx.Name("_") in d.items(1) and access.space != "param"):
+        raise Unsupported("these operands")
+    d.op.stores = access.space not in ("param", "local")
+
+    def run(threads: Threads) -> None:
+        values: list[Array] = [bits_of(read(threads)) for read in readers]
+        if order:
+            threads.batch.ordering.release(threads.group)
+        rows = columns(values) if len(values) > 1 else values[0]
+        threads.batch.memory.store(threads, access, base(threads), offset, rows)
+
+    return run
+
+
+@decodes("membar", "fence")
+def _fence(d: Decoder) -> Step:
+    """Every access takes effect at once here, so a fence only tells the race detector what the code intends."""
+    d.modifiers.clear()
+
+    def run(threads: Threads) -> None:
+        threads.batch.polled = True
+        threads.batch.ordering.release(threads.group)
+
+    return run
+
+
+@decodes("prefetch", "prefetchu", "applypriority", "discard", "pmevent", "griddepcontrol", "setmaxnreg")
+def _hint(d: Decoder) -> Step:
+    d.modifiers.clear()
+    return nothing
+
+
+@decodes("createpolicy")
+def _cache_policy(d: Decoder) -> Step:
+    d.modifiers.clear()
+    write = d.target(0, "b64")
+    return lambda threads: write(threads, np.zeros(1, np.uint64))

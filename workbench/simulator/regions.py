@@ -1,0 +1,76 @@
+"""The stretches of memory that an address can fall in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.simulator import addresses
+from workbench.simulator.hazards import Shadow
+from workbench.simulator.threads import Group
+from workbench.simulator.values import Array, DType
+
+_WIDEST = 32
+
+
+@dataclass(frozen=True)
+class Argument:
+    """An array that the kernel was given: `extent` elements of `itemsize` bytes from `address`."""
+
+    name: str
+    address: int
+    itemsize: int
+    extent: int
+
+
+class Region:
+    """Memory that all threads see alike: an argument's buffer, a variable, or the kernel's parameters."""
+
+    shadow: Shadow | None = None
+
+    def __init__(self, space: str, name: str, base: int, data: Array) -> None:
+        self.space = space
+        self.name = name
+        self.base = base
+        self.size = len(data)
+        self.data = data
+
+    def positions(self, group: Group, offsets: Array) -> Array:
+        """Where in `data` each thread's offset lies."""
+        return offsets
+
+    def cells(self, dtype: DType, count: int = 1) -> Array:
+        """The memory as aligned vectors of `count` elements, or as plain elements."""
+        width = dtype.itemsize * count
+        flat = self.data[: len(self.data) // width * width].view(dtype)
+        return flat if count == 1 else flat.reshape(-1, count)
+
+
+class SharedRegion(Region):
+    """One shared variable, in each block of a batch."""
+
+    def __init__(self, name: str, slot: int, size: int, blocks: int) -> None:
+        self._stride = addresses.round_up(size, _WIDEST)
+        base = addresses.SHARED + addresses.shared_base(slot)
+        super().__init__("shared", name, base, np.zeros(blocks * self._stride, np.uint8))
+        self.size = size
+        self.shadow = Shadow(name, size, self._stride, blocks)
+
+    def positions(self, group: Group, offsets: Array) -> Array:
+        return np.asarray(group.blocks * self._stride + offsets)
+
+
+class Stack(Region):
+    """Every thread's local memory, interleaved in 16-byte pieces so that it can grow at the end."""
+
+    def __init__(self, threads: int) -> None:
+        super().__init__("local", "the thread's local memory", addresses.LOCAL, np.zeros(0, np.uint8))
+        self._threads = threads
+
+    def reserve(self, size: int) -> None:
+        if (missing := size * self._threads - len(self.data)) > 0:
+            self.data = np.concatenate([self.data, np.zeros(max(missing, len(self.data) // 2), np.uint8)])
+
+    def positions(self, group: Group, offsets: Array) -> Array:
+        return np.asarray((group.ids << 4) + ((offsets & -16) * self._threads + (offsets & 15)))

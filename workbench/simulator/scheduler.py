@@ -1,0 +1,227 @@
+"""Runs a batch: always the earliest block that threads wait at, with all of those threads at once."""
+
+from __future__ import annotations
+
+import heapq
+from collections import deque
+
+import numpy as np
+
+from workbench.errors import DeviceFault, OutOfBoundsError, UnsupportedError, WorkbenchError
+from workbench.simulator import addresses, printf
+from workbench.simulator.batch import Batch
+from workbench.simulator.faults import Fault, OutOfBounds, Unsupported
+from workbench.simulator.flow import Block
+from workbench.simulator.meetings import Barriers, Site, Warps
+from workbench.simulator.memory import plain_name
+from workbench.simulator.operations import Barrier, Call, Choose, Collective, Leave, Op
+from workbench.simulator.threads import Frame, Threads
+from workbench.simulator.values import Array
+
+MAX_CALL_DEPTH = 512
+MAX_STACK_BYTES = 256 << 20  # Of all the batch's threads together.
+
+_SPINS = 12  # Rounds of a loop that polls memory, before other threads get a turn.
+_CONTENDERS = 128  # Threads that go on competing for a lock; the rest queue.
+
+_Next = tuple[Threads, int] | None
+
+
+class Scheduler:
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._ready: dict[tuple[int, ...], Site] = {}
+        self._order: list[tuple[int, ...]] = []
+        self._resting: deque[Site] = deque()
+        self._frames: dict[tuple[int, ...], Frame] = {}
+        self._warps = Warps(batch)
+        self._barriers = Barriers(batch)
+        self._spins = 0
+        self._frame = Frame(batch.run.image.code(batch.launch.symbol))
+
+    def run(self) -> None:
+        batch = self._batch
+        batch.memory.stack.reserve(self._frame.top)
+        self._queue(self._frame, 0, batch.everyone.ids)
+        try:
+            while batch.alive:
+                if not self._order:
+                    self._wake()
+                site = self._ready.pop(heapq.heappop(self._order))
+                self._advance(Threads(batch, site.frame, batch.group(site.pieces)), site.index)
+        except (Fault, Unsupported) as stop:
+            raise self._explained(stop) from None
+
+    def _queue(self, frame: Frame, index: int, ids: Array) -> None:
+        key = (*frame.path, index)
+        if key not in self._ready:
+            self._ready[key] = Site(frame, index, [])
+            heapq.heappush(self._order, key)
+        self._ready[key].pieces.append(ids)
+
+    def _suspend(self, threads: Threads, index: int) -> None:
+        threads.save(threads.frame.code.blocks[index].live_in)
+        self._queue(threads.frame, index, threads.group.ids)
+
+    def _wake(self) -> None:
+        """Lanes come before barriers, so that blocks stay in step, and threads that only poll come last."""
+        for waiting in (self._warps, self._barriers):
+            for threads, index in waiting.release():
+                self._suspend(threads, threads.frame.code.blocks[index].successors[0])
+            if self._order:
+                return
+        if not self._resting:
+            site, fault = (self._warps if self._warps.sites else self._barriers).deadlock()
+            self._batch.op, self._frame = site.op, site.frame
+            raise fault
+        site = self._resting.popleft()
+        self._queue(site.frame, site.index, site.pieces[0])
+
+    def _advance(self, threads: Threads, index: int) -> None:
+        """Runs a group for as long as it stays whole and is the earliest."""
+        batch, tally = self._batch, self._batch.tally
+        while True:
+            batch.run.pulse(batch.first)
+            self._frame = threads.frame
+            block = threads.frame.code.blocks[index]
+            if block.stores and self._barriers.sites:
+                self._barriers.note_work(threads, index)
+            for op in block.ops:
+                batch.op = op
+                if tally:
+                    tally.instruction(threads, op)
+                op.run(threads)
+                for register in op.dead:
+                    threads.pop(register, None)
+            if (following := self._end_block(threads, block, index)) is None:
+                return
+            threads, index = following
+            if self._order and self._order[0] <= (*threads.frame.path, index):
+                self._suspend(threads, index)
+                return
+
+    def _end_block(self, threads: Threads, block: Block, index: int) -> _Next:
+        if block.last is None:
+            if block.repeats and self._batch.polled and self._gives_way(threads, block.successors[0]):
+                return None
+            return threads, block.successors[0]
+        self._batch.op = block.last
+        if self._batch.tally:
+            self._batch.tally.instruction(threads, block.last)
+        match control := block.last.control:
+            case Choose():
+                return self._choose(threads, block, control.choice(threads))
+            case Collective() if not self._warps.arrive(threads, index, control):
+                return None
+            case Barrier() if not self._barriers.arrive(threads, index, control):
+                return None
+            case Call():
+                return self._call(threads, block, index, control)
+            case Leave():
+                return self._leave(threads, control)
+        return threads, block.successors[0]
+
+    def _choose(self, threads: Threads, block: Block, choice: Array) -> _Next:
+        if self._batch.tally:
+            self._batch.tally.branch(threads, choice)
+        if choice.dtype == bool:
+            taken = np.count_nonzero(choice)
+            if taken in (0, len(choice)):
+                return threads, block.successors[bool(taken)]
+            ways = [(0, ~choice), (1, choice)]
+        else:
+            if choice.max() >= len(block.successors):
+                raise Fault(threads.group.ids[choice.argmax()], "jumps past the end of a table of branches.")
+            if (choice == choice[0]).all():
+                return threads, block.successors[choice[0]]
+            ways = [(way, choice == way) for way in np.unique(choice)]
+        threads.save(block.live_out)
+        for way, which in ways:
+            self._queue(threads.frame, block.successors[way], threads.group.ids[which])
+        return None
+
+    def _gives_way(self, threads: Threads, head: int) -> bool:
+        """A loop that polls memory may be waiting for a thread that has yet to run."""
+        batch, ids = self._batch, threads.group.ids
+        contended, batch.polled, batch.contended = batch.contended and len(ids) > _CONTENDERS, False, False
+        self._spins += 1
+        if self._spins < _SPINS or (len(ids) == batch.alive and not contended):
+            return False
+        self._spins = 0
+        threads.save(threads.frame.code.blocks[head].live_in)
+        # One thread wins each round, so rounds of everybody would take quadratic time. Warps stay whole.
+        cuts = np.unique(np.searchsorted(ids, ids[_CONTENDERS::_CONTENDERS] & -32)) if contended else []
+        self._resting += [Site(threads.frame, head, [piece]) for piece in np.split(ids, cuts)]
+        return True
+
+    def _call(self, threads: Threads, block: Block, index: int, call: Call) -> _Next:
+        targets = call.target(threads)
+        arguments = tuple(read(threads) for read in call.arguments)
+        threads.save(block.live_out)
+        if (targets == targets[0]).all():
+            return self._enter(threads, index, int(targets[0]), arguments)
+        for target in np.unique(targets):
+            part = Threads(self._batch, threads.frame, threads.group.part(targets == target))
+            self._suspend(*self._enter(part, index, int(target), arguments))
+        return None
+
+    def _enter(self, threads: Threads, index: int, target: int, arguments: tuple[Array, ...]) -> tuple[Threads, int]:
+        batch, caller, number = self._batch, threads.frame, target - addresses.FUNCTIONS
+        image, first = batch.run.image, threads.group.ids[0]
+        if not 0 <= number < len(image.functions):
+            raise Fault(first, f"calls address {target:#x}, which is not a function.")
+        function = image.functions[number]
+        if function.body is None:
+            if function.name not in printf.EXTERNALS:
+                raise Unsupported(f"the function {plain_name(function.name)}")
+            printf.EXTERNALS[function.name](threads, arguments)
+            return threads, caller.code.blocks[index].successors[0]
+        if len(arguments) != len(function.results) + len(function.parameters):
+            raise Fault(first, f"calls {plain_name(function.name)} through a pointer of another type.")
+        path = (*caller.path, index, number)
+        if path not in self._frames:
+            frame = self._frames[path] = Frame(image.code(function.name), caller, path, arguments, threads.line)
+            if len(path) > 2 * MAX_CALL_DEPTH or frame.top * batch.size > MAX_STACK_BYTES:
+                raise Fault(first, f"stack overflow: calls nest {len(path) // 2} deep and take {frame.top} bytes.")
+            batch.memory.stack.reserve(frame.top)
+        self._frames[path].occupants += threads.group.size
+        return Threads(batch, self._frames[path], threads.group), 0
+
+    def _leave(self, threads: Threads, leave: Leave) -> _Next:
+        frame = threads.frame
+        if leave.thread or frame.caller is None:
+            self._barriers.note_exit(threads.group)
+            self._batch.retire(threads.group)
+            return None
+        frame.occupants -= threads.group.size
+        if not frame.occupants:
+            del self._frames[frame.path]
+        return Threads(self._batch, frame.caller, threads.group), frame.caller.code.blocks[frame.path[-2]].successors[0]
+
+    def _explained(self, stop: Fault | Unsupported) -> WorkbenchError:
+        batch = self._batch
+        line, name = batch.op.line or self._frame.line, batch.launch.name
+        place = f"{name}, line {line}" if line else name + self._elsewhere(batch.op)
+        if isinstance(stop, Unsupported):
+            mnemonic = batch.op.instruction.mnemonic if batch.op.instruction else "an instruction"
+            detail = f" ({stop})" if stop.args else ""
+            return UnsupportedError(f"{place}: the simulator cannot run {mnemonic}{detail}. This kernel needs a GPU.")
+        block, thread = batch.block_of(stop.thread), batch.thread_of(stop.thread)
+        message = f"{place}, block {block}, thread {thread}: {stop}"
+        if not isinstance(stop, OutOfBounds):
+            return DeviceFault(message)
+        return OutOfBoundsError(
+            message,
+            kernel=name,
+            line=line,
+            block=block,
+            thread=thread,
+            argument=stop.argument,
+            index=stop.index,
+            extent=stop.extent,
+        )
+
+    def _elsewhere(self, op: Op) -> str:
+        location = op.instruction.location if op.instruction else None
+        path = self._batch.run.image.module.files.get(location.file) if location and location.line else None
+        return f", {path.rpartition('/')[2]} line {location.line}" if path and location else ""
