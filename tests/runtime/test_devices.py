@@ -54,9 +54,16 @@ def test_an_interrupt_replaces_the_worker(device):
     spin, done = wb.compile(SPIN)["spin"], np.zeros(1, np.int32)
     spin[1, 1](1, done)
     pid = device_worker(options.resolve()).pid
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        spin[1, 1](FOUR_SECONDS, done)
+    interrupt = threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+    # A shell ignores SIGINT in what it starts in the background, and Python then leaves it so.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    interrupt.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            spin[1, 1](FOUR_SECONDS, done)
+    finally:
+        interrupt.cancel()
+        signal.signal(signal.SIGINT, previous)
     assert ends(pid)
     assert still_works()
 

@@ -73,6 +73,11 @@ def _results(using: Runner, search: Search, planned: int, in_flight: int, deadli
             future.cancel()
 
 
+def _bar(sweep: Sweep, width: int = 24) -> str:
+    filled = min(width * sweep.done // sweep.planned, width)
+    return f"Tuning {'█' * filled}{'░' * (width - filled)} {sweep.done} of {sweep.planned} points"
+
+
 def _baselines(experiment: Experiment, point: Values) -> Iterator[Point]:
     """No knob moves a baseline, so each is measured once."""
     if experiment.case_at(point).baselines and card(experiment.options):
@@ -148,7 +153,7 @@ def tune(
                 if on_progress:
                     on_progress(so_far())
                 else:
-                    show(f"Tuning: {so_far().done} of {planned} points")
+                    show(_bar(so_far()))
     finally:
         journal.write(lambda: so_far(outside), force=True)
     journal.finish()

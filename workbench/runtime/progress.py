@@ -4,26 +4,56 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from workbench.runtime.job import Progress
+
+_INTERVAL_SECONDS = 0.25
+
+
+class _TerminalLine:
+    def __init__(self) -> None:
+        self._width = 0
+
+    def write(self, text: str) -> None:
+        print(f"\r{text:{self._width}}", end="" if text else "\r", file=sys.stderr, flush=True)
+        self._width = len(text)
+
+
+class _NotebookLine:
+    """Wiped text on stderr would stay behind as an empty red box, and in the saved file."""
+
+    def __init__(self, ipython: Any) -> None:
+        self._handle = ipython.display.display({"text/plain": ""}, raw=True, display_id=True)
+
+    def write(self, text: str) -> None:
+        self._handle.update({"text/plain": text}, raw=True)
+
+
+def _new_line() -> _TerminalLine | _NotebookLine:
+    ipython = sys.modules.get("IPython")
+    return _NotebookLine(ipython) if ipython and hasattr(ipython.get_ipython(), "kernel") else _TerminalLine()
 
 
 @contextlib.contextmanager
 def progress_line() -> Iterator[Callable[[object], None]]:
-    width = 0
+    """Yields a function that takes text or a `Progress`, and passes over other events. Quick work shows nothing."""
+    line = None
+    due = time.monotonic() + _INTERVAL_SECONDS
 
     def show(event: object) -> None:
-        nonlocal width
-        text = event if isinstance(event, str) else None
+        nonlocal line, due
         if isinstance(event, Progress):
-            text = f"Simulating {event.kernel}: block {event.blocks_done:,} of {event.blocks:,}"
-        if text:
-            print(f"\r{text:{width}}", end="", file=sys.stderr, flush=True)
-            width = max(width, len(text))
+            event = f"Simulating {event.kernel}: block {event.blocks_done:,} of {event.blocks:,}"
+        if isinstance(event, str) and time.monotonic() >= due:
+            due = time.monotonic() + _INTERVAL_SECONDS
+            line = line or _new_line()
+            line.write(event)
 
     try:
         yield show
     finally:
-        if width:
-            print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)
+        if line:
+            line.write("")
