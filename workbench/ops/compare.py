@@ -16,6 +16,8 @@ from workbench.measure.ceilings import ceilings
 from workbench.measure.records import Bench, Origin, Point, Size
 from workbench.ops import iqp, library, recording, transform, trials
 from workbench.ops.library import Launch
+from workbench.ops.ozaki import moduli
+from workbench.ops.ozaki import trial as gemm_trial
 from workbench.ops.passes import PATHS, Pass
 from workbench.ops.tiles import ELEMENTS
 from workbench.options import OPTIONS, Options
@@ -43,8 +45,9 @@ class Operation:
     passes: Callable[[Comparison, int, str, str], tuple[Pass, ...]]  # By size, path and architecture.
     run: Callable[[trials.Trial], list[Point]]
     knob: str | None
-    knob_values: Callable[[str], tuple[int, ...]]  # By dtype. The last is the default.
+    knob_values: Callable[[str], tuple[int | str, ...]]  # By dtype. The last is the default.
     paths: tuple[str, ...] = PATHS
+    square: bool = False  # Without a batch, there are `size` rows.
 
 
 def _fwt_passes(asked: Comparison, length: int, path: str, arch: str) -> tuple[Pass, ...]:
@@ -86,6 +89,21 @@ OPERATIONS = {
         run=trials.run_iqp,
         knob="slices",
         knob_values=_slices,
+    ),
+    "ozaki_gemm": Operation(
+        title="FP64 matrix product",
+        size_label="n",
+        dtypes=("float64",),
+        sizes=(512, 1024, 2048, 4096, 8192),
+        all_sizes=tuple(range(64, 2**15 + 1, 64)),
+        recorded_sizes=tuple(1 << bits for bits in range(8, 15)),
+        elements=lambda n: n,
+        passes=lambda asked, n, path, arch: gemm_trial.passes(asked.knob, path, arch),
+        run=gemm_trial.run,
+        knob="moduli",
+        knob_values=lambda dtype: (*moduli.COUNTS, "auto"),
+        paths=gemm_trial.PATHS,
+        square=True,
     ),
 }
 
@@ -131,7 +149,7 @@ class Comparison:
         for name, count in (("batch", batch), ("total_bytes", total_bytes)):
             if count is not None and (not _is_whole(count) or not 1 <= count <= _MOST_BYTES):
                 raise OptionError(f"{name} must be a whole number from 1 to 2**40; got {count!r}.")
-        values = kind.knob_values(dtype)
+        values = [value for value in kind.knob_values(dtype) if isinstance(value, int)]
         if knob is not None and knob not in values:
             allowed = f"go from {min(values)} to {max(values)}" if values else "do not apply"
             raise OptionError(f"{operation}: for {dtype}, {kind.knob} {allowed}; got {knob!r}.")
@@ -141,6 +159,8 @@ class Comparison:
             object.__setattr__(self, field.name, value)
 
     def rows(self, size: int) -> int:
+        if OPERATIONS[self.operation].square:
+            return int(self.batch or size)
         row_bytes = OPERATIONS[self.operation].elements(size) * as_dtype(self.dtype).itemsize
         return int(self.batch or max((self.total_bytes or DEFAULT_BYTES) // row_bytes, 1))
 
@@ -191,6 +211,8 @@ def shown(asked: Comparison, size: int, options: Options) -> dict[str, Shown]:
 def _load_time(
     asked: Comparison, size: int, path: str, launches: tuple[Launch, ...], options: Options
 ) -> tuple[float | None, Origin | None]:
+    if not launches:
+        return None, None
     if gpu := card(options):
         if refusal(options.arch, gpu):
             return None, None
@@ -258,8 +280,9 @@ def _recorded(asked: Comparison, options: Options) -> Bench:
     if asked.batch or (series and asked.total_bytes not in (None, series.total_bytes)):
         ignored.append("batch")
     if series and ignored:
+        arrays = "square matrices" if kind.square else f"{series.total_bytes / 2**30:g} GiB arrays"
         notes.append(
-            f"Speed and error were recorded on {series.total_bytes / 2**30:g} GiB arrays with default settings, "
+            f"Speed and error were recorded on {arrays} with default settings, "
             f"and do not show the change to {', '.join(ignored)}."
         )
     return Bench(stored.origin, points, stored.ceilings, skipped, tuple(notes))

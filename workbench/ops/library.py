@@ -63,7 +63,7 @@ def build(variant: Variant, options: Options) -> Kernel:
         knobs["MAX_REGS"] = min(knobs["MAX_REGS"], options.gpu_max_reg)
     # Two options that are about the user's own source must not stop the library from building.
     needs = {"cpp_standard": max(options.cpp_standard, _OLDEST_STANDARD), "ptxas_check": False}
-    options = options.replace(needs, "the library")
+    options = options.replace({**needs, "arch": variant.arch} if variant.arch else needs, "the library")
     space = compiler.knobs_from(knobs)
     request = make_request(KERNELS / variant.file, options, knobs=space, instantiate=variant.kernel)
     (kernel,) = Module(compiler.build(request), space).kernels.values()

@@ -25,6 +25,7 @@ class Variant:
     file: str
     kernel: str
     knobs: tuple[tuple[str, int], ...]
+    arch: str | None = None  # For a kernel that has one target only.
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,176 @@
+"""`wb.ozaki_gemm`: checks the arguments, and runs the product where its arrays are."""
+
+from __future__ import annotations
+
+import traceback
+import warnings
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import LaunchError, OptionError, UnsupportedError
+from workbench.ops import library, operands
+from workbench.ops.operands import Workspace
+from workbench.ops.ozaki import kernels
+from workbench.ops.ozaki.accuracy import Choice
+from workbench.ops.ozaki.kernels import Kernels
+from workbench.ops.ozaki.moduli import COUNTS
+from workbench.ops.ozaki.product import Product
+from workbench.options import Options
+from workbench.runtime import ArrayView, card, run_on_device, view_array
+from workbench.runtime.devices import announce_simulator, refusal
+
+_NAME = "ozaki_gemm"
+_FLOAT64 = np.dtype(np.float64)
+_NOTHING_TO_DO = Choice(COUNTS[0], exact=True)
+
+
+class NativeFallbackWarning(RuntimeWarning):
+    """`ozaki_gemm` multiplied in native FP64, since INT8 tensor cores could not give the right answer."""
+
+
+def ozaki_gemm(a: Any, b: Any, *, moduli: int | str = "auto", out: Any = None, stream: Any = None) -> Any:
+    """`a @ b` for float64 matrices of any shape and strides, computed on INT8 tensor cores.
+
+    Each of 2 to 20 `moduli` costs one INT8 product and keeps about 4 more bits of each factor. `"auto"` takes the
+    fewest for which every entry is within `(4 sqrt(k) + 1) 2**-53 (|a| @ |b|)` of the truth, k being the inner
+    dimension. Where 20 cannot promise that, or there is a NaN or an infinity, the product is made in native FP64,
+    with a `NativeFallbackWarning`. The result is the same kind of array as `a`. On a GPU the work is ordered on
+    `stream`; the call waits for one pass over the factors, and not for the product.
+    """
+    try:
+        result, choice = _gemm(a, b, _checked_moduli(moduli), out, stream)
+    except LaunchError as error:
+        # A notebook keeps the last traceback, whose frames would keep the GPU memory taken so far.
+        for raised in filter(None, (error, error.__context__)):
+            traceback.clear_frames(raised.__traceback__)
+        raise
+    if choice.reason:
+        warnings.warn(f"{_NAME} used native FP64, because {choice.reason}.", NativeFallbackWarning, stacklevel=2)
+    return result
+
+
+def _gemm(a: Any, b: Any, count: int | None, out: Any, stream: Any) -> tuple[Any, Choice]:
+    left, right = _checked_factors(a, b)
+    shape = left.shape[0], right.shape[1]
+    given = None if out is None else operands.view_output(_NAME, out, shape, _FLOAT64)
+    if given is not None and given.device != left.device:
+        raise LaunchError(f"{_NAME}: a is on {operands.place_of(left)}, and out on {operands.place_of(given)}.")
+    with Workspace(_NAME, [left, right] if given is None else [left, right, given], stream) as space:
+        result = given or space.empty(shape, _FLOAT64, like=left)
+        choice = _run(space, left, right, count, result)
+    return out if given is not None else operands.same_kind(result, a, space.stream), choice
+
+
+def choose_moduli(a: Any, b: Any, *, moduli: int | str = "auto", stream: Any = None) -> Choice:
+    """What `ozaki_gemm` would do with these arguments. It reads them once, and multiplies nothing."""
+    count, (left, right) = _checked_moduli(moduli), _checked_factors(a, b)
+    with Workspace(_NAME, [left, right], stream) as space:
+        return _run(space, left, right, count, None)
+
+
+def _checked_moduli(moduli: Any) -> int | None:
+    if isinstance(moduli, str) and moduli == "auto":
+        return None
+    if not isinstance(moduli, int | np.integer) or moduli not in COUNTS:
+        raise OptionError(
+            f"{_NAME}: moduli must be 'auto' or a whole number from {COUNTS[0]} to {COUNTS[-1]}; got {moduli!r}."
+        )
+    return int(moduli)
+
+
+def _checked_factors(a: Any, b: Any) -> tuple[ArrayView, ArrayView]:
+    left, right = operands.view_input(_NAME, "a", a), operands.view_input(_NAME, "b", b)
+    for name, view in (("a", left), ("b", right)):
+        if view.dtype != _FLOAT64:
+            fix = f"{name}.double()" if view.library == "torch" else f"{name}.astype(np.float64)"
+            hint = "Multiply real and imaginary parts apart." if view.dtype.kind == "c" else f"Pass {fix}."
+            raise LaunchError(f"{_NAME}: {name} is {view.dtype}, and must be float64. {hint}")
+        if len(view.shape) != 2:
+            vector = f" For a vector, pass {'a[None, :]' if name == 'a' else 'b[:, None]'}."
+            hint = vector if len(view.shape) == 1 else ""
+            raise LaunchError(f"{_NAME}: {name} must be a matrix, and has shape {view.shape}.{hint}")
+    if left.shape[1] != right.shape[0]:
+        raise LaunchError(
+            f"{_NAME}: a {left.shape} has {left.shape[1]} columns, and b {right.shape} has {right.shape[0]} rows."
+        )
+    if left.device != right.device:
+        raise LaunchError(f"{_NAME}: a is on {operands.place_of(left)}, and b on {operands.place_of(right)}.")
+    return left, right
+
+
+def _run(space: Workspace, a: ArrayView, b: ArrayView, count: int | None, result: ArrayView | None) -> Choice:
+    """With no `result`, only chooses."""
+    if not a.size or not b.size:
+        if result is not None and result.size:
+            with space.current():
+                operands.array_of(result).fill(0)
+        return _NOTHING_TO_DO
+    options = library.targeting(library.options_in_force(), space.device)
+    gpu = card(options)
+    if reason := refusal(options.arch, gpu):
+        raise UnsupportedError(reason)
+    if space.device is not None and gpu is not None:
+        return multiply(space, kernels.built(options), a, b, count, result)
+
+    # Host arrays travel to the device worker once, as copies, and so do device arrays under device="sim".
+    announce_simulator(options)
+    with space.current() as xp:
+        factors = [np.asarray(x) if xp is np else x.get() for x in map(operands.array_of, (a, b))]
+    arguments = kernels.built(options), options, *factors, count, result is not None
+    choice, product = run_on_device(options, _multiply_copies, *arguments, subject=_NAME)
+    if result is not None:
+        with space.current() as xp:
+            operands.array_of(result)[...] = xp.asarray(product)
+    return choice
+
+
+def _multiply_copies(
+    built: Kernels, options: Options, a: Any, b: Any, count: int | None, wanted: bool
+) -> tuple[Choice, Any]:
+    if card(options) is not None:
+        import cupy
+
+        a, b = cupy.asarray(a), cupy.asarray(b)
+    left, right = view_array(a), view_array(b)
+    assert left is not None
+    assert right is not None
+    with Workspace(_NAME, [left, right], None) as space:
+        result = space.empty((len(a), b.shape[1]), _FLOAT64) if wanted else None
+        choice = multiply(space, built, left, right, count, result)
+    if result is None:
+        return choice, None
+    return choice, result.owner if space.device is None else result.owner.get()
+
+
+def multiply(
+    space: Workspace, built: Kernels, a: ArrayView, b: ArrayView, count: int | None, result: ArrayView | None
+) -> Choice:
+    """On arrays that are not empty and are where the kernels run. With no `result`, only chooses."""
+    if not all(_aligned(view) for view in (a, b, result or a)):
+        if space.device is not None:
+            raise LaunchError(f"{_NAME}: the elements of an array on the GPU must start on multiples of 8 bytes.")
+        a, b = (operands.view_input(_NAME, "a", operands.array_of(view).copy()) for view in (a, b))
+    with space.current() as xp:
+        product = Product(built, xp, a, b)
+        choice = product.choose(count)
+        if result is None:
+            return choice
+        work = space.empty(result.shape, _FLOAT64) if _overlap(result, a) or _overlap(result, b) else result
+        if choice.moduli is None:
+            with np.errstate(all="ignore"):
+                xp.matmul(operands.array_of(a), operands.array_of(b), out=operands.array_of(work))
+        else:
+            product.write(choice, work)
+    if work is not result:
+        space.copy(result, work)
+    return choice
+
+
+def _aligned(view: ArrayView) -> bool:
+    return all(offset % 8 == 0 for offset in (view.address, *view.strides))
+
+
+def _overlap(one: ArrayView, other: ArrayView) -> bool:
+    (a, b), (c, d) = one.bounds, other.bounds
+    return a < d and c < b

@@ -1,0 +1,70 @@
+"""Which kernels a product takes on each device, and their builds."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from workbench.ops import library
+from workbench.ops.ozaki import blocks
+from workbench.ops.ozaki.blocks import Engine
+from workbench.ops.passes import Variant
+from workbench.options import Options
+from workbench.runtime import Kernel, card
+from workbench.runtime.limits import capability
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """All that a product may launch, built before the data is seen, so that the device worker need not compile."""
+
+    engine: Engine
+    by_name: Mapping[str, Kernel]
+    multiprocessors: int
+    memory_cap: int
+
+
+def engine_for(options: Options) -> Engine:
+    """`options` name a real architecture."""
+    if card(options) is None:
+        return "portable"
+    # The Hopper kernel's bulk copies cannot be bounds-checked.
+    return "cublas" if options.debug or options.check_out_of_bound else engine_on(options.arch)
+
+
+def engine_on(arch: str) -> Engine:
+    return "hopper" if capability(arch) == 90 else "cublas"
+
+
+def variants(engine: Engine) -> dict[str, Variant]:
+    tiled = "true" if engine == "hopper" else "false"
+    names = {
+        "survey_across": ("survey", "survey<1>"),
+        "survey_along": ("survey", "survey<32>"),
+        "summarize": ("summarize", "summarize"),
+        "split": ("split", f"split<2, {tiled}>"),
+        "split_wide": ("split", f"split<3, {tiled}>"),
+        "rebuild": ("rebuild", "rebuild<3>"),
+        "rebuild_wide": ("rebuild", "rebuild<4>"),
+    }
+    if engine == "hopper":
+        names["multiply"] = "hopper", "multiply_on_hopper"
+    else:
+        names["reduce"] = "reduce", "reduce"
+    if engine == "portable":
+        names["multiply"] = "portable", "multiply_portably"
+    return {
+        name: Variant(f"ozaki/{file}.cu", kernel, (), "sm_90a" if file == "hopper" else None)
+        for name, (file, kernel) in names.items()
+    }
+
+
+@functools.lru_cache(maxsize=32)
+def built(options: Options, engine: Engine | None = None) -> Kernels:
+    engine, gpu = engine or engine_for(options), card(options)
+    wanted = variants(engine)
+    library.build_all(wanted.values(), options)
+    by_name = {name: library.build(variant, options) for name, variant in wanted.items()}
+    cap = blocks.memory_cap(gpu.memory_bytes if gpu else None)
+    return Kernels(engine, by_name, gpu.multiprocessors if gpu else 1, cap)
