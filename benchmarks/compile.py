@@ -98,8 +98,8 @@ def interrupt_time():
 
     kernel, client = start_new_kernel()
     try:
-        client.execute("%load_ext workbench\nimport workbench; workbench.compile('__global__ void k() {}')")
-        assert client.get_shell_msg(timeout=60)["content"]["status"] == "ok"
+        setup = "%load_ext workbench\nimport workbench; workbench.compile('__global__ void k() {}')"
+        assert client.execute(setup, reply=True, timeout=60)["content"]["status"] == "ok"
         waits = []
         for _ in range(5):
             client.execute(RUNAWAY, stop_on_error=False)

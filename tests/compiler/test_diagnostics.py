@@ -51,7 +51,6 @@ def test_many_errors_are_cut_short():
         (kernel("o[0] = f();", "__device__ float f();"), {}, "--link"),
         (kernel("__shared__ float s[20000]; s[threadIdx.x] = 1; o[0] = s[9];"), {}, "extern __shared__"),
         (kernel("", '#include "nowhere.h"'), {"compiler": "nvrtc"}, "-I or include_dirs"),
-        (kernel("", "#include <torch/extension.h>"), {"compiler": "nvrtc"}, "Leave out the PyTorch"),
         (kernel("", "void host() {}"), {"compiler": "nvrtc"}, "Set compiler to auto"),
         (kernel(""), {"instantiate": "nope<1>"}, "nope<1> cannot be instantiated"),
     ],

@@ -67,6 +67,11 @@ def test_the_cpp_headers_come_from_libcudacxx():
     assert constants(expressions, head, compiler="nvrtc") == [1, 32767, 4]
 
 
+def test_an_idle_algorithm_include_does_not_bring_in_libcudacxx():
+    head = "#include <algorithm>\n#ifdef _CUDA_STD_ALGORITHM\n#error too much\n#endif"
+    assert constants(["std::min(2, 3)", "std::max(2.5, 1.5)"], head, compiler="nvrtc") == [2, 2.5]
+
+
 def test_half_wmma_and_cooperative_groups():
     source = """
     #include <cuda_fp16.h>

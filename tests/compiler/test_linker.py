@@ -142,6 +142,12 @@ def test_forceinline_inlines_even_in_a_debug_build():
         assert ("(_Z6scaledf)" in wb.link(codes)["k"].sass) != forced
 
 
+def test_an_option_that_comes_too_late_for_compiled_code_is_pointed_out(library):
+    module = wb.link(wb.compile_all(KERNEL, link=library, output="ptx"))
+    assert module.build.notes == module.rebuild(gpu_max_reg=32).build.notes == ()
+    assert "compiled before fast_math changed" in module.rebuild(fast_math=True).build.notes[0]
+
+
 def test_a_kept_file_links_and_an_edit_relinks():
     for factor, bits in ((3, "0f40400000"), (5, "0f40A00000")):
         compiler.keep_file("kept_library.cu", LIBRARY.replace("3 * x", f"{factor} * x"))

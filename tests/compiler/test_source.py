@@ -54,12 +54,18 @@ def test_characters_from_slides_are_mended_with_a_note():
     assert "U+200B (zero width space), first on line 2, was left out." in module.build.notes
 
 
+def test_a_markdown_fence_is_left_out_and_lines_keep_their_numbers():
+    with pytest.raises(wb.CompileError, match='line 3: identifier "nope"'):
+        wb.compile(f"```cuda{kernel('')}__device__ int x = nope;\n```\n")
+    assert "fence" in wb.compile(f"```cpp{kernel('')}```").build.notes[0]
+
+
 def test_strings_and_comments_are_left_as_they_are():
     text = 'printf("“a”\xa0"); // it’s “fine”\n/* \u200b */ R"x(”")x"'
     assert source.clean(compiler.Source(text)) == (text, ())
 
 
-@pytest.mark.parametrize(("character", "named"), [("–", "U+2013 (en dash)"), ("\0", "U+0000")])
+@pytest.mark.parametrize(("character", "named"), [("–", "U+2013 (en dash)"), ("\0", "U+0000"), ("\x1b", "U+001B")])
 def test_a_character_with_no_safe_reading_is_named_with_its_place(character, named):
     with pytest.raises(wb.CompileError, match="ine 2, column 38") as caught:
         wb.compile(kernel(f"o[0] = {character}1;"))

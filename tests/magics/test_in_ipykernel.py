@@ -19,10 +19,12 @@ def notebook():
 
     def run(text, meanwhile=None):
         """The reply's content. `meanwhile` gets the kernel's manager once the cell has been sent."""
-        client.execute(text, stop_on_error=False)
+        sent = client.execute(text, stop_on_error=False)
         if meanwhile:
             meanwhile(kernel)
-        return client.get_shell_msg(timeout=60)["content"]
+        while (reply := client.get_shell_msg(timeout=60))["parent_header"]["msg_id"] != sent:
+            pass  # A kernel that is slow to start answers each of the client's greetings.
+        return reply["content"]
 
     try:
         for text in ("%load_ext workbench", GOOD, "good, precious = k, [1, 2, 3]"):

@@ -37,9 +37,7 @@ _HINTS = {
     r"tcgen05.* not supported on": "This needs another target: --arch sm_100a, or arch='sm_100a'.",
     r"requires \.target (sm_\d+\w?)": r"This needs a newer target: --arch \1, or arch='\1'.",
     r"Unresolved extern function|Undefined reference": "Pass the file that defines it with --link, or link=.",
-    r"(torch|ATen|c10|pybind11)/\S+?(\"|: No such file)": (
-        "Leave out the PyTorch includes and the wrapper: a kernel built here takes tensors as they are."
-    ),
+    r"curand_kernel\.h": "Install cuRAND's headers with: pip install 'cuda-toolkit[curand]'",
     r"open source file|No such file or directory": (
         "Name the header's directory with -I or include_dirs, or keep it with %%cuda_file."
     ),
@@ -101,7 +99,7 @@ def compile_error(unit: Unit, product: Product) -> CompileError:
         seen.add(line)
     if len(errors) > _SHOWN:
         shown.append(f"... and {len(errors) - _SHOWN} more, in the exception's .log.")
-    advice = product.notes or _stray_character(unit, lines[0]) or hint(errors[0].text)
+    advice = [*(_stray_character(unit, lines[0]) or hint(errors[0].text)), *product.notes]
     return CompileError("\n".join([*shown, *advice]), log=product.log, line=lines[0])
 
 
@@ -170,6 +168,6 @@ def _show(unit: Unit, message: Message, line: int | None) -> Iterator[str]:
 
 def _stray_character(unit: Unit, line: int | None) -> list[str]:
     for column, character in enumerate(lexical.code_of(_source_text(unit, line) or ""), 1):
-        if not character.isascii() and not f"a{character}".isidentifier():
+        if not re.match(r"[ -~\s]", character, re.ASCII) and not f"a{character}".isidentifier():
             return [f"Line {line}, column {column} holds {source.describe_character(character)}: retype it."]
     return []

@@ -44,6 +44,7 @@ class Text:
 class Headers:
     texts: Mapping[str, Text]  # By path, or by name for a kept file.
     kept: Mapping[str, str]  # The kept files that were reached, under each name that reached them.
+    paths: Mapping[str, str]  # The files on disk, likewise: the first that each name could mean.
     external: frozenset[str]  # Names that are not the user's: the toolkit's, the standard library's.
 
 
@@ -64,7 +65,7 @@ def read_text(text: str) -> Text:
         else:
             names += [quoted or angled for quoted, angled in _HAS_INCLUDE.findall(directive.rest)]
     code = lexical.code_of(text)
-    used = {*lexical.IDENTIFIER.findall(code), *re.findall(r"\bstd::\w+", code)}
+    used = {*lexical.IDENTIFIER.findall(code), *re.findall(r"(?<!cuda::)\b(?:std::\w+|using namespace std)", code)}
     declared = {"".join(groups) for groups in _DECLARED.findall(code)}
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
     return Text(digest, tuple(names), computed, frozenset(used), frozenset(declared))
@@ -106,6 +107,7 @@ def find_headers(
     search = [directory, *include_dirs, *sorted(map(os.path.abspath, flagged))]
     texts: dict[str, Text] = {}
     kept: dict[str, str] = {}
+    paths: dict[str, str] = {}
     external = set()
     queue = [(name, "") for name in main.includes]
     queue += [(name, os.getcwd()) for name in flag_values(flags, _FILE_FLAGS)]
@@ -120,6 +122,7 @@ def find_headers(
         for root in [beside, *search] if os.path.isabs(beside) else search:
             path = os.path.join(root, name)
             if on_disk := _file(path):
+                paths.setdefault(name, path)
                 found[os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))] = on_disk
         if not found:
             external.add(name)
@@ -128,4 +131,4 @@ def find_headers(
             fresh = {(included, os.path.dirname(path)) for included in header.includes} - seen
             seen |= fresh
             queue += sorted(fresh)
-    return Headers(texts, kept, frozenset(external))
+    return Headers(texts, kept, paths, frozenset(external))

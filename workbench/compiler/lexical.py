@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,9 +14,9 @@ LITERAL = (
     r'|"(?:[^"\\\n]++|\\.)*+"'
     r"|(?<![0-9a-fA-F])'(?:[^'\\\n]|\\.){1,10}'"
 )
-_INERT = re.compile(f"{COMMENT}|{LITERAL}", re.DOTALL)
+_INERT = re.compile(f"""(?=[/R"'])(?:{COMMENT}|{LITERAL})""", re.DOTALL)
 _DIRECTIVE = re.compile(r"^[ \t]*+#[ \t]*+(\w*)((?:[^\n\\]++|\\.?)*+)", re.MULTILINE | re.DOTALL)
-_NOT_NEWLINE = re.compile(r"[^\n]")
+_STRUCTURE = re.compile(rf"{_DIRECTIVE.pattern}|[{{}}();]", re.MULTILINE | re.DOTALL)
 IDENTIFIER = re.compile(r"\b[^\W\d]\w*")
 
 
@@ -27,14 +28,16 @@ class Directive(NamedTuple):
 
 
 def blank(text: str) -> str:
-    return _NOT_NEWLINE.sub(" ", text) if "\n" in text else " " * len(text)
+    return "\n".join(" " * len(line) for line in text.split("\n"))
 
 
+@functools.lru_cache(maxsize=8)
 def without_comments(text: str) -> str:
     """As long as `text`, and with the same line breaks."""
     return _INERT.sub(lambda found: blank(found[0]) if found[0][0] == "/" else found[0], text)
 
 
+@functools.lru_cache(maxsize=8)
 def code_of(text: str) -> str:
     """`text` with comments and literals blanked out: as long, and with the same line breaks."""
     return _INERT.sub(lambda found: blank(found[0]), text)
@@ -51,27 +54,29 @@ def without_directives(code: str) -> str:
 
 def declaration_start(code: str, offset: int) -> int:
     """The last place before `offset` where a declaration would be global and outside every `#if`."""
-    marks = [(found.start(), found[0], found.end()) for found in re.finditer(r"[{}();]", code[:offset])]
-    plain = without_directives(code)
-    marks = [mark for mark in marks if plain[mark[0]] != " "]
-    marks += [(d.start, "#" + d.keyword, d.end) for d in directives(code) if d.end <= offset]
-    best = depth = conditionals = 0
-    for _, sign, end in sorted(marks):
-        depth += (sign in ("{", "(")) - (sign in ("}", ")"))
-        conditionals += sign.startswith("#if") - (sign == "#endif")
-        between = sign == ";" or (sign[0] == "#" and plain[:end].rstrip()[-1:] in ("", ";", "}"))
-        if between and not depth and not conditionals:
-            best = end
+    best = depth = conditionals = at = 0
+    between = True
+    for mark in _STRUCTURE.finditer(code, 0, offset):
+        between = between and not code[at : mark.start()].strip()
+        at, sign = mark.end(), mark[0]
+        if (keyword := mark[1]) is None:
+            depth += (sign in "{(") - (sign in "})")
+            between = sign in ";}"
+        else:
+            conditionals += keyword.startswith("if") - (keyword == "endif")
+        # Not straight after a brace, where a struct's semicolon may be still to come.
+        if between and sign != "}" and not depth and not conditionals and (keyword is None or at < offset):
+            best = at
     return best
 
 
 def template_kernels(code: str) -> list[str]:
     """The names of the `__global__` function templates."""
-    plain = re.sub(r"__\w+__\s*\((?:[^()]++|\([^()]*+\))*+\)", " ", without_directives(code))
+    plain = re.sub(r"\b__\w+__\s*+\((?:[^()]++|\([^()]*+\))*+\)", " ", without_directives(code))
     names = []
     for head in re.split(r"[;{}]", plain):
         before, marker, after = head.partition("__global__")
-        name = re.search(r"\b(\w++)\s*\(", after)
+        name = re.search(r"\b(\w++)\s*+\(", after)
         if marker and name and re.search(r"\btemplate\s*<\s*[^\s>]", before):
             names.append(name[1])
     return list(dict.fromkeys(names))

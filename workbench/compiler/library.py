@@ -14,18 +14,7 @@ from pathlib import Path
 
 DIRECTORY = Path(__file__).with_name("headers")
 
-_C_HEADERS = (
-    "assert",
-    "float",
-    "inttypes",
-    "limits",
-    "math",
-    "stddef",
-    "stdint",
-    "stdio",
-    "stdlib",
-    "string",
-)
+_C_HEADERS = ("assert", "float", "inttypes", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
 _LIBCUDACXX = (
     *("algorithm", "array", "bit", "complex", "concepts", "functional", "iterator", "limits", "numbers"),
     *("numeric", "optional", "ratio", "span", "tuple", "type_traits", "utility", "variant"),
@@ -36,6 +25,7 @@ FORWARDS = {
     # NVRTC has these built in.
     **dict.fromkeys(("initializer_list", "new", "stdbool.h", "stdarg.h", "cstdarg", "time.h", "ctime"), "\n"),
 }
+LIGHT_FORWARDS = FORWARDS | dict.fromkeys(_LIBCUDACXX, "#include <workbench/algorithm.h>\n")
 
 # nvcc includes much of the C library unasked, and pasted code leans on that.
 _IMPLIED = {
@@ -69,9 +59,18 @@ def is_standard(name: str) -> bool:
     return name in FORWARDS or (DIRECTORY / name).is_file()
 
 
-def is_heavy(name: str) -> bool:
+def needs_libcudacxx(used: Set[str]) -> bool:
+    """Pasted kernels often include <algorithm> or <utility> and use next to nothing of them."""
+    light = ("std::min", "std::max", "std::move", "std::forward", "std::printf")
+    named = {name for name in used if name.startswith("std::")}
+    return "using namespace std" in used or any(
+        name not in light and not _IMPLIED_NAME.fullmatch(name) for name in named
+    )
+
+
+def is_heavy(name: str, libcudacxx: bool = True) -> bool:
     """Whether the header takes long enough to be worth precompiling."""
-    return name in _LIBCUDACXX or name.startswith(("cub/", "thrust/", "cuda/", "cooperative_groups"))
+    return (libcudacxx and name in _LIBCUDACXX) or name.startswith(("cub/", "thrust/", "cuda/", "cooperative_groups"))
 
 
 @functools.cache

@@ -69,6 +69,7 @@ def _precompiled(key: str) -> list[str]:
         _api().nvrtcSetPCHHeapSize(_PCH_HEAP_BYTES)
         _delete_orphans()
     directory = _pch_directories.pop(key, None) or tempfile.mkdtemp(prefix=f"pch-{os.getpid()}-")
+    os.makedirs(directory, exist_ok=True)
     _pch_directories[key] = directory
     if len(_pch_directories) > _PCH_KEPT:
         shutil.rmtree(_pch_directories.pop(next(iter(_pch_directories))), ignore_errors=True)
@@ -84,6 +85,16 @@ def _delete_orphans() -> None:
 
 
 def compile_unit(unit: Unit, goal: Goal) -> Product:
+    # With the cache off, a build takes what it would on a cold start.
+    if unit.heavy and unit.request.options.offline_cache and toolkit.locate().version >= (12, 8):
+        with contextlib.suppress(OSError):  # Precompiling only saves time, so a full disk must not matter.
+            product = _compile(unit, goal, precompiled=True)
+            if not product.failed or not re.search(r"(?i)error.*(\bpch\b|precompiled)", product.log):
+                return product
+    return _compile(unit, goal, precompiled=False)
+
+
+def _compile(unit: Unit, goal: Goal, *, precompiled: bool) -> Product:
     request, options, kit = unit.request, unit.request.options, toolkit.locate()
     arch = options.arch if goal in ("cubin", "ltoir") else options.arch.replace("sm_", "compute_")
     arguments = [f"--gpu-architecture={arch}", *flags.compiler_flags(options, assemble=goal == "cubin")]
@@ -96,13 +107,12 @@ def compile_unit(unit: Unit, goal: Goal) -> Product:
     if kit.version >= (12, 9):
         arguments.append("--no-cache")  # On a hit in the driver's cache, the assembler reports nothing.
 
-    text = unit.whole()
-    if kit.version >= (12, 8) and options.offline_cache and any(map(library.is_heavy, unit.prefix)):
-        arguments += _precompiled(repr((unit.prefix, unit.directory, arguments)))
-        text = unit.whole("#pragma nv_hdrstop\n")
+    if precompiled:
+        arguments += _precompiled(repr((unit.implied, unit.heavy, unit.libcudacxx, unit.directory, arguments)))
 
     path = os.path.join(unit.directory, unit.name)
-    with _program(text, path, {**library.FORWARDS, **unit.kept}) as program:
+    forwards = library.FORWARDS if unit.libcudacxx else library.LIGHT_FORWARDS
+    with _program(unit.whole(precompiled=precompiled), path, {**forwards, **unit.kept}) as program:
         expressions = [expression.encode() for expression in request.instantiate]
         for expression in expressions:
             _api().nvrtcAddNameExpression(program, expression)

@@ -10,6 +10,11 @@ from workbench.compiler import cached, entries, lexical, linker, report, symbols
 from workbench.compiler.build import Build, Code, Request, Timings
 from workbench.compiler.product import Product
 
+_FRONT_END = (
+    *("fast_math", "fmad", "ftz", "prec_div", "prec_sqrt", "debug", "lineinfo", "cfg_optimization", "lto"),
+    *("compiler", "cpp_standard", "compiler_flags", "include_dirs"),
+)
+
 
 def build(request: Request) -> Build:
     """Raises `CompileError`. Diagnostics, dumps and `ptxas_check` apply on a cache hit too."""
@@ -68,6 +73,11 @@ def _notes(request: Request, product: Product, templates: Sequence[str]) -> list
             f"{name} is a template with no instantiation. {entries.how_to_instantiate(f'{name}<...>')}"
             for name in templates
         ]
+    origins = [each.origin for each in request.link if isinstance(each, Code) and each.origin]
+    if request.compiled and origins:
+        then = origins[0].options
+        if late := [name for name in _FRONT_END if getattr(request.options, name) != getattr(then, name)]:
+            notes.append(f"The code was compiled before {late[0]} changed, which reaches only the link.")
     if not product.entries and not templates:
         notes.append("There is no __global__ function in this source, so there is no kernel to show.")
     if re.search(r"Stack size for entry function .* cannot be statically determined", product.log):

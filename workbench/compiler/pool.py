@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from workbench import worker
+from workbench.compiler import scratch
 from workbench.errors import CompileError
 from workbench.options import Options
 
@@ -23,14 +23,10 @@ MEMORY_LIMIT = min(8 * _GIB, max(2 * _GIB, os.sysconf("SC_PHYS_PAGES") * os.sysc
 _changed = threading.Condition()
 _workers: list[worker.Worker] = []
 _busy: set[worker.Worker] = set()
-_scratch: list[tempfile.TemporaryDirectory[str]] = []
 
 
 def _add_worker() -> worker.Worker:
-    # A worker that is killed cannot tidy up, so its temporary files go in a directory of ours.
-    if not _scratch:
-        _scratch.append(tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True))
-    _workers.append(worker.Worker("compiler", preload=_PRELOAD, env={"TMPDIR": _scratch[0].name}))
+    _workers.append(worker.Worker("compiler", preload=_PRELOAD, env={"TMPDIR": scratch.directory()}))
     return _workers[-1]
 
 
@@ -64,6 +60,7 @@ def call(options: Options, function: Callable[..., T], *arguments: Any, crash_hi
     """`function(*arguments)` in a worker, within the limits on time and memory."""
     with _borrow(options.num_compile_threads) as chosen:
         chosen.memory_limit = MEMORY_LIMIT
+        scratch.directory()
         try:
             return chosen.call(function, *arguments, timeout=options.compile_timeout)
         except worker.WorkerTimeout:

@@ -30,10 +30,11 @@ _LOOKALIKES = {
 }
 _PASTED = re.compile(
     rf"{lexical.COMMENT}|{lexical.LITERAL}"
-    r'|(?P<quoted>[“”„](?:[^“”"\\\n]++|\\.)*+[“”"]|"(?:[^“”"\\\n]++|\\.)*+[“”])'
+    r'|(?P<quoted>[“”„](?:[^“”„"\\\n]++|\\.)*+[“”"]|"(?:[^“”"\\\n]++|\\.)*+[“”])'
     rf"|(?P<lookalike>[{''.join(_LOOKALIKES)}])",
     re.DOTALL,
 )
+_FENCED = re.compile(r"(\s*+)```[\w+]*+[ \t]*+(\n.*\n)[ \t]*+```(\s*+)", re.DOTALL)
 _SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc", ".c")
 
 _kept: dict[str, str] = {}
@@ -75,7 +76,7 @@ def decode(data: bytes, name: str) -> tuple[str, str]:
             text = data.decode(encoding)
         except UnicodeDecodeError:
             continue
-        if "\0" not in text:
+        if text.count("\0") * 100 <= len(text):  # `clean` says where a stray one is.
             return unix_lines(text.removeprefix("\ufeff")), encoding
     raise CompileError(f"{name} is not a text file. Compiled code goes to --link or link=.")
 
@@ -85,7 +86,7 @@ def unix_lines(text: str) -> str:
 
 
 def describe_character(character: str) -> str:
-    return f"U+{ord(character):04X} ({unicodedata.name(character, 'unnamed').lower()})"
+    return f"U+{ord(character):04X} ({unicodedata.name(character, 'a control character').lower()})"
 
 
 def clean(source: Source) -> tuple[str, tuple[str, ...]]:
@@ -102,6 +103,9 @@ def clean(source: Source) -> tuple[str, tuple[str, ...]]:
         place = f"{source.name}, line {line}, column {column}"
         raise CompileError(f"{place}: delete the character {describe_character(broken[0])}.", line=line)
     notes = [] if source.encoding == "UTF-8" else [f"{source.name} was read as {source.encoding}."]
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1] + fenced[2] + fenced[3]
+        notes.append("The Markdown fence around the code was left out.")
     if text.isascii() and "\x1a" not in text:
         return text, tuple(notes)
 

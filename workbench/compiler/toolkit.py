@@ -76,7 +76,7 @@ def locate() -> Toolkit:
     suffixes = {number: ("", "a", "f")[: 1 + (number >= 90) + (number >= 100)] for number in numbers}
     targets = tuple(f"sm_{number}{suffix}" for number in numbers for suffix in suffixes[number])
     directories, nvcc = _include_dirs(), find_program("nvcc")
-    markers = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h", "crt/mma.h")
+    markers = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h", "crt/mma.h", ".")
     linker = next(Path(path).parent.glob("libnvJitLink.so*"), None)
     files = [path, linker, nvcc, shutil.which("g++"), *(Path(each, name) for each in directories for name in markers)]
     environment = [os.environ.get(name) for name in _NVCC_VARIABLES]
@@ -87,7 +87,7 @@ def locate() -> Toolkit:
 @functools.cache
 def installed() -> Toolkit:
     """Asks a worker, since loading NVRTC here would decide which version PyTorch or CuPy get later."""
-    return pool.call(Options(num_compile_threads=1), locate)
+    return pool.call(Options(), locate)
 
 
 def architectures() -> tuple[str, ...]:

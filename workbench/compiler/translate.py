@@ -7,7 +7,7 @@ import re
 import time
 from dataclasses import replace
 
-from workbench.compiler import diagnostics, entries, lexical, library, nvcc, nvrtc
+from workbench.compiler import diagnostics, entries, hostless, includes, lexical, library, nvcc, nvrtc, toolkit
 from workbench.compiler.product import Goal, Product
 from workbench.compiler.unit import Unit
 from workbench.errors import UnsupportedError
@@ -17,6 +17,9 @@ def translate(unit: Unit, goal: Goal) -> Product:
     """Raises `CompileError`."""
     started = time.perf_counter()
     product = _compile(unit, goal)
+    if product.failed and (obstacle := hostless.obstacle(product.log)):
+        kernels = _compile(hostless.without_host_code(unit), goal)
+        product = replace(kernels, notes=(f"The host code was left out, as {obstacle}.", *kernels.notes))
     product = replace(product, ptx=relative_files(product.ptx), log=diagnostics.tidy(product.log))
     if product.failed:
         raise diagnostics.compile_error(unit, product)
@@ -51,8 +54,15 @@ def _compile(unit: Unit, goal: Goal) -> Product:
 def _host_code(unit: Unit) -> str | None:
     """Spares a doomed NVRTC compile, unless the source was written to suit both compilers."""
     code = lexical.code_of(unit.text)
-    if not re.search(r"^[ \t]*#[ \t]*if", code, re.MULTILINE) and (lexical.has_main(code) or "<<<" in code):
+    if re.search(r"^[ \t]*#[ \t]*if", code, re.MULTILINE):
+        return None
+    if lexical.has_main(code) or "<<<" in code:
         return "the source has host code"
+    directories = toolkit.locate().include_dirs
+    for name in includes.read_text(unit.text).includes:
+        found = library.is_standard(name) or any(os.path.exists(os.path.join(each, name)) for each in directories)
+        if name in unit.external and not found:
+            return f"NVRTC has no <{name}>"
     return None
 
 
@@ -71,7 +81,7 @@ def _beyond_nvrtc(unit: Unit, log: str) -> str | None:
     from_library = re.search(r'"(cuda::)?std\b|"(cub|thrust)\b|name must be a namespace name', first.text)
     overloads = "more than one instance" in first.text or "is ambiguous" in first.text
     host_name = re.match(r'identifier "(cu(da)?[A-Z]\w+|CU\w+|[A-Z0-9]+_\w+|FILE|std\w+)" is undefined', first.text)
-    standard = any(map(library.is_standard, (*unit.external, *unit.prefix)))
+    standard = any(map(library.is_standard, (*unit.external, *unit.implied)))
     if in_library or from_library or (standard and (overloads or host_name)):
         return "it needs more of the standard or CUDA libraries than NVRTC has"
     return None

@@ -24,17 +24,21 @@ _TEMPLATE_ID = re.compile(r"(::)?[A-Za-z_][\w:]*(?<!_v)<.*>(::type)?[ *]*")
 
 @dataclass(frozen=True)
 class Unit:
-    """`prefix` is includes alone, so that it can be precompiled; `body` numbers its lines as the user does.
+    """`body` numbers its lines as the user does. It needs the `implied` headers ahead of it, and opens with the
+    `heavy` ones, which are worth precompiling.
 
     `digest` covers all of the request that bears on the code. It cannot if not `cacheable`.
     """
 
     request: Request
     text: str  # The user's, cleaned.
-    prefix: tuple[str, ...]
+    implied: tuple[str, ...]
+    heavy: tuple[str, ...]
+    libcudacxx: bool
     body: str
     directory: str
     kept: Mapping[str, str]
+    paths: Mapping[str, str]
     external: frozenset[str]
     digest: str
     cacheable: bool
@@ -44,8 +48,11 @@ class Unit:
     def name(self) -> str:
         return file_name(self.request.source.name)
 
-    def whole(self, after_prefix: str = "") -> str:
-        return "".join(f"#include <{header}>\n" for header in self.prefix) + after_prefix + self.body
+    def whole(self, *, precompiled: bool = False) -> str:
+        """What is precompiled must come before any `#line`, so it is included twice; its guards see to that."""
+        headers = (*self.implied, *self.heavy) if precompiled else self.implied
+        stop = "#pragma nv_hdrstop\n" if precompiled else ""
+        return "".join(f"#include <{header}>\n" for header in headers) + stop + self.body
 
 
 def file_name(name: str) -> str:
@@ -66,7 +73,10 @@ def prepare(request: Request) -> Unit:
     used = used.union(*(each.used for each in texts))
     declared = {*request.defines, *request.knobs}.union(*(each.declared for each in texts))
     implied = library.implied_headers(used - declared, knob_text)
-    leading, leading_end = _leading_includes(text, headers.external)
+    libcudacxx = library.needs_libcudacxx(used | {*re.findall(r"std::\w+", knob_text)})
+    heavy, leading_end = _leading_includes(text, headers.external)
+    while heavy and not library.is_heavy(heavy[-1], libcudacxx):
+        heavy.pop()
 
     compiled = lexical.force_inlining(text) if request.forceinline else text
     code = lexical.code_of(compiled)
@@ -78,16 +88,29 @@ def prepare(request: Request) -> Unit:
         places.setdefault(max(leading_end, 0 if early else _before_use(code, name)), []).append(declaration)
     body = "".join(_numbered(request, compiled, places))
 
-    prefix = tuple(dict.fromkeys([*implied, *leading]))
     # Where the headers are, and what they hold, stands for the directories that were searched.
     settings = {name: value for name, value in options.build_values().items() if name != "include_dirs"}
     found = sorted((path, each.digest) for path, each in headers.texts.items())
     order = (directory, options.include_dirs) if found else ()
-    digest = cache.digest(prefix, body, dict(request.defines), request.instantiate, settings, found, order)
+    digest = cache.digest(implied, body, dict(request.defines), request.instantiate, settings, found, order)
     cacheable = not any(each.computed for each in texts)
     if not cacheable:
         notes += ("This build is not cached: the header that `#include MACRO` names cannot be tracked.",)
-    return Unit(request, text, prefix, body, directory, headers.kept, headers.external, digest, cacheable, notes)
+    return Unit(
+        request=request,
+        text=text,
+        implied=tuple(implied),
+        heavy=tuple(heavy),
+        libcudacxx=libcudacxx,
+        body=body,
+        directory=directory,
+        kept=headers.kept,
+        paths=headers.paths,
+        external=headers.external,
+        digest=digest,
+        cacheable=cacheable,
+        notes=notes,
+    )
 
 
 def _leading_includes(text: str, external: frozenset[str]) -> tuple[list[str], int]:
@@ -96,15 +119,15 @@ def _leading_includes(text: str, external: frozenset[str]) -> tuple[list[str], i
     names, end = [], 0
     for directive in lexical.directives(visible):
         name = directive.rest[1:-1]
-        if visible[end : directive.start].strip() or directive.keyword != "include" or name not in external:
+        once = (directive.keyword, directive.rest) == ("pragma", "once")
+        if visible[end : directive.start].strip() or not (
+            once or (directive.keyword == "include" and name in external)
+        ):
             break
         if text[directive.start : directive.end].count("/*") > text[directive.start : directive.end].count("*/"):
             break
-        names.append(name)
+        names += [] if once else [name]
         end = directive.end
-    # Only those up to the last heavy one are worth moving; an error in the rest then keeps its own line.
-    while names and not library.is_heavy(names[-1]):
-        names.pop()
     return names, end
 
 
@@ -136,11 +159,13 @@ def _is_type(value: str, words: list[str], code: str) -> bool:
 
 
 def _mention(name: str, code: str) -> re.Match[str] | None:
-    return re.search(rf"\b{name}\b", code)
+    return re.search(rf"{name}\b(?<!\w{name})", code)  # Opening with the name lets the search skip ahead.
 
 
 def _refuse_second_definition(request: Request, code: str, name: str) -> None:
     """A cell that sets the name itself would build the same code at every value of the knob."""
+    if not re.search(rf"{name}\s*=|define\s+{name}", code):
+        return
     constant = rf"\b(?:constexpr|const)\s+(?:\w+\s+){{1,4}}{name}\s*=|\busing\s+{name}\s*="
     for found in re.finditer(rf"#[ \t]*define[ \t]+{name}\b|{constant}", code):
         before = code[: found.start()]

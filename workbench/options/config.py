@@ -24,7 +24,10 @@ def read() -> dict[str, Any]:
     """The saved values as they stand in the file, unparsed."""
     file = path()
     try:
-        saved = json.loads(file.read_bytes())
+        data = file.read_bytes()
+        if not data.strip():
+            return {}
+        saved = json.loads(data)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
