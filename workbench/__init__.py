@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from workbench.measure import Case, Launch, bench, cdiv, check, load_sweep, out, tune
-    from workbench.ops import fwt, iqp_encode
+    from workbench.ops import fwt, iqp_encode, ozaki_gemm
     from workbench.panels import panel
     from workbench.runtime import compile, compile_all, link
 
@@ -53,6 +53,7 @@ __all__ = [
     "link",
     "load_sweep",
     "out",
+    "ozaki_gemm",
     "panel",
     "tune",
     "using",

@@ -26,7 +26,7 @@ from workbench.measure.plan import Plan, Target, module_of
 from workbench.measure.records import Bench, Check, Origin, Point, Size, Status
 from workbench.measure.sizes import plain_size, size_list
 from workbench.options import Options, at_launch
-from workbench.runtime import Module, card, run_on_device
+from workbench.runtime import Module, bounds, card, run_on_device
 from workbench.runtime.devices import announce_simulator
 from workbench.runtime.progress import progress_line
 
@@ -54,6 +54,7 @@ def run(plan: Plan, attempt: Attempt, l2: str | None, on_event: Callable[[Any], 
     job = attempt.job
     result = run_on_device(job.options, run_attempt, attempt, l2, on_event=on_event, subject=attempt.rival)
     plan.module.note_load(result.report.loads.get(plan.module.build.key))
+    bounds.warn(plan.module.build.key, result.report.unchecked)
     return result
 
 
