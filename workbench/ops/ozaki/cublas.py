@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from workbench.errors import LaunchError
 from workbench.ops.ozaki.blocks import Block
 
 # From library_types.h and cublas_api.h. CuPy does not name them all.
 _INT8, _INT32, _COMPUTE_INT32, _DEFAULT_ALGORITHM = 3, 10, 72, -1
 
 _ONE, _ZERO = np.ones(1, np.int32), np.zeros(1, np.int32)
+
+
+@contextlib.contextmanager
+def explained(subject: str) -> Iterator[None]:
+    """cuBLAS has status numbers of its own, which must not be read as the driver's."""
+    try:
+        yield
+    except RuntimeError as error:
+        if type(error).__name__ != "CUBLASError":  # By name, since importing it would load the library.
+            raise
+        raise LaunchError(f"{subject}: cuBLAS failed with {error}.") from None
 
 
 def multiply(a: Any, b: Any, size: Block, count: int, products: Any) -> None:

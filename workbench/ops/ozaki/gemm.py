@@ -11,7 +11,7 @@ import numpy as np
 from workbench.errors import LaunchError, OptionError, UnsupportedError
 from workbench.ops import library, operands
 from workbench.ops.operands import Workspace
-from workbench.ops.ozaki import kernels
+from workbench.ops.ozaki import cublas, kernels
 from workbench.ops.ozaki.accuracy import Choice
 from workbench.ops.ozaki.kernels import Kernels
 from workbench.ops.ozaki.moduli import COUNTS
@@ -116,7 +116,7 @@ def _run(space: Workspace, a: ArrayView, b: ArrayView, count: int | None, result
     # Host arrays travel to the device worker once, as copies, and so do device arrays under device="sim".
     announce_simulator(options)
     with space.current() as xp:
-        factors = [np.asarray(x) if xp is np else x.get() for x in map(operands.array_of, (a, b))]
+        factors = [np.require(x, requirements="A") if xp is np else x.get() for x in map(operands.array_of, (a, b))]
     arguments = kernels.built(options), options, *factors, count, result is not None
     choice, product = run_on_device(options, _multiply_copies, *arguments, subject=_NAME)
     if result is not None:
@@ -148,10 +148,8 @@ def multiply(
 ) -> Choice:
     """On arrays that are not empty and are where the kernels run. With no `result`, only chooses."""
     if not all(_aligned(view) for view in (a, b, result or a)):
-        if space.device is not None:
-            raise LaunchError(f"{_NAME}: the elements of an array on the GPU must start on multiples of 8 bytes.")
-        a, b = (operands.view_input(_NAME, "a", operands.array_of(view).copy()) for view in (a, b))
-    with space.current() as xp:
+        raise LaunchError(f"{_NAME}: the elements of an array on the GPU must start on multiples of 8 bytes.")
+    with space.current() as xp, cublas.explained(_NAME):
         product = Product(built, xp, a, b)
         choice = product.choose(count)
         if result is None:
@@ -168,7 +166,8 @@ def multiply(
 
 
 def _aligned(view: ArrayView) -> bool:
-    return all(offset % 8 == 0 for offset in (view.address, *view.strides))
+    steps = (stride for length, stride in zip(view.shape, view.strides, strict=True) if length > 1)
+    return all(offset % 8 == 0 for offset in (view.address, *steps))
 
 
 def _overlap(one: ArrayView, other: ArrayView) -> bool:
