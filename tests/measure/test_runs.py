@@ -150,3 +150,15 @@ def test_a_case_of_device_arrays_is_left_alone_too():
     x, y = cp.ones((2, 8), np.float32)
     assert wb.check(wb.compile(SAXPY), wb.Case((2, x, y, 8), grid=1, block=8, expect={"y": x * 3}))
     assert y.tolist() == [1] * 8
+
+
+def test_a_simulated_sweep_stops_at_its_budget_and_lists_the_rest(monkeypatch):
+    monkeypatch.setattr("workbench.measure.runs.SIMULATOR_BUDGET_SECONDS", 0)
+    result = wb.bench(wb.compile(SAXPY, device="sim"), saxpy_case, sizes=[8, 16, 2**40])
+    assert ([point.size for point in result.points], result.skipped) == ([8], (16, 2**40))
+    assert "Skipped: 16, 1099511627776." in repr(result)
+
+
+def test_counts_come_on_request(device):
+    (point,) = wb.bench(wb.compile(SAXPY), saxpy_case(128), counts=True).points
+    assert sum(line.global_sectors for line in point.counts) == 3 * 128 * 4 // 32

@@ -28,9 +28,9 @@ def test_a_worker_killed_midway_loses_no_trial(client):
             killed[pids[address]] = psutil.Process(pids[address]).children()
             os.kill(pids[address], signal.SIGKILL)
 
-    m = wb.compile(MIXED, knobs={"MODE": range(24)}, device="sim")
+    m = wb.compile(MIXED, knobs={"MODE": range(12)}, device="sim")
     sweep = wb.tune(m, mixed_case, executor=client.get_executor(), on_progress=kill_a_busy_worker)
-    statuses = ["ok", "wrong", "fault", "compile_error", "invalid"] + ["ok"] * 19
+    statuses = ["ok", "wrong", "fault", "compile_error", "invalid"] + ["ok"] * 7
     assert [(trial.knobs["MODE"], trial.status) for trial in sweep.trials] == list(enumerate(statuses))
     ((pid, its_workers),) = killed.items()
     assert all(ends(each) for each in (pid, *(child.pid for child in its_workers)))

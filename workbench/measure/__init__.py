@@ -2,7 +2,7 @@
 
 from workbench.measure import serial
 from workbench.measure.case import Case, Launch, cdiv, out
-from workbench.measure.plan import launch_shape
+from workbench.measure.plan import give_types, launch_shape
 from workbench.measure.runs import bench, check
 from workbench.measure.sizes import parse_sizes
 from workbench.measure.sweep import Sweep, Trial, load_sweep
@@ -16,6 +16,7 @@ __all__ = [
     "bench",
     "cdiv",
     "check",
+    "give_types",
     "launch_shape",
     "load_sweep",
     "out",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import pickle
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
@@ -54,11 +55,12 @@ class Result:
     report: Report
     check: Check | None
     timing: Timing | None
+    effort: float  # Wall-clock seconds spent on the device's side: what a simulated sweep budgets.
 
 
 def run_attempt(attempt: Attempt, l2: str | None) -> Result:
     """With `l2`, the attempt is timed too, if it is on a GPU."""
-    job, timing = attempt.job, None
+    job, timing, began = attempt.job, None, time.perf_counter()
     with open_session(job) as session:
         gpu = cast("GpuSession", session) if card(job.options) else None
         work, returned = None, None
@@ -73,7 +75,9 @@ def run_attempt(attempt: Attempt, l2: str | None) -> Result:
             with printed.captured(gpu.prints):  # What it prints was shown for the first run.
                 limit = job.options.launch_timeout
                 timing = time_on_gpu(work or gpu.enqueue, restore=gpu.restore, l2=l2, limit=limit)
-    return Result(report, None if check is None else dataclasses.replace(check, modelled=report.modelled), timing)
+    if check is not None:
+        check = dataclasses.replace(check, modelled=report.modelled)
+    return Result(report, check, timing, time.perf_counter() - began)
 
 
 def _bound(name: str, baseline: Baseline, session: GpuSession) -> Callable[[], Any]:

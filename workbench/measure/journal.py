@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import time
 import types
 import warnings
@@ -15,7 +16,7 @@ import numpy as np
 
 from workbench.errors import WorkbenchError, WorkbenchWarning
 from workbench.measure.case import Case, Launch, make_case
-from workbench.measure.sweep import StrPath, Sweep, Trial, Values, load_sweep
+from workbench.measure.sweep import StrPath, Sweep, Trial, Values, load_sweep, point_key
 from workbench.measure.trials import Experiment
 from workbench.runtime import Kernel, card, view_array
 from workbench.runtime.arrays import to_host
@@ -49,49 +50,56 @@ def _digest(*parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-def identity_of(experiment: Experiment, point: Values) -> dict[str, str]:
-    """The space is no part of it: a sweep may go on over a wider one."""
-    module, case, gpu = experiment.module, experiment.case_at(point), card(experiment.options)
+def identity_of(experiment: Experiment, point: Values, case: Case) -> dict[str, str]:
+    """The case counts as it is at one point. The space is no part of it: a sweep may go on over a wider one."""
+    module, gpu = experiment.module, card(experiment.options)
     return {
         "build": _digest(module.build.key, _outline(experiment.kernel, False), module.globals.assigned),
         "device": gpu.name if gpu else "simulator",
+        "point": point_key(point),
         "case": _digest(_outline([experiment.case, case], False), experiment.size, experiment.l2),
         "data": _digest(_outline(case, True)),
     }
+
+
+def _same_sweep(path: Path, experiment: Experiment) -> Sweep:
+    """The sweep in a file, if this experiment is the one that it measured."""
+    found = load_sweep(path)
+    try:
+        point = json.loads(found.identity["point"])
+        ours = identity_of(experiment, point, experiment.case_at(point))
+    except Exception:  # The file's knobs mean nothing to this case function.
+        raise WorkbenchError(f"{path} holds a sweep with another case.") from None
+    differing = [kind for kind, part in ours.items() if found.identity.get(kind) != part]
+    # Other data is another case, unless the case function draws new data each time anyway.
+    if (
+        differing == ["data"]
+        and identity_of(experiment, point, make_case(experiment.case, experiment.size, point)) != ours
+    ):
+        return found
+    if differing:
+        raise WorkbenchError(f"{path} holds a sweep with another {' and '.join(differing)}.")
+    return found
 
 
 class Journal:
     """A file that the user names is kept. One in the cache serves only to resume, and goes when the sweep ends."""
 
     def __init__(self, experiment: Experiment, point: Values, path: StrPath | None) -> None:
-        self.identity = identity_of(experiment, point)
+        self.identity = identity_of(experiment, point, experiment.case_at(point))
         self._named = path is not None
         self._path = None if path is None else Path(path).expanduser()
         if path is None and experiment.options.offline_cache:
             name = _digest([part for kind, part in self.identity.items() if kind != "data"])
             self._path = Path(experiment.options.cache_dir, "sweeps", f"{name}.json")
         self._next_write = 0.0
-
-        def draws_anew() -> bool:
-            again = make_case(experiment.case, experiment.size, point)
-            return _digest(_outline(again, True)) != self.identity["data"]
-
-        self.earlier = self._read(draws_anew)
-
-    def _read(self, draws_anew: Callable[[], bool]) -> tuple[Trial, ...]:
-        if self._path is None or not self._path.is_file():
-            return ()
-        try:
-            found = load_sweep(self._path)
-            differing = [kind for kind, part in self.identity.items() if found.identity.get(kind) != part]
-            # Other data is another case, unless the case function draws new data each time anyway.
-            if differing and not (differing == ["data"] and draws_anew()):
-                raise WorkbenchError(f"{self._path} holds a sweep with another {' and '.join(differing)}.")
-        except WorkbenchError as error:
-            if self._named:
-                raise WorkbenchError(f"{error} It was left as it is: delete it, or save to another path.") from None
-            return ()
-        return found.trials
+        self.earlier: tuple[Trial, ...] = ()
+        if self._path is not None and self._path.is_file():
+            try:
+                self.earlier = _same_sweep(self._path, experiment).trials
+            except WorkbenchError as error:
+                if self._named:
+                    raise WorkbenchError(f"{error} It was left as it is: delete it, or save to another path.") from None
 
     def write(self, sweep: Callable[[], Sweep], *, force: bool = False) -> None:
         began = time.monotonic()

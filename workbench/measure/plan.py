@@ -199,6 +199,14 @@ def _pickled(name: str, function: Callable[..., Any]) -> bytes:
         ) from None
 
 
+def give_types(target: Target, case: CaseSource, size: Size = None, *, stands_for: Module | None = None) -> None:
+    """Builds any Python kernels of the target for the types that the case gives them. Nothing runs."""
+    if module_of(target).build.request.script:
+        plan = Plan(target, make_case(case, size, module_of(target).knobs), stands_for)
+        for launch in (launch for launches in plan.launches.values() for launch in launches):
+            plan.specialised(launch)
+
+
 def launch_shape(
     target: Target, case: CaseSource, size: Size = None, *, stands_for: Module | None = None
 ) -> dict[str, tuple[int, int]]:

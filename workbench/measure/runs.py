@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -113,10 +112,11 @@ class _Budget:
                 growth = max(growth, self._times[-1] / self._times[-2])
             self.spent = sum(self._times) + self._times[-1] * growth > SIMULATOR_BUDGET_SECONDS
         self._work = work
+        self._times.append(0.0)
         return not self.spent
 
     def charge(self, seconds: float) -> None:
-        self._times.append(seconds)
+        self._times[-1] += seconds
 
 
 class _Sweep:
@@ -142,15 +142,12 @@ class _Sweep:
             self.notes["Bytes count each array once; give Case(bytes=...) if the kernel moves more."] = None
         if not plan.case.expect:
             self.notes["The case has no expect=, so results were not checked."] = None
-        began = time.perf_counter()
         stopped = {point.rival for point in self.points if point.status == "timeout"}
         points = [self._point(plan, r, size) for r in (plan.rivals if self.gpu else plan.launches) if r not in stopped]
         if self.gpu and simulate:
-            began = time.perf_counter()
             points = [self._counted(plan, point) for point in points]
         elif self.gpu and self.counts:
             self.notes[f"Counts stop where the simulator would pass {SIMULATOR_BUDGET_SECONDS:g} s."] = None
-        self.budget.charge(time.perf_counter() - began)
         self.points += points
         return True
 
@@ -163,6 +160,8 @@ class _Sweep:
             if status_of(error) == "timeout":
                 self.notes[f"{rival} timed out at size {size}, and was not run at later sizes."] = None
             return Point(rival, size, status_of(error), str(error), baseline=rival in plan.baselines)
+        if not self.gpu:
+            self.budget.charge(result.effort)
         self.outputs.setdefault(rival, result.report.output)
         return point_of(plan, attempt, result, size)
 
@@ -171,10 +170,12 @@ class _Sweep:
             return point
         try:
             attempt = plan.attempt(point.rival, self.options.replace({"device": "sim"}), counts=True)
-            return dataclasses.replace(point, counts=run(plan, attempt, None, self.on_event).report.counts)
+            result = run(plan, attempt, None, self.on_event)
         except (*FAILURES, UnsupportedError) as error:
             self.notes[f"The simulator gave no counts for {point.rival}: {error}"] = None
             return point
+        self.budget.charge(result.effort)
+        return dataclasses.replace(point, counts=result.report.counts)
 
     def record(self, skipped: Iterable[Size] = ()) -> Bench:
         return Bench(

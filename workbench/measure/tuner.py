@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import re
@@ -16,7 +17,7 @@ from workbench.errors import OptionError, WorkbenchError
 from workbench.measure import runs, timing
 from workbench.measure.case import CaseSource
 from workbench.measure.journal import Journal
-from workbench.measure.plan import Target, module_of
+from workbench.measure.plan import Target, give_types, module_of
 from workbench.measure.records import Point
 from workbench.measure.search import Search
 from workbench.measure.sizes import plain_size
@@ -127,6 +128,8 @@ def tune(
     experiment = Experiment(module, kernel, case, stands_for or original, size, timing.checked_l2(l2), options)
     # The case is first made at the module's own point, where a slip in it is raised and not put down to a trial.
     home = next((point for point in points if module.knobs.items() <= point.items()), points[0])
+    with contextlib.suppress(*runs.FAILURES):  # A Python kernel's trials are then built side by side.
+        give_types(module if kernel is None else module[kernel.name], experiment.case_at(home), stands_for=original)
     journal = Journal(experiment, home, save)
 
     trials = [dataclasses.replace(trial, base=module) for trial in journal.earlier if search.covers(trial.knobs)]
