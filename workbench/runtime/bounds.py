@@ -21,7 +21,7 @@ from workbench.errors import OutOfBoundsError, WorkbenchWarning
 from workbench.runtime.cards import card
 from workbench.runtime.job import Job, Pointer, Step
 from workbench.runtime.layouts import is_float, pointer_offsets
-from workbench.runtime.limits import MAX_THREADS, WARP, warps_by_registers
+from workbench.runtime.limits import warps_by_registers
 from workbench.runtime.shape import Dim3
 
 # Left empty after each buffer of ours, so that an untraced overrun does not land in the next one.
@@ -64,7 +64,7 @@ def warn(key: str, sentences: Iterable[str]) -> None:
 
 
 def _terms(build: Build, entry: Entry, steps: Sequence[Step]) -> Terms:
-    launches = [step for step in steps if step.entry.symbol == entry.symbol]
+    launches = (step for step in steps if step.entry.symbol == entry.symbol)
     pointers = {(pointer.slot, pointer.at) for step in launches for pointer in step.pointers}
     if build.request.source.language == "cuda":
         for slot, parameter in enumerate(compiler.parameters(build, entry)):
@@ -72,18 +72,15 @@ def _terms(build: Build, entry: Entry, steps: Sequence[Step]) -> Terms:
             pointers |= {(slot, at) for at in offsets}
     if "setmaxnreg" in build.ptx:  # Its warps trade registers, counting on the number that they start with.
         return Terms(sorted(pointers))
-    resident = "%envreg" in build.ptx or any(step.shape.cooperative for step in launches)
-    return Terms(sorted(pointers), register_cap(entry, resident=resident))
+    return Terms(sorted(pointers), register_cap(entry.resources.registers))
 
 
-def register_cap(entry: Entry, *, resident: bool) -> int:
-    """The most that a twin may use and still take every block that the plain kernel takes.
+def register_cap(plain: int) -> int:
+    """The most registers that leave room for as many threads as `plain` does.
 
-    With `resident`, as many blocks must also fit on a multiprocessor at once, as a cooperative launch needs.
+    So a twin takes every block that its kernel takes, and every grid that counts on being resident at once.
     """
-    warps = warps_by_registers(max(entry.resources.registers, _FEWEST_REGISTERS))
-    if not resident:
-        warps = min(warps, math.ceil((entry.max_threads or MAX_THREADS) / WARP))
+    warps = warps_by_registers(max(plain, _FEWEST_REGISTERS))
     return max(count for count in range(1, _MOST_REGISTERS + 1) if warps_by_registers(count) >= warps)
 
 

@@ -12,6 +12,7 @@ import cupy
 import numpy as np
 
 from workbench import worker
+from workbench.errors import OutOfBoundsError
 from workbench.runtime import bounds, driver, printed, streams
 from workbench.runtime.arrays import Bytes
 from workbench.runtime.cards import Card
@@ -21,6 +22,7 @@ from workbench.runtime.twin import run_guarded
 
 _KEPT_MODULES = 32
 _STREAM = 0
+_OUTPUT_IN_ERRORS = 4000
 
 # Jobs share loaded modules, variables included, so a process runs one job at a time.
 _one_job = threading.RLock()
@@ -139,6 +141,10 @@ class GpuSession:
                     subject = step.entry.name
                     with worker.time_limit(self.job.options.launch_timeout):
                         unchecked += self._run_step(step, launch)
+        except OutOfBoundsError as error:
+            if text := output.getvalue():
+                error.add_note(f"The last that it printed:\n{text[-_OUTPUT_IN_ERRORS:].rstrip()}")
+            raise
         except Exception as error:
             raise driver.explain(error, subject, output.getvalue()) from None
         loads = {key: resident.seconds for key, resident in self._residents.items()}
@@ -147,8 +153,8 @@ class GpuSession:
     def _run_step(self, step: Step, launch: Callable[[], None]) -> list[str]:
         key = step.program.build.key
         if (guard := self.job.guards.get(key)) and step.entry.symbol in guard.kernels:
-            twin = _resident(Program(guard.build, step.program.variables), self.card)
-            return run_guarded(guard, twin, self._residents[key], step, self.addresses)
+            twin, plain = _resident(Program(guard.build, step.program.variables), self.card), self._residents[key]
+            return run_guarded(guard, twin, plain, step, self.addresses, self.job.options.cuda_stack_limit)
         launch()
         cupy.cuda.runtime.streamSynchronize(_STREAM)
         return []

@@ -10,11 +10,20 @@ from workbench.compiler.guard.assemble import Guarded
 from workbench.runtime import streams
 from workbench.runtime.bounds import Watch
 from workbench.runtime.job import Step
-from workbench.runtime.loaded import Loaded, ParameterTable
+from workbench.runtime.loaded import Loaded, ParameterTable, set_stack_limit
+
+# Guards make stack frames larger, and where there is recursion the driver cannot allow for that.
+_EXTRA_STACK = 4096
+_MOST_STACK = 512 * 1024
 
 
-def run_guarded(guard: Guarded, twin: Loaded, plain: Loaded, step: Step, addresses: Sequence[int]) -> list[str]:
-    """Launches on the default stream and waits. Raises `OutOfBoundsError`, or says what went unchecked."""
+def run_guarded(
+    guard: Guarded, twin: Loaded, plain: Loaded, step: Step, addresses: Sequence[int], stack: int = 0
+) -> list[str]:
+    """Launches on the default stream and waits. Raises `OutOfBoundsError`, or says what went unchecked.
+
+    `stack` is the limit that was asked for the plain kernel.
+    """
     device, watch = twin.card.index, Watch(guard, step, addresses)
     places = {symbol: (twin.locate(symbol) or 0, size) for symbol, size in guard.tables.sizes.items()}
     values = _moved(plain.changed_variables(), plain, twin)
@@ -23,6 +32,8 @@ def run_guarded(guard: Guarded, twin: Loaded, plain: Loaded, step: Step, address
         streams.upload(device, [], places[symbol][0], np.frombuffer(data, np.uint8))
     entry = next(entry for entry in guard.build.entries if entry.symbol == step.entry.symbol)
     parameters = ParameterTable.holding(step.parameters(addresses))
+    if "cannot be statically determined" in guard.build.log:
+        set_stack_limit(stack + min(max(stack, _EXTRA_STACK), _MOST_STACK - stack), exact=False)
     twin.launcher(entry, step.shape)(0, parameters.address)
     streams.wait(device, [0])
     said = watch.after(lambda symbol: streams.download(device, [], *places[symbol]).tobytes())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench import ptx
 from workbench.compiler.guard.message import Verb
 
 _VERBS: dict[str, Verb] = {"ld": "reads", "ldu": "reads", "st": "writes", "atom": "updates", "red": "updates"}
 _SPACES = ("global", "shared", "const", "local", "param")
+_USED_BYTES = re.compile(r"used_bytes_mask\s+(\w+)")
 _FRAGMENT_BITS = {"s4": 4, "u4": 4, "b1": 1}
 
 # By the start of the mnemonic. Either the address is out of a guard's sight, or threads would wait for ever on
@@ -66,16 +67,22 @@ def itemsize(instruction: ptx.Instruction) -> int:
     return next((ptx.TYPE_BYTES[each] for each in reversed(instruction.modifiers) if each in ptx.TYPE_BYTES), 1)
 
 
-def accesses(instruction: ptx.Instruction) -> list[Access]:
+def used_bytes(statement: ptx.Statement) -> int | None:
+    """The compiler may widen a load past its array, and then says ahead of it which bytes it wants."""
+    if isinstance(statement, ptx.Directive) and (found := _USED_BYTES.search(" ".join(statement.arguments))):
+        return int(found[1], 0)
+    return None
+
+
+def accesses(instruction: ptx.Instruction, used: int | None = None) -> list[Access]:
+    """`used` has a bit for each byte that matters, if not all do."""
     addresses = [operand for operand in instruction.operands if isinstance(operand, ptx.Address)]
     if not addresses or beyond_guarding(instruction):
         return []
     opcode, modifiers = instruction.opcode, instruction.modifiers
     space = next(iter(spaces(instruction)), None)
     if opcode in _VERBS and space != "param":
-        count = next((int(each[1:]) for each in modifiers if each in ("v2", "v4", "v8")), 1)
-        size = itemsize(instruction)
-        return [Access(addresses[0], space, _VERBS[opcode], ptx.Integer(count * size), size)]
+        return [_plain(instruction, addresses[0], space, used)]
     if opcode in ("ldmatrix", "stmatrix"):
         rows = (16 if "m16n16" in modifiers else 8) * next(int(each[1]) for each in modifiers if each[0] == "x")
         verb: Verb = "reads" if opcode == "ldmatrix" else "writes"
@@ -85,6 +92,18 @@ def accesses(instruction: ptx.Instruction) -> list[Access]:
     if opcode == "cp" and len(addresses) > 1:
         return _copy(instruction, *addresses[:2])
     return []
+
+
+def _plain(instruction: ptx.Instruction, address: ptx.Address, space: str | None, used: int | None) -> Access:
+    size = itemsize(instruction)
+    count = next((int(each[1:]) for each in instruction.modifiers if each in ("v2", "v4", "v8")), 1)
+    data = instruction.operands[instruction.opcode in ("st", "red")]
+    items = data.items if count > 1 and isinstance(data, ptx.Vector) else (data,) * count
+    sinks = [instruction.opcode != "atom" and item == ptx.Name("_") for item in items]
+    mask = used or sum((2**size - 1) << number * size for number, sink in enumerate(sinks) if not sink) or 1
+    first = (mask & -mask).bit_length() - 1
+    start = replace(address, offset=address.offset + first)
+    return Access(start, space, _VERBS[instruction.opcode], ptx.Integer(mask.bit_length() - first), size)
 
 
 def _fragment(instruction: ptx.Instruction, address: ptx.Address, space: str | None) -> Access:

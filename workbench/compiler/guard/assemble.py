@@ -67,7 +67,7 @@ def _revision() -> str:
 def _assemble(request: Request, text: str, kernels: Mapping[str, Terms], linked: Sequence[Code]) -> dict[str, Any]:
     """Runs in a worker."""
     options = request.options
-    rewritten, tables = rewrite(text, unit.file_name(request.source.name), kernels)
+    rewritten, tables = rewrite(text, unit.file_name(request.source.name), kernels, exports=bool(linked))
     # A debug build is assembled optimised, since nothing steps through its twin; but it must round as before.
     flags = (*options.compiler_flags, *["-Xptxas=--fmad=false"] * options.debug)
     # Device functions are assembled apart from their kernels, and must suit the tightest of them.

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from workbench import ptx
-from workbench.compiler.guard import accesses, scopes, tables
+from workbench.compiler.guard import scopes, tables
 from workbench.compiler.guard.accesses import Access, Tile
 from workbench.compiler.guard.origins import TRUSTED, Origin, Trace, Value
 from workbench.compiler.guard.scopes import Names
@@ -92,10 +92,11 @@ class Checker:
     itemsizes: dict[str, int] = field(default_factory=dict)  # By symbol, the narrowest type seen to be accessed.
     arrays: dict[str, ptx.Variable] = field(default_factory=dict)
 
-    def guard(self, instruction: ptx.Instruction, names: Names, trace: Trace, line: int | None) -> list[str] | None:
+    def guard(
+        self, instruction: ptx.Instruction, found: list[Access], names: Names, trace: Trace, line: int | None
+    ) -> list[str] | None:
         """What replaces the instruction, or None if it needs no test."""
         code: list[str] = []
-        found = accesses.accesses(instruction)
         for access in found:
             value = trace.of(access.address.base, names) if access.address.base else Value()
             if test := _Test(self, instruction, access, names, line).code(value):

@@ -36,9 +36,14 @@ class Terms:
     registers: int | None = None
 
 
-def rewrite(text: str, file_name: str, kernels: Mapping[str, Terms]) -> tuple[str, Tables]:
-    """Kernels that are not named are left out. Lines are those of the file `file_name`."""
-    return _Rewriter(_hoisted(ptx.parse(text)), file_name, kernels).result()
+def rewrite(text: str, file_name: str, kernels: Mapping[str, Terms], *, exports: bool = False) -> tuple[str, Tables]:
+    """Lines are those of the file `file_name`. `exports` keeps the functions that other linked code may call."""
+    module = _hoisted(ptx.parse(text))
+    rewriter = _Rewriter(module, file_name, kernels)
+    for function in module.functions.values():
+        if exports and function.linkage:
+            rewriter.keep(function.name)
+    return rewriter.result()
 
 
 def _hoisted(module: ptx.Module) -> ptx.Module:
@@ -81,6 +86,7 @@ class _Rewriter:
         self.copies: dict[tuple[Trace, int | None], str] = {}
         self.copy_counts: Counter[str] = Counter()
         self.queue: list[tuple[Trace, int | None, str]] = []
+        self.kept: set[str] = set()
         self.labels = 0
         self.mnemonics: set[str] = set()
         self.externs: set[str] = set()
@@ -91,7 +97,7 @@ class _Rewriter:
         for variable in module.variables.values():
             for value in variable.initialiser or ():
                 if isinstance(value, ptx.Reference):
-                    self._keep(value.name)
+                    self.keep(value.name)
         for symbol, terms in self.kernels.items():
             self.queue.append((self.tracer.kernel(module.kernels[symbol], terms.pointers), None, symbol))
         written = [(trace.function, name, _Writer(self, trace, line).body()) for trace, line, name in self.queue]
@@ -142,7 +148,8 @@ class _Rewriter:
         for each in (*module.variables.values(), *checker.arrays.values()):
             itemsize = 1 if each.space == "local" else checker.itemsizes.get(each.name, ptx.TYPE_BYTES[each.type])
             kind = _KINDS.get(each.space, "variable")
-            arrays[each.name] = Target(kind, array_name(each.name), each.size, 1 if each.size % itemsize else itemsize)
+            name = "local arrays" if each.space == "local" else array_name(each.name)
+            arrays[each.name] = Target(kind, name, each.size, 1 if each.size % itemsize else itemsize)
         return Tables(
             pointer_count=self.pointer_count,
             sites=tuple(checker.sites),
@@ -159,11 +166,11 @@ class _Rewriter:
     def line_of(self, instruction: ptx.Instruction) -> int | None:
         return self.module.source_line(instruction.location, self.file_name)
 
-    def _keep(self, name: str) -> None:
+    def keep(self, name: str) -> None:
         """A function whose address is taken stays under its own name, and knows nothing of its callers."""
         function = self.module.functions.get(self.module.aliases.get(name, name))
-        if function and function.body and function.kind == "func" and not self.copy_counts[f"&{name}"]:
-            self.copy_counts[f"&{name}"] = 1
+        if function and function.body and function.kind == "func" and name not in self.kept:
+            self.kept.add(name)
             self.queue.append((self.tracer.called(function, {}), None, name))
 
     def note(self, instruction: ptx.Instruction) -> None:
@@ -171,7 +178,7 @@ class _Rewriter:
         if instruction.opcode != "call":
             for operand in instruction.operands[1:]:
                 if isinstance(operand, ptx.Name) and operand.name[0] != "%":
-                    self._keep(operand.name)
+                    self.keep(operand.name)
 
     def copy_of(self, trace: Trace, line: int | None) -> str:
         """The name of the copy to call from `line`. It will be written in its turn."""
@@ -219,7 +226,7 @@ class _Writer:
         return written
 
     def _scope(self, scope: ptx.Scope, outer: Names, *, outermost: bool = False) -> None:
-        names, previous = outer.inside(scope), None
+        names, previous, used = outer.inside(scope), None, None
         for statement in scope.statements:
             if isinstance(statement, ptx.Scope):
                 # Nothing may branch between a call and the stores of its arguments.
@@ -232,7 +239,10 @@ class _Writer:
             elif isinstance(statement, ptx.Instruction):
                 if outermost or statement.opcode != "call":
                     self._before(statement)
-                self._instruction(statement, names)
+                self._instruction(statement, names, used)
+                used = None
+            elif mask := accesses.used_bytes(statement):
+                used = mask
             elif statement.span != previous:
                 previous = statement.span
                 self.lines.append(self.module.text_of(statement.span))
@@ -252,7 +262,7 @@ class _Writer:
                 self.lines.append(f"@{'!' * (not condition.negated)}{condition.name} bra {label};")
             self.lines += [*checks.call("__wb_exit_if_failed"), f"{label}:"]
 
-    def _instruction(self, instruction: ptx.Instruction, names: Names) -> None:
+    def _instruction(self, instruction: ptx.Instruction, names: Names, used: int | None) -> None:
         rewriter, text = self.rewriter, self.module.text_of(instruction.span)
         rewriter.note(instruction)
         if instruction.opcode == "call":
@@ -261,9 +271,9 @@ class _Writer:
                 text = text[:start] + rewriter.copy_of(called, rewriter.line_of(instruction) or self.line) + text[end:]
             elif not names.find(text[start:end]):
                 rewriter.externs.add(text[start:end])
-        elif any(isinstance(operand, ptx.Address) for operand in instruction.operands):
+        elif found := accesses.accesses(instruction, used):
             line = rewriter.line_of(instruction) or self.line
-            if guarded := rewriter.checker.guard(instruction, names, self.trace, line):
+            if guarded := rewriter.checker.guard(instruction, found, names, self.trace, line):
                 self.guards = True
                 self.lines += guarded
                 return
