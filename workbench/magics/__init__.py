@@ -33,10 +33,11 @@ def register(shell: InteractiveShell) -> None:
 
     compiler.warm_up()  # First, so that it starts while the rest is imported.
 
-    from workbench.magics import completion, cuda_kernel, formatters, fwt_compare, kernel_init
+    from workbench.magics import completion, cuda_kernel, formatters, fwt_compare, kernel_init, py_kernel
 
     magics: dict[str, tuple[Callable[..., None], Sequence[Flag]]] = {
         "%%cuda_kernel": (cuda_kernel.cuda_kernel, cuda_kernel.FLAGS),
+        "%%py_kernel": (py_kernel.py_kernel, py_kernel.FLAGS),
         "%%cuda_file": (cuda_kernel.cuda_file, ()),
         "%kernel_init": (kernel_init.kernel_init, kernel_init.FLAGS),
         "%fwt_compare": (fwt_compare.fwt_compare, fwt_compare.FLAGS),

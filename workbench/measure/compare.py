@@ -70,8 +70,8 @@ def compare(
     exact = got.dtype.kind in "biu"
     largest = max(_over_chunks(flat.size, lambda chunk: _largest(wanted[chunk])), default=0.0)
     allowed = 0.0 if exact else (atol or 0.0) + (default_rtol(got.dtype) if rtol is None else rtol) * largest
-    # Sums of squares are taken near 1, so that they neither overflow nor vanish.
-    unit = 2.0 ** min(max(math.frexp(largest)[1], -1000), 1000)
+    # Extreme values are scaled to near 1, so that their squares neither overflow nor vanish.
+    unit = 1.0 if 1e-60 < largest < 1e60 else 2.0 ** min(max(math.frexp(largest)[1], -1000), 1000)
     parts = _over_chunks(flat.size, lambda chunk: _part(flat[chunk], wanted[chunk], chunk.start, allowed, unit))
 
     mismatch = None
@@ -121,7 +121,7 @@ def _wide(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _largest(reference: NDArray[Any]) -> float:
-    size = np.abs(_wide(reference))
+    size = np.abs(reference if reference.dtype == np.float32 else _wide(reference))
     largest = float(size.max())
     return largest if math.isfinite(largest) else float(size.max(initial=0.0, where=np.isfinite(size)))
 
@@ -136,20 +136,26 @@ def _part(got: NDArray[Any], reference: NDArray[Any], start: int, allowed: float
     if got.dtype.kind in "biu" and reference.dtype.kind in "biu":
         # Past 2**53, float64 cannot tell neighbours apart.
         error = np.where(got != reference, np.maximum(error, 1.0), 0.0)
-    if not math.isfinite(error.max()):
+    if not math.isfinite(max_abs := float(error.max())):
         agree = (have == want) | (np.isnan(have) & np.isnan(want))
         error = np.where(agree, 0.0, np.where(np.isfinite(error), error, np.inf))
         size = np.where(np.isfinite(size), size, 0.0)
-    max_abs = float(error.max())
+        max_abs = float(error.max())
     wrong = np.flatnonzero(error > allowed) if max_abs > allowed else np.empty(0, int)
     max_ulp = max_abs if got.dtype.kind in "biu" else float((error / _spacing(size, got.dtype)).max())
-    squares = (float(np.square(values / unit).sum()) for values in (error, size))
-    return _Part(max_abs, next(squares), next(squares), max_ulp, wrong.size, start + int(wrong[:1].sum()))
+    return _Part(
+        max_abs, _squared(error, unit), _squared(size, unit), max_ulp, wrong.size, start + int(wrong[:1].sum())
+    )
+
+
+def _squared(values: NDArray[np.float64], unit: float) -> float:
+    scaled = values if unit == 1 else values / unit
+    return float(np.einsum("i,i", scaled, scaled))
 
 
 def _spacing(size: NDArray[np.float64], dtype: np.dtype[Any]) -> NDArray[np.float64]:
     """The gap between neighbouring values of `dtype` at each magnitude."""
     info = _finfo(dtype)
-    binade = (size.view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)
-    spacing: NDArray[np.float64] = np.maximum(binade * float(info.eps), float(info.smallest_subnormal))
-    return spacing
+    spacing: NDArray[np.float64] = (size.view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)
+    spacing *= float(info.eps)
+    return np.maximum(spacing, float(info.smallest_subnormal), out=spacing)

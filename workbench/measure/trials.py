@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import cloudpickle
 
-from workbench import worker
+from workbench import compiler, worker
 from workbench.errors import LaunchError, OptionError, UnknownNameError, UnsupportedError, WorkbenchError
 from workbench.measure import runs
 from workbench.measure.case import Case, CaseSource, knobs_named, make_case
@@ -49,7 +49,12 @@ class Experiment:
     def build(self, point: Values) -> Module | WorkbenchError:
         with adopting(self.options):
             try:
-                return self.module.rebuild(point)
+                module = self.module.rebuild(point)
+                # Signatures take a compile of their own, which should not wait for the device's turn.
+                for entry in module.build.entries:
+                    compiler.parameters(module.build, entry)
+                compiler.variables(module.build)
+                return module
             except _FAILURES as error:
                 return error
 
