@@ -153,8 +153,8 @@ def iqp_encode(
         raise LaunchError(f"iqp_encode: params is on {operands.place_of(angles)}, and out on the host.")
 
     with Workspace("iqp_encode", [angles] if given is None else [given, angles], stream) as space:
-        launches = _launches(shape[0], qubits, method, kind, str(path), library.options_in_force(), space.device)
         result = given or space.empty(shape, kind, like=angles)
+        launches = _launches(shape[0], qubits, method, kind, str(path), library.options_in_force(), space.device)
         if launches:
             source = space.converted(angles, np.dtype(np.float64))
             work = result if given is None or _writable_directly(given, source) else space.empty(shape, kind)

@@ -65,15 +65,15 @@ def _is_supported(dtype: DType) -> bool:
     return dtype.name in ELEMENTS and dtype.isnative
 
 
-def _checked_axis(x: ArrayView, axis: Any) -> int:
-    if not _is_supported(x.dtype):
+def _checked_axis(shape: tuple[int, ...], dtype: DType, axis: Any) -> int:
+    if not _is_supported(dtype):
         raise LaunchError(
-            f"fwt: x is {x.dtype}, and must be one of {', '.join(ELEMENTS)}. Convert it, as with x.astype(np.float32)."
+            f"fwt: x is {dtype}, and must be one of {', '.join(ELEMENTS)}. Convert it, as with x.astype(np.float32)."
         )
-    rank = len(x.shape)
+    rank = len(shape)
     if not isinstance(axis, int | np.integer) or not -rank <= axis < rank:
-        raise LaunchError(f"fwt: axis={axis!r} is no axis of x, which has shape {x.shape}.")
-    length = x.shape[axis]
+        raise LaunchError(f"fwt: axis={axis!r} is no axis of x, which has shape {shape}.")
+    length = shape[axis]
     if length.bit_count() != 1 or length > 1 << MAX_BITS:
         padded = 1 << length.bit_length()
         hint = f" Pad it with zeros to {padded}." if length and padded <= 1 << MAX_BITS else ""
@@ -98,8 +98,10 @@ def fwt(x: Any, *, path: str = "auto", scale: float = 1.0, axis: int = -1, out: 
     for butterflies, `"tc"` for tensor cores, or `"auto"` for the faster. `out=x` works in place. The result has
     the dtype of `x` and is the same kind of array; on a GPU it is ordered on `stream`, and nothing waits for it.
     """
+    if stream is None and (done := _short_cut(x, out, axis, path, scale)) is not None:
+        return done
     source = operands.view_input("fwt", "x", x)
-    axis, scale = _checked_axis(source, axis), _checked_scale(scale, source.dtype)
+    axis, scale = _checked_axis(source.shape, source.dtype, axis), _checked_scale(scale, source.dtype)
     given = None if out is None else operands.view_output("fwt", out, source.shape, source.dtype)
     if given is not None and given.device != source.device:
         raise LaunchError(f"fwt: x is on {operands.place_of(source)}, and out on {operands.place_of(given)}.")
@@ -133,3 +135,41 @@ def _transform(
     library.run(launches, operands.reals(first), operands.reals(work), space.stream)
     if work is not result:
         space.copy(result, work)
+
+
+@functools.lru_cache(maxsize=256)
+def _checked_launches(
+    shape: tuple[int, ...], dtype: DType, axis: int, path: str, scale: float, options: Options, device: int
+) -> tuple[Launch, ...]:
+    axis, scale = _checked_axis(shape, dtype, axis), _checked_scale(scale, dtype)
+    return _launches(shape, axis, dtype, path, scale, True, options, device)
+
+
+def _short_cut(x: Any, out: Any, axis: Any, path: Any, scale: Any) -> Any:
+    """The commonest call, on dense real CuPy arrays, at little more than the cost of its launch. Otherwise None."""
+    cupy = sys.modules.get("cupy")
+    if type(x) is not getattr(cupy, "ndarray", None) or cupy is None or x.dtype.kind == "c":
+        return None
+    if type(axis) is not int or type(path) is not str or not isinstance(scale, float | int):
+        return None
+    memory = x.data
+    if memory.ptr % 16 or not x.flags.c_contiguous or memory.device_id != cupy.cuda.runtime.getDevice():
+        return None
+    if out is not None and out is not x and not _is_apart_and_alike(x, out):
+        return None
+    launches = _checked_launches(x.shape, x.dtype, axis, path, scale, library.options_in_force(), memory.device_id)
+    try:
+        result = cupy.empty(x.shape, x.dtype) if out is None else out
+    except MemoryError:
+        return None  # The long way explains it.
+    library.run(launches, x, result)
+    return result
+
+
+def _is_apart_and_alike(x: Any, out: Any) -> bool:
+    if type(out) is not type(x) or out.shape != x.shape or out.dtype != x.dtype or not out.flags.c_contiguous:
+        return False
+    first, second = x.data, out.data
+    return bool(
+        first.device_id == second.device_id and second.ptr % 16 == 0 and abs(first.ptr - second.ptr) >= x.nbytes
+    )
