@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support import lab
 from tests.support.lab import control, fact, pane, press
-from tests.support.panels import EXP, EXP_CASE, HUNGRY, TRANSPOSE, TRANSPOSE_CASE
+from tests.support.panels import CUPY, EXP, EXP_CASE, HUNGRY, TRANSPOSE, TRANSPOSE_CASE
 
 pytestmark = pytest.mark.browser
 
@@ -223,7 +223,7 @@ def test_cuda_cells_are_highlighted_and_flags_complete(tab):
 def test_counts_stand_in_the_gutter_and_tune_loads_a_clicked_trial(tab):
     panel = show(tab, f"%%cuda_kernel --knob PAD=0,1 --case transpose_case --sizes 64\n{TRANSPOSE}")
     column_read = pane(panel, "Source").locator('[data-line="7"] .wb-count')
-    expect(column_read).to_have_text("! 4 sec/req · 31 confl")  # 32 lanes in one bank take 31 more turns.
+    expect(column_read).to_have_text("4 sec/req ! 31 confl")  # 32 lanes in one bank take 31 more turns.
     press(panel, "Tune")
     expect(panel.locator(".wb-headline")).to_contain_text("Tried 2 of 2 points")
     plot = tab.panel(1).locator('[data-plot="Registers by PAD"]')
@@ -231,9 +231,9 @@ def test_counts_stand_in_the_gutter_and_tune_loads_a_clicked_trial(tab):
     plot.scroll_into_view_if_needed()
     plot.locator(".scatterlayer .point").last.click(force=True)
     expect(control(panel, "PAD")).to_have_value("1")
-    expect(column_read).to_have_text("4 sec/req · 0 confl")
+    expect(column_read).to_have_text("4 sec/req 0 confl")
     with tab.page.expect_download() as download:
-        press(panel, "JSON")
+        press(panel, "Sweep JSON")
     assert [trial["status"] for trial in json.loads(download.value.path().read_text())["trials"]] == ["ok", "ok"]
 
 
@@ -245,6 +245,17 @@ def test_a_long_listing_keeps_few_rows_in_the_page(tab):
     expect(sass.locator(".wb-cursor")).to_be_in_viewport()
     assert int(sass.locator(".wb-pane-summary").inner_text().split()[0].replace(",", "")) > 400
     assert sass.locator(".wb-row").count() < 80
+
+
+def test_a_python_kernel_gets_its_panes_from_its_first_launch(tab):
+    panel = show(tab, f"%%py_kernel --knob SCALE=2,3\n{CUPY}")
+    expect(panel).to_contain_text("waiting for its types")
+    assert tab.python("x = np.ones(32, np.float32); scale[1, 32](x, np.int32(32)); print(x[0])").endswith("2.0")
+    expect(pane(panel, "SASS")).to_contain_text("STG")
+    pane(panel, "Source").locator('[data-line="8"]').hover()
+    for title in ("C++", "PTX", "SASS"):
+        expect(pane(panel, title).locator(".wb-lit").first).to_be_attached()
+    panel.screenshot(path="/work/main/.scratch/panel/d3.png")
 
 
 def test_init_widgets_set_the_options(tab):

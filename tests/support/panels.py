@@ -54,6 +54,16 @@ __global__ void hungry(float* x, int steps) {
 }
 """
 
+CUPY = """\
+from cupyx import jit
+
+@jit.rawkernel()
+def scale(x, n):
+    i = jit.blockIdx.x * jit.blockDim.x + jit.threadIdx.x
+    if i < n:
+        x[i] *= SCALE
+"""
+
 
 def defined(source, name):
     namespace = {}

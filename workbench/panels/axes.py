@@ -32,7 +32,7 @@ def logarithmic(title: str, values: Iterable[float], decades: float = 0.4) -> Ax
     logs = [math.log10(value) for value in values if 0 < value < math.inf] or [0.0]
     span = max(logs) - min(logs)
     margin = max(0.08, (decades - span) / 2, 0.08 * span)
-    low, high = max(min(logs) - margin, -300), min(max(logs) + margin, 300)
+    low, high = min(logs) - margin, max(logs) + margin
     factors = (1, 1.5, 2, 3, 5, 7) if high - low < 1.1 else (1, 2, 5) if high - low < 2.5 else (1,)
     steps = [(f, e) for e in range(math.floor(low), math.ceil(high) + 1) for f in factors]
     steps = list(_thinned([(f, e) for f, e in steps if low <= math.log10(f) + e <= high], 8))
@@ -42,12 +42,17 @@ def logarithmic(title: str, values: Iterable[float], decades: float = 0.4) -> Ax
     return Axis(title, 10**low, 10**high, True, ticks, tuple(labels))
 
 
+def _bounded(error: float) -> float:
+    """Garbage can be wrong by 1e300, and an axis with margins beyond that would overflow."""
+    return error and min(max(error, 1e-60), 1e60)
+
+
 def errors(title: str, values: Sequence[float]) -> tuple[Axis, Callable[[float], float]]:
     """A logarithmic axis, with a labelled rung below for exact results and one above for non-finite ones.
 
     The function gives the height at which an error is drawn.
     """
-    axis = logarithmic(title, values, decades=1.2)
+    axis = logarithmic(title, (_bounded(value) for value in values if math.isfinite(value)), decades=1.2)
     if not any(0 < value < math.inf for value in values):
         axis = dataclasses.replace(axis, ticks=(), labels=())
     rung = (axis.high / axis.low) ** 0.08
@@ -56,7 +61,7 @@ def errors(title: str, values: Sequence[float]) -> tuple[Axis, Callable[[float],
         axis = Axis(title, floor / rung, axis.high, True, (floor, *axis.ticks), ("exact", *axis.labels))
     if not all(map(math.isfinite, values)):
         axis = Axis(title, axis.low, roof * rung**2, True, (*axis.ticks, roof), (*axis.labels, "NaN, ∞"))
-    return axis, lambda error: (error or floor) if math.isfinite(error) else roof
+    return axis, lambda error: (_bounded(error) or floor) if math.isfinite(error) else roof
 
 
 def categories(title: str, labels: Sequence[str]) -> Axis:

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench import measure, worker
-from workbench.errors import OptionError
+from workbench import measure, runtime, worker
+from workbench.errors import OptionError, UnsupportedError
 from workbench.measure.records import Bench
 from workbench.ops import compare
 from workbench.ops.compare import OPERATIONS, Comparison, Shown
@@ -46,6 +46,8 @@ class _Run:
     asked: Comparison
     options: Options
     bench: Bench | None = None
+    simulated: Bench | None = None  # With no GPU, the errors are computed here and only the times are recorded.
+    remark: str = ""
     problem: str = ""
     done: bool = False
 
@@ -102,6 +104,25 @@ def _table(asked: Comparison, bench: Bench) -> Table:
     names = [path.upper() if len(path) < 4 else path for path in paths]
     columns = (kind.size_label, *(f"{n} ms" for n in names), f"{names[1]} speed-up", *(f"{n} error" for n in names))
     return Table(f"By {kind.size_label}, {plots.provenance(bench.origin)}", columns, tuple(rows), open=True)
+
+
+def _results(run: _Run, pin: _Run | None) -> Results:
+    label = OPERATIONS[run.asked.operation].size_label
+    checked = run.simulated or run.bench
+    benches = [bench for bench in (run.bench, run.simulated) if bench]
+    figures = (
+        run.bench and plots.speed_figure(run.bench, pin.bench if pin else None, label),
+        checked and plots.error_figure(checked, pin.simulated or pin.bench if pin else None, label),
+    )
+    notes = [run.remark, *(note for bench in benches for note in bench.notes)]
+    if run.bench and run.bench.origin.recorded:
+        notes.insert(0, "No GPU is in use here, so nothing was timed: the times are the shipped recording's.")
+    return Results(
+        figures=tuple(figure for figure in figures if figure),
+        tables=tuple(_table(run.asked, bench) for bench in benches if bench.points)[:1],
+        notes=tuple(filter(None, dict.fromkeys(notes))),
+        problems=tuple(filter(None, (run.problem, *(text for bench in benches for text in plots.problems(bench))))),
+    )
 
 
 class ComparePanel(Panel):
@@ -207,12 +228,18 @@ class ComparePanel(Panel):
     def _measure(self, run: _Run) -> None:
         def progress(so_far: Bench) -> None:
             worker.check_cancelled()
-            run.bench = so_far
+            setattr(run, "simulated" if so_far.origin.kind == "sim" else "bench", so_far)
             self._publish()
 
+        if run.done:
+            return
         try:
-            if not run.done:
-                run.bench = compare.measure(run.asked, run.options, progress)
+            try:
+                progress(compare.measure(run.asked, run.options, progress))
+            except UnsupportedError as reason:
+                run.remark = describe(reason)
+            if runtime.card(run.options) is None and hasattr(compare, "simulate"):
+                progress(compare.simulate(run.asked, run.options, progress))
         except Exception as error:
             run.problem = describe(error)
         run.done = True
@@ -224,7 +251,7 @@ class ComparePanel(Panel):
     def _actions(self) -> tuple[Action, ...]:
         run = self._runs[-1]
         offered: dict[Action, bool] = {
-            "pin": run.done and run.bench is not None and run is not self._pin,
+            "pin": run.done and not run.problem and run is not self._pin,
             "unpin": self._pin is not None,
             "reset": self._wanted != self._first,
             "export": True,
@@ -252,7 +279,8 @@ class ComparePanel(Panel):
         error = self._refusal or self._failure
         stale: Any = "" if code is None or code.wanted == self._wanted else "all"
         if not run.done:
-            done = len({point.size for point in run.bench.points}) if run.bench else 0
+            latest = run.simulated or run.bench
+            done = len({point.size for point in latest.points}) if latest and not latest.origin.recorded else 0
             stale = stale or ("results" if self._results.figures else "")
             return Status("Measuring", done / len(run.asked.sizes), stale, error)
         if not self._failure and (code is None or stale):
@@ -264,18 +292,7 @@ class ComparePanel(Panel):
         run = self._runs[-1]
         if not run.done and self._results.figures:
             return self._results
-        results = Results(problems=(run.problem,) if run.problem else ())
-        if bench := run.bench:
-            pinned = self._pin.bench if self._pin and self._pin is not run else None
-            label = OPERATIONS[run.asked.operation].size_label
-            figures = (plots.speed_figure(bench, pinned, label), plots.error_figure(bench, pinned, label))
-            recorded = ("No GPU is in use here, so nothing was timed: the times are the shipped recording's.",)
-            results = Results(
-                figures=tuple(filter(None, figures)),
-                tables=(_table(run.asked, bench),) if bench.points else (),
-                notes=(*(recorded if bench.origin.recorded else ()), *bench.notes),
-                problems=(*results.problems, *plots.problems(bench)),
-            )
+        results = _results(run, None if self._pin is run else self._pin)
         if run.done:
             self._results = results
         return results

@@ -56,30 +56,27 @@ def _last(bench: Bench) -> dict[str, Point]:
 
 def _count(point: Point, line: int, counted: LineCounts) -> Count:
     short, long = [], [units.count(counted.instructions, "warp instruction")]
-    warn = False
     if (sectors := _sectors(counted)) is not None:
         used = counted.global_bytes / max(counted.global_sectors * _SECTOR, 1)
-        warn = used < 0.5 and sectors > 2
-        short.append(f"{units.figure(sectors)} sec/req")
+        short.append((f"{units.figure(sectors)} sec/req", used < 0.5 and sectors > 2))
         long.append(
             f"{units.count(counted.global_requests, 'global request')} for {counted.global_bytes:,} bytes "
             f"touch {units.count(counted.global_sectors, 'sector')}, {min(used, 1):.0%} used"
         )
     if (conflicts := _conflicts(counted)) is not None:
-        warn |= conflicts > 0
-        short.append(f"{units.figure(conflicts)} confl")
+        short.append((f"{units.figure(conflicts)} confl", conflicts > 0))
         long.append(
             f"{units.count(counted.shared_requests, 'shared request')} with "
             f"{units.count(counted.bank_conflicts, 'bank conflict')}"
         )
     if divergence := _divergence(counted):
-        warn |= divergence >= 25
-        short.append(f"{divergence:.2g}% div" if divergence < 10 else f"{divergence:.0f}% div")
+        short.append((f"{divergence:.{'2g' if divergence < 10 else '0f'}}% div", divergence >= 25))
         long.append(f"{counted.divergent_branches:,} of {counted.branches:,} branches diverge")
     if counted.flops:
         long.append(units.count(counted.flops, "flop"))
     where = "" if point.size is None else f" at {units.size(point.size)}"
-    return Count(point.rival, line, " · ".join(short), f"{point.rival}{where}: {'; '.join(long)}.", warn)
+    text = " · ".join(f"! {words}" if costly else words for words, costly in short)
+    return Count(point.rival, line, text, f"{point.rival}{where}: {'; '.join(long)}.", any(c for _, c in short))
 
 
 def gutter(bench: Bench) -> tuple[Count, ...]:

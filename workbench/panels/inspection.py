@@ -25,12 +25,10 @@ class Inspection:
 
     def __init__(self, module: Module, names: tuple[str, ...] | None = None) -> None:
         self.module = module
-        typed = getattr(module, "typed", module)  # SHIM
+        typed = module.typed  # A Python kernel's module moves on to a new build when it meets new types.
         self.build = typed.build
         self.kernels = {name: k for name, k in typed.kernels.items() if names is None or name in names}
-        self.waiting = {
-            name: why for name, why in getattr(module, "waiting", {}).items() if names is None or name in names
-        }
+        self.waiting = {name: why for name, why in module.waiting.items() if names is None or name in names}
         self.ptx = {
             name: listings.assembly_rows(compiler.ptx_listing(self.build, kernel.entry), "ptx")
             for name, kernel in self.kernels.items()
@@ -73,7 +71,7 @@ class Inspection:
         old_ptx = pin.ptx[other] if pin and other else None
         old_sass = pin.sass.get(other) if pin and other and pin.sass else None
         sass = self.sass.get(name) if self.sass else None
-        generated = getattr(self.build, "generated", {}).get(name)
+        generated = self.build.generated.get(name)
         panes = (
             *([Pane("C++", "cuda", listings.encode(listings.generated_rows(generated)))] if generated else []),
             self._pane(name, "ptx", self.ptx[name], old_ptx),

@@ -69,7 +69,7 @@ class KernelPanel(Panel):
         self._measuring = self._lane("measure", grace=1.5)
         self._queued: list[Inspection] = []
         self._tuning = Tuning(self._base, case, self._sizes or (), where, self._lane("tune", grace=0), self._publish)
-        getattr(self._base, "watch", id)(self._retyped)
+        self._base.watch(self._retyped)
 
     @property
     def module(self) -> Module:
@@ -152,7 +152,7 @@ class KernelPanel(Panel):
         }
         old, self._line = self._line, self._cell.rewrite(knobs, options)
         self._cell.bind(self.module)
-        getattr(self.module, "watch", id)(self._retyped)
+        self.module.watch(self._retyped)
         self._kept = self._wanted
         self._publish()
         return {"old": old, "line": self._line}

@@ -35,7 +35,7 @@ class _Rate:
 
 def provenance(origin: Origin) -> str:
     if origin.kind == "sim":
-        return f"simulated, {origin.arch} PTX"
+        return f"simulated from {origin.arch} PTX"
     when = f"recorded {origin.recorded} on" if origin.recorded else "measured on"
     return f"{when} {origin.card}" + (f", driver {origin.driver}" if origin.driver else "")
 
@@ -154,7 +154,7 @@ def _table(bench: Bench, pinned: Bench | None) -> Table:
     named = [(curve.name, point) for curve in _curves(bench, pinned) for point in curve.points]
     used = {name: cell for name, cell in _COLUMNS.items() if any(cell(point) for _, point in named)}
     rows = ((name, units.size(p.size), *(cell(p) or "–" for cell in used.values())) for name, p in named)
-    method = f" ({bench.origin.method})" if bench.origin.method else ""
+    method = f" ({bench.origin.method})" if bench.origin.kind == "gpu" and bench.origin.method else ""
     return Table(f"The figures, {provenance(bench.origin)}{method}", ("run", "size", *used), tuple(rows))
 
 

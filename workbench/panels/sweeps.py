@@ -29,6 +29,16 @@ class _Measure:
 _TIME = _Measure("Time", "µs (lower is faster)", lambda t: t.seconds and t.seconds * 1e6, lowest=True)
 _REGISTERS = _Measure("Registers", "registers a thread", lambda t: t.resources.registers if t.resources else None)
 _OCCUPANCY = _Measure("Occupancy", "percent", lambda t: 100 * t.occupancy.fraction if t.occupancy else None)
+_UNTIMED = (
+    _Measure("Sectors", "for each global request", lambda t: t.counts and counts.MEASURES["sectors/request"](t.counts)),
+    _Measure(
+        "Bank conflicts",
+        "for each shared request",
+        lambda t: t.counts and counts.MEASURES["conflicts/request"](t.counts),
+    ),
+    _OCCUPANCY,
+    _REGISTERS,
+)
 
 
 def _failure(trial: Trial) -> str:
@@ -111,7 +121,9 @@ class _Drawing:
 
     def figures(self) -> Iterator[Figure | None]:
         if not any(trial.timing for _, trial in self.trials):
-            yield from (self.by_knob(k, measure) for k in self.knobs[:2] for measure in (_REGISTERS, _OCCUPANCY))
+            telling = [each for each in _UNTIMED if len({each.of(trial) for _, trial in self.trials} - {None}) > 1]
+            measures = list(dict.fromkeys([_REGISTERS, *telling, _OCCUPANCY]))[: max(2, len(telling))]
+            yield from (self.by_knob(knob, measure) for knob in self.knobs[:2] for measure in measures)
             return
         yield from (self.by_knob(knob, _TIME) for knob in self.knobs[:_MOST_KNOBS])
         yield self.heat_map() if len(self.knobs) > 1 else None

@@ -105,12 +105,15 @@ export class PaneView {
     const code = this.rows.filter((row) => row.kind !== "l" && !/^\s*(\/\/|#)/.test(row.text));
     const lengths = code.map((row) => row.text.length).sort((a, b) => a - b);
     const usual = lengths[Math.floor(lengths.length * 0.92)] ?? 0;
-    return Math.min(Math.max(usual, 34), this.assembly ? 52 : 50) + this.countWidth + (this.mostLive ? 9 : 5);
+    return (
+      Math.min(Math.max(usual, 34), this.assembly ? 52 : 46) + this.countWidth / 2 + (this.mostLive ? 9 : 5)
+    );
   }
 
   /** How many rows high the listing is, if it folds at about this many characters. */
   height(characters: number): number {
-    const folds = (row: Row) => (this.wrapping ? Math.floor(row.text.length / characters) : 0);
+    const folds = (row: Row) =>
+      this.wrapping ? Math.floor(row.text.length / (characters - this.countWidth / 2)) : 0;
     return this.rows.reduce((sum, row) => sum + 1 + folds(row), 0);
   }
 
@@ -119,10 +122,8 @@ export class PaneView {
     const { noise, diff, counts } = this.reading;
     this.rows = this.all.filter((row) => (noise || row.kind !== "n") && (diff || row.change !== "-"));
     const gutter = this.pane.title === "Source" ? [...counts.values()] : [];
-    this.countWidth = gutter.reduce(
-      (most, count) => Math.max(most, (count.text && count.text.length + 2) || 0),
-      0,
-    );
+    const figures = gutter.flatMap((count) => this.countText(count).split("\n"));
+    this.countWidth = figures.reduce((most, text) => Math.max(most, text.length), 0);
     this.mostLive = this.rows.reduce((most, row) => Math.max(most, row.live ?? 0), 0);
     const longest = this.rows.reduce((most, row) => Math.max(most, row.text.length), 0);
     const lastLine = this.rows.reduce((most, row) => Math.max(most, row.line ?? 0), 10);
@@ -285,7 +286,12 @@ export class PaneView {
   private count(row: Row): HTMLElement {
     const count = row.line === null ? undefined : this.reading.counts.get(row.line);
     const attributes = { class: count?.warn ? "wb-count wb-warn" : "wb-count", title: count?.detail ?? "" };
-    return h("span", attributes, count?.text ? `${count.warn ? "! " : ""}${count.text}` : "");
+    return h("span", attributes, count ? this.countText(count) : "");
+  }
+
+  /** Where rows can grow, a line's counts stand one above the other and leave the width to the code. */
+  private countText(count: Count): string {
+    return this.wrapping ? count.text.replaceAll(" · ", "\n") : count.text;
   }
 
   private coloured(row: Row): (Node | string)[] {
@@ -349,7 +355,6 @@ export class PaneView {
       return;
     }
     event.preventDefault();
-    event.stopPropagation();
   }
 }
 

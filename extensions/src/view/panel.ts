@@ -18,15 +18,15 @@ export interface Host {
   rewriteCell?(old: string, line: string): boolean;
 }
 
+// They stand against the right edge, and those that come and go are first, so no button moves from under the pointer.
 const ACTIONS = new Map([
+  ["save_csv", ["Sweep CSV", "Download every trial of the sweep"]],
+  ["save_json", ["Sweep JSON", "Download the sweep, for wb.load_sweep"]],
+  ["reset", ["Reset", "Put the widgets back"]],
+  ["keep", ["Keep in cell", "Write these values into the cell's first line, and rebind its names"]],
   ["pin_previous", ["Pin previous", "Compare with the build from before this cell was edited"]],
   ["pin", ["Pin", "Keep this build, to compare the next ones with"]],
   ["tune", ["Tune", "Try the knobs' values, check each, and find the fastest"]],
-  ["cancel", ["Cancel", "Stop tuning; Tune goes on from here"]],
-  ["save_csv", ["CSV", "Download every trial of the sweep as CSV"]],
-  ["save_json", ["JSON", "Download the sweep, for wb.load_sweep"]],
-  ["reset", ["Reset", "Put the widgets back"]],
-  ["keep", ["Keep in cell", "Write these values into the cell's first line, and rebind its names"]],
   ["export", ["Export", "Download this panel as one page that works offline"]],
 ]);
 const MOST_TABS = 6;
@@ -72,8 +72,7 @@ export class PanelView {
     this.sweep = new ResultsView("wb-sweep", () => host.plotly(), load);
     this.node = h(
       "section",
-      // JupyterLab would take the arrow keys and the letters for itself.
-      { class: "wb-panel", "data-lm-suppress-shortcuts": "true" },
+      "wb-panel",
       h("header", {}, this.heading, this.activity, this.actions),
       this.controls.node,
       this.progress,
@@ -83,6 +82,11 @@ export class PanelView {
       this.body,
       this.foot,
     );
+    // A notebook would take the arrow keys, Enter and the letters as its own commands. Ctrl+S and the like pass.
+    this.node.addEventListener("keydown", (event) => {
+      if (!event.ctrlKey && !event.metaKey && !event.altKey && event.key !== "Escape")
+        event.stopPropagation();
+    });
   }
 
   /** Call once the node is in its document or shadow root. */
@@ -193,24 +197,28 @@ export class PanelView {
 
   /** A button that is not on offer just now stays where it is, greyed, so that its neighbours do not jump. */
   private drawActions(offered: string[]): void {
-    const passing = ["pin_previous", "cancel"];
-    const shown = [...ACTIONS].flatMap(([name, [label, title]]): [string, HTMLButtonElement][] => {
+    const shown = [...ACTIONS].flatMap(([name, [label, title]]) => {
+      const action = this.actionOf(name);
       const known = this.buttons.get(name);
-      const stays = known && offered.length > 0 && !passing.includes(name);
-      if (!offered.includes(name) && !stays) return [];
+      if (!offered.includes(action) && !(known && offered.length > 0)) return [];
       const element = known ?? button(label, { title, "data-action": name }, () => this.press(name));
+      element.ariaDisabled = String(!offered.includes(action));
+      const text = action === "cancel" ? "Cancel" : label;
+      if (element.textContent !== text) element.textContent = text;
       this.buttons.set(name, element);
-      return [[name, element]];
+      return [element];
     });
-    for (const [name, element] of shown) element.ariaDisabled = String(!offered.includes(name));
-    arrange(
-      this.actions,
-      shown.map(([, element]) => element),
-    );
+    arrange(this.actions, shown);
+  }
+
+  /** While a sweep runs, Tune is its Cancel. */
+  private actionOf(name: string): string {
+    return name === "tune" && this.payload.actions.includes("cancel") ? "cancel" : name;
   }
 
   private press(name: string): void {
-    if (this.payload.actions.includes(name)) void this.act(name);
+    const action = this.actionOf(name);
+    if (this.payload.actions.includes(action)) void this.act(action);
   }
 
   private drawBody(): void {

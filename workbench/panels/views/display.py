@@ -105,5 +105,9 @@ def show(panel: Panel) -> None:
         cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id") or panel.payload.title
         run = request.get("header", {}).get("msg_id", "")
         _retire(panel, cell, run, metadata.get("deletedCells") or [])
-        _placed.append(_Placed(cell, run, LiveView(panel, bundle)))
-        panel.start()
+        view = LiveView(panel, bundle)
+        _placed.append(_Placed(cell, run, view))
+        try:
+            panel.start()
+        finally:
+            view.flush()

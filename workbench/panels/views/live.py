@@ -6,9 +6,11 @@ the extension shows the widget itself, which fetches the same drawing code from 
 
 from __future__ import annotations
 
+import contextvars
 import re
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import anywidget
@@ -25,6 +27,11 @@ _WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
 _SAVE_DELAY = 0.25
 
 
+# Everything is sent from one thread, in order. ipykernel opens a socket for each thread that sends, and a drag
+# starts threads faster than it closes them.
+_courier = ThreadPoolExecutor(1, thread_name_prefix="workbench courier")
+
+
 class PanelWidget(anywidget.AnyWidget):
     _esm = assets.read("widget.js")
 
@@ -38,17 +45,31 @@ class LiveView:
         self._extension = False
         self._touched = False
         self._saving: threading.Timer | None = None
+        self._context = contextvars.copy_context()  # It tells ipykernel which cell the messages belong to.
         self._sent = panel.payload
         self._output: Any = DisplayHandle()  # type: ignore[no-untyped-call]
         self._output.display(self._output_data(self._sent), raw=True)  # type: ignore[no-untyped-call]
         self._widget.on_msg(self._receive)
-        panel.subscribe(self._changed)
+        panel.subscribe(self._listen)
+
+    def flush(self) -> None:
+        """Waits until all that has happened so far has been sent."""
+        self._post(lambda: None).result()
 
     def close(self) -> None:
-        self.panel.unsubscribe(self._changed)
+        self.panel.unsubscribe(self._listen)
+        self._widget.on_msg(self._receive, remove=True)
+        self._post(self._hang_up).result()
+
+    def _post(self, send: Callable[..., None], *arguments: Any) -> Future[None]:
+        return _courier.submit(self._context.run, send, *arguments)
+
+    def _listen(self, payload: Payload) -> None:
+        self._post(self._changed, payload)
+
+    def _hang_up(self) -> None:
         if self._saving:
             self._saving.cancel()
-        self._widget.on_msg(self._receive, remove=True)
         self._widget.layout.close()
         self._widget.close()
 
@@ -65,7 +86,7 @@ class LiveView:
         if payload.status.activity:
             return
         if self._touched:
-            self._saving = threading.Timer(_SAVE_DELAY, self._save, [payload])
+            self._saving = threading.Timer(_SAVE_DELAY, self._post, [self._save, payload])
             self._saving.daemon = True
             self._saving.start()
         else:
@@ -81,21 +102,24 @@ class LiveView:
         elif not self._touched:  # An update remakes a plain widget's view, under the user's hand.
             self._output.update(self._output_data(payload), raw=True)
 
+    def _greet(self, revision: Any) -> None:
+        payload = self._sent
+        self._widget.send({"type": "payload", "payload": to_json(payload)})
+        if self._extension and revision != payload.revision and not payload.status.activity:
+            self._save(payload)
+
     def _receive(self, _: Any, message: Mapping[str, Any], buffers: Any) -> None:
         try:
             answer = dict(self._answer(message))
         except Exception as error:
             answer = {"error": describe(error)}
-        self._widget.send({"type": "reply", "request": message.get("request"), "answer": answer})
+        self._post(self._widget.send, {"type": "reply", "request": message.get("request"), "answer": answer})
 
     def _answer(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
         kind, name = message["type"], str(message.get("name", ""))
         if kind == "hello":
             self._extension |= bool(message.get("extension"))
-            payload = self._sent
-            self._widget.send({"type": "payload", "payload": to_json(payload)})
-            if self._extension and message.get("revision") != payload.revision and not payload.status.activity:
-                self._save(payload)
+            self._post(self._greet, message.get("revision"))
             return {}
         if kind == "script":
             return {"text": assets.plotly() if name == "plotly" else assets.read("view.js")}

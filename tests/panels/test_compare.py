@@ -1,0 +1,100 @@
+import dataclasses
+import itertools
+
+import pytest
+
+import workbench as wb
+from tests.support import panels
+from workbench import measure, options
+from workbench.magics.fwt_compare import fwt_compare
+from workbench.measure.records import Ceilings, Point
+from workbench.ops import recording
+from workbench.ops.compare import OPERATIONS, Comparison
+from workbench.panels.compare import ComparePanel, sizes_text
+
+
+@pytest.fixture(autouse=True)
+def made_up_recording(monkeypatch):
+    """Everywhere the first path takes 3 ms and the second 2 ms."""
+    series = tuple(
+        recording.Series(name, dtype, 2**30, tuple(points(kind)), tuple(loads(kind)))
+        for name, kind in OPERATIONS.items()
+        for dtype in kind.dtypes
+    )
+    origin = dataclasses.replace(panels.CARD, recorded="2026-01-02")
+    monkeypatch.setattr(recording, "shipped", lambda: recording.Recording(origin, "", Ceilings(2e12), series))
+
+
+def points(kind):
+    for size, (path, seconds) in itertools.product(kind.recorded_sizes, zip(kind.paths, (3e-3, 2e-3), strict=True)):
+        yield Point(path, size, timing=panels.timed(seconds), check=panels.checked(1e-4), bytes=2**31)
+
+
+def loads(kind):
+    return (recording.Load(path, size, 1e-4) for path in kind.paths for size in kind.recorded_sizes)
+
+
+def opened(**asked):
+    return ComparePanel(Comparison(**asked), options.resolve())
+
+
+def test_both_paths_stand_beside_speed_and_error(device):
+    payload = opened(dtype="float16", sizes=[64, 256], total_bytes=1 << 24 if device == "gpu" else None).wait()
+    assert [kernel.name.partition(":")[0] for kernel in payload.kernels] == ["fwt", "tc"]
+    tensor = [next(bar.value for bar in kernel.mix if bar.label == "tensor") for kernel in payload.kernels]
+    assert tensor[0] == 0 < tensor[1]
+    speed, error = payload.results.figures
+    assert [series.name.split()[0] for series in speed.series] == ["fwt", "tc", "copy"]
+    assert all(0 < mark.y < 1e-3 for series in error.series for mark in series.marks)
+    loads = [fact for kernel in payload.kernels for fact in kernel.facts if fact.label == "load"]
+    for where in (speed.origin, payload.results.tables[0].title, *(load.detail for load in loads)):
+        assert ("recorded" in where) == (device == "sim")
+    assert all(load.value.endswith("ms") for load in loads)
+
+
+def test_the_table_is_the_recordings():
+    (table,) = opened(dtype="float16", sizes=[256]).wait().results.tables
+    assert table.columns == ("length", "FWT ms", "TC ms", "TC speed-up", "FWT error", "TC error")
+    assert table.rows == (("256", "3", "2", "1.50×", "1.0e-04", "1.0e-04"),)
+
+
+@pytest.mark.parametrize("operation", [name for name in OPERATIONS if name != "fwt"])
+def test_the_widgets_follow_the_operation(operation):
+    panel, kind = opened(sizes=[16]), OPERATIONS[operation]
+    panel.set("compare:operation", operation)
+    panel.set("compare:sizes", str(kind.sizes[0]))
+    payload = panel.wait()
+    widgets = {control.label: control for control in payload.controls}
+    assert (payload.title, widgets["dtype"].choices, payload.status.error) == (kind.title, kind.dtypes, "")
+    assert kind.knob in widgets
+    assert payload.kernels
+    assert payload.results.figures[0].x.title == kind.size_label
+
+
+def test_a_bad_size_is_refused_in_place_and_a_missing_path_says_why():
+    panel = opened(dtype="bfloat16", sizes=[16])
+    panel.set("compare:sizes", "12")
+    assert "got 12" in panel.payload.status.error
+    panel.set("option:arch", "sm_75")
+    payload = panel.wait()
+    assert [kernel.name.partition(":")[0] for kernel in payload.kernels] == ["fwt"]
+    assert "sm_80" in payload.notes[0]
+
+
+@pytest.mark.parametrize("sizes", [(2, 4, 8, 16), (4, 6, 8), (3, 6, 12), (5,), (8, 4, 2), (1, 2, 7)])
+def test_the_sizes_box_reads_back(sizes):
+    assert tuple(measure.parse_sizes(sizes_text(sizes))) == sizes
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--operation fft", "got 'fft'"),
+        ("--moduli 3", "--moduli does not apply to fwt"),
+        ("--batch many", "--batch cannot be 'many'"),
+        ("--code-at 12", "got 12"),
+    ],
+)
+def test_the_magic_names_a_bad_flag(line, message):
+    with pytest.raises(wb.OptionError, match=message):
+        fwt_compare(line, {})
