@@ -125,7 +125,7 @@ def measure():
     ratio = built / hit
     yield "  hit on disk", f"{hit * 1e3:.2f} ms, {ratio:.0f} x faster (target: at least 10)", ratio >= 10
 
-    plain, built, hit, first = rounds(CUB, 3)
+    plain, built, hit, first = rounds(CUB, 5)
     ratio = plain / built
     figure = f"{built * 1e3:.0f} ms, {ratio:.1f} x faster than bare NVRTC's {plain:.2f} s (target: at least 4)"
     yield "edited CUB kernel", f"{figure}; first build {first:.2f} s", ratio >= 4

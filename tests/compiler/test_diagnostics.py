@@ -52,6 +52,7 @@ def test_many_errors_are_cut_short():
         (kernel("__shared__ float s[20000]; s[threadIdx.x] = 1; o[0] = s[9];"), {}, "extern __shared__"),
         (kernel("", '#include "nowhere.h"'), {"compiler": "nvrtc"}, "-I or include_dirs"),
         (kernel("", "void host() {}"), {"compiler": "nvrtc"}, "Set compiler to auto"),
+        ("__global__ void k(half* o) {}", {}, "#include <cuda_fp16.h>"),
         (kernel(""), {"instantiate": "nope<1>"}, "nope<1> cannot be instantiated"),
     ],
 )

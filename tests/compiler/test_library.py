@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.support.builds import constants, kernel, mnemonics, needs_nvcc
+from tests.support.builds import constants, kernel, mnemonics, require_matching_nvcc
 from workbench import compiler
 from workbench.compiler import library
 
@@ -31,14 +31,14 @@ def test_source_that_declares_those_names_itself_still_builds():
     assert constants(["sizeof(uint64_t)", "M_PI"], head, compiler="nvrtc") == [8, 3]
 
 
-@needs_nvcc
 def test_every_constant_in_our_headers_equals_the_host_librarys():
+    require_matching_nvcc()
     headers = ("stdint.h", "limits.h", "float.h", "math.h", "stdlib.h", "cuda.h")
     text = "".join((library.DIRECTORY / name).read_text() for name in headers)
     names = [name for name in re.findall(r"#define (\w+) ", text) if name != "CUDA_VERSION"]
     names += ["sizeof(CUtensorMap)", "alignof(CUtensorMap)"]
     # Adding zero shows the type after promotion: its size, and whether it is signed.
-    expressions = [each for name in names for each in (name, f"sizeof({name} + 0)", f"({name} + 0) * 0 - 1 < 0")]
+    expressions = [each for name in names for each in (name, f"sizeof({name} + 0)", f"decltype({name} + 0)(-1) < 0")]
     head = "".join(f"#include <{name}>\n" for name in headers)
     ours, hosts = (constants(expressions, head, compiler=name) for name in ("nvrtc", "nvcc"))
     assert len(names) > 70

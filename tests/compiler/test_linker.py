@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.support.builds import needs_nvcc
+from tests.support.builds import require_matching_nvcc
 from workbench import compiler, ptx
 from workbench.compiler import toolkit
 
@@ -38,6 +38,7 @@ def library(tmp_path_factory):
 @pytest.fixture(scope="module")
 def compiled(library):
     """The library in each of nvcc's forms."""
+    require_matching_nvcc()
     nvcc = [toolkit.find_program("nvcc"), "-arch=sm_90", "-rdc=true", "-include", "stdio.h", "lib.cu"]
     library.with_name("lib.cu").write_text(LIBRARY)
     for command in (
@@ -93,7 +94,6 @@ def test_ptx_may_call_lto_ir(device):
     run(wb.link(wb.compile_all(KERNEL, output="ptx") + wb.compile_all(LIBRARY, device=True)))
 
 
-@needs_nvcc
 @pytest.mark.parametrize(
     ("suffix", "kind"),
     [
@@ -114,7 +114,6 @@ def test_compiled_files_pass_through(suffix, kind, compiled):
     assert any("machine code" in note for note in module.build.notes) == (kind not in ("ptx", "ltoir"))
 
 
-@needs_nvcc
 @pytest.mark.gpu
 @pytest.mark.parametrize("suffix", [".cubin", ".fatbin", ".ltoir", ".o", ".a"])
 def test_compiled_files_run(suffix, compiled):
@@ -135,11 +134,16 @@ def test_debug_and_lineinfo_reach_the_linked_files(library):
 
 
 def test_forceinline_inlines_even_in_a_debug_build():
+    caller = "extern __device__ float f(float); __global__ void k(float* o) { o[0] = f(o[1]) + f(o[2]); }"
+    callee = f"__device__ float f(float x) {{ {'x = x * x + 1; ' * 100} return x; }}"
+    calls = {}
     for forced in (False, True):
-        codes = wb.compile_all(KERNEL, debug=True) + wb.compile_all(
-            LIBRARY, device=True, forceinline=forced, debug=True
-        )
-        assert ("(_Z6scaledf)" in wb.link(codes)["k"].sass) != forced
+        codes = wb.compile_all(caller, debug=True) + wb.compile_all(callee, device=True, forceinline=forced, debug=True)
+        calls[forced] = wb.link(codes)["k"].ptx.count("call.uni")
+    assert calls[True] == 0
+    if not calls[False]:
+        pytest.skip("this nvJitLink inlines a debug build unasked, so forceinline has no effect to see")
+    assert calls[False] == 2
 
 
 def test_an_option_that_comes_too_late_for_compiled_code_is_pointed_out(library):
@@ -191,3 +195,9 @@ def test_what_cannot_be_linked_is_refused(tmp_path):
 def test_bad_arguments(keywords, message):
     with pytest.raises(wb.OptionError, match=message):
         wb.compile_all(KERNEL, **keywords)
+
+
+def test_ptx_from_a_newer_toolkit_names_that_cause():
+    newer = compiler.Code("ptx", ".version 99.0\n.target sm_90\n.address_size 64\n", "newer.ptx")
+    with pytest.raises(wb.CompileError, match="by a CUDA toolkit no newer than the linker"):
+        wb.link([newer], arch="sm_90")

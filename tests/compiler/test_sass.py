@@ -2,6 +2,7 @@ import pytest
 
 import workbench as wb
 from workbench import compiler
+from workbench.compiler import toolkit
 
 SOURCE = """#include <cuda_fp16.h>
 __device__ __noinline__ float called(float x) { return __sinf(x); }
@@ -41,4 +42,6 @@ def test_sass_has_addresses_and_live_registers_but_no_padding(module):
     listing = [line for line in listing if line.kind == "instruction"]
     assert [line.address for line in listing] == list(range(0, 16 * len(listing), 16))
     assert listing[-1].text == "EXIT"
+    if toolkit.installed().version < (13, 0) and listing[0].live_registers is None:
+        pytest.skip("nvdisasm 13 gives no live registers for a CUDA 12 cubin")
     assert 1 < max(line.live_registers for line in listing) <= other.resources.registers

@@ -40,6 +40,18 @@ def test_a_knob_can_be_the_cells_own_enumerator_and_lines_stay_right():
     assert constants(["int(MODE)"], "enum class Mode { A, B };", knobs={"MODE": "Mode::B"}) == [1]
 
 
+def test_knobs_can_name_a_headers_types():
+    compiler.keep_file("shapes.cuh", "namespace shapes { struct Line { char at[2]; }; struct Cube { char at[8]; }; }")
+    knobs = {"A": "shapes::Line", "B": "shapes::Cube"}
+    assert constants(["sizeof(A[3])", "sizeof(B*[1])"], '#include "shapes.cuh"', knobs=knobs) == [6, 8]
+
+
+def test_a_knob_can_name_a_function():
+    source = kernel("o[0] = F(o[1]);", "__device__ float halve(float x) { return x / 2; }")
+    assert "sin.approx" in wb.compile(source, knobs={"F": "__sinf"}).build.ptx
+    assert "0f3F000000" in wb.compile(source, knobs={"F": "halve"}).build.ptx
+
+
 def test_a_header_sees_the_knobs():
     compiler.keep_file("sees_knob.cuh", "constexpr int AREA = SIDE * SIDE;")
     assert constants(["AREA"], '#include <cmath>\n#include "sees_knob.cuh"', knobs={"SIDE": 3}) == [9]

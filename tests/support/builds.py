@@ -6,9 +6,17 @@ import pytest
 
 import workbench as wb
 from workbench import ptx
-from workbench.compiler import toolkit
+from workbench.compiler import nvcc, toolkit
 
 needs_nvcc = pytest.mark.skipif(not toolkit.find_program("nvcc"), reason="nvcc is not installed")
+
+
+def require_matching_nvcc():
+    """Under CUDA 12 the wheels have no nvcc, and the system's may be of a later CUDA."""
+    path = toolkit.find_program("nvcc")
+    if not path or tuple(map(int, nvcc.version(path).split("."))) > toolkit.installed().version:
+        pytest.skip("there is no nvcc as old as NVRTC")
+
 
 # Keeps 64 values live across a loop, so it needs about 70 registers.
 HUNGRY = """

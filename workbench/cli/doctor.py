@@ -92,7 +92,13 @@ def _nvcc(options: Options) -> str:
         if options.nvcc_path or options.compiler == "nvcc":
             raise
         raise _Optional(f"{error} Only source with host code needs it.") from None
-    return f"{nvcc.version(path)}  {path}"
+    release, kit = nvcc.version(path), toolkit.installed()
+    if int(release.split(".")[0]) > kit.version[0]:
+        raise _Optional(
+            f"{release}  {path}\nIt is of a later CUDA than {kit.name}, so what it builds may not link or load. "
+            "Point nvcc_path at one that matches."
+        )
+    return f"{release}  {path}"
 
 
 def _cupy(options: Options) -> str:

@@ -41,6 +41,9 @@ _HINTS = {
     r"open source file|No such file or directory": (
         "Name the header's directory with -I or include_dirs, or keep it with %%cuda_file."
     ),
+    r'identifier "(__)?half2?" is undefined': "Add #include <cuda_fp16.h>.",
+    r'identifier "(__)?nv_bfloat162?" is undefined': "Add #include <cuda_bf16.h>.",
+    r"Optimized debugging": "With debug on, cuda_jit_opt_level must be 0 or left unset.",
     r"JIT mode": "NVRTC builds device code alone. Set compiler to auto or nvcc.",
     r"too much shared data": (
         "Static shared memory ends at 48 KiB. Declare it `extern __shared__`, and launch with shared=BYTES."
@@ -87,7 +90,10 @@ def hint(text: str) -> list[str]:
 
 def compile_error(unit: Unit, product: Product) -> CompileError:
     errors = [message for message in read_log(product.log) if message.is_error]
-    errors = [message for message in errors if "aborted due to errors" not in message.text]
+    # An unknown type in a kernel's first parameter is announced by a complaint about __global__.
+    errors = [
+        each for each in errors if not re.search('aborted due to|"__global__" does not apply', each.text)
+    ] or errors
     if not errors:
         return CompileError(f"{product.tool} failed.\n{product.log[-2000:]}", log=product.log)
     lines = [_user_line(unit, message, product.ptx) for message in errors[:_SHOWN]]
@@ -141,6 +147,7 @@ def _show(unit: Unit, message: Message, line: int | None) -> Iterator[str]:
     if message.file == KNOB_FILE:
         declared = re.sub(r" ?__attribute__\(\(unused\)\)", "", echo).strip()
         yield f"A knob cannot be declared as `{declared}`: {message.text}"
+        yield "If it is meant as a macro, name it in a directive, such as #ifdef."
     elif message.file in ("<instantiate>", "__nv_name_map"):
         yield f"{', '.join(unit.request.instantiate)} cannot be instantiated: {message.text}"
     elif message.file and not _is_users(unit, message):
@@ -168,6 +175,6 @@ def _show(unit: Unit, message: Message, line: int | None) -> Iterator[str]:
 
 def _stray_character(unit: Unit, line: int | None) -> list[str]:
     for column, character in enumerate(lexical.code_of(_source_text(unit, line) or ""), 1):
-        if not re.match(r"[ -~\s]", character, re.ASCII) and not f"a{character}".isidentifier():
+        if not re.match(r"[ -~\s]", character, re.ASCII):
             return [f"Line {line}, column {column} holds {source.describe_character(character)}: retype it."]
     return []

@@ -16,6 +16,8 @@ from workbench.errors import UnknownNameError
 
 # Kernels that a program gets from calling a library's host functions.
 _LIBRARY = re.compile(r"(cub|thrust)::")
+# Not worth parsing here: NVRTC emits every constexpr of libcu++ as a variable, about a thousand of them.
+_VARIABLE = re.compile(r"^(?:\.\w+ )?\.(?:global|const) [^;\n]*;$", re.MULTILINE)
 
 
 def read_report(log: str) -> dict[str, Resources]:
@@ -44,7 +46,7 @@ def make_entries(
     text: str, resources: Mapping[str, Resources], request: Request, instances: Sequence[str]
 ) -> tuple[Entry, ...]:
     """In the order of the PTX. `instances` are the symbols of `request.instantiate`, where they are known."""
-    kernels = ptx.parse(text, bodies=False).kernels if text else {}
+    kernels = ptx.parse(_VARIABLE.sub("", text), bodies=False).kernels if text else {}
     declared = {symbol: symbols.declaration(symbol) for symbol in [*kernels, *resources] if symbol in resources}
     declared = {symbol: each for symbol, each in declared.items() if not _LIBRARY.match(each.name)}
     spellings = {symbol: _spellings(symbol, each) for symbol, each in declared.items()}

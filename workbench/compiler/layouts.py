@@ -25,7 +25,7 @@ _STRUCT, _TYPEDEF, _UNION, _INHERITANCE, _SUBRANGE, _BASE = 0x13, 0x16, 0x17, 0x
 _CONST, _FUNCTION, _VARIABLE, _VOLATILE, _RESTRICT = 0x26, 0x2E, 0x34, 0x35, 0x37
 _NAME, _BYTE_SIZE, _BIT_SIZE, _UPPER_BOUND, _ORIGIN, _COUNT = 0x03, 0x0B, 0x0D, 0x2F, 0x31, 0x37
 _MEMBER_LOCATION, _ENCODING, _SPECIFICATION, _TYPE, _ALIGNMENT = 0x38, 0x3E, 0x47, 0x49, 0x88
-_VALUE = 0x1C
+_FUNCTION_TYPE, _VALUE = 0x15, 0x1C
 _LINKAGE_NAMES = (0x2007, 0x6E)
 _FAMILIES = {2: "bool", 4: "float", 5: "int", 6: "int", 7: "uint", 8: "uint", 0x10: "uint"}
 
@@ -93,7 +93,7 @@ class _Reader:
             return self._array(node)
         if node.tag == _ENUM and size in (1, 2, 4, 8):
             return {"spelling": name, "size": size, "align": size, "scalar": self._enum_scalar(node, size)}
-        layout: Layout = {"spelling": name, "size": size}
+        layout: Layout = {"spelling": "function" if node.tag == _FUNCTION_TYPE else name, "size": size}
         family = _FAMILIES.get(self.get(node, _ENCODING))
         if node.tag == _BASE and family and size in (1, 2, 4, 8):
             return layout | {"align": size, "scalar": family if family == "bool" else f"{family}{8 * size}"}

@@ -55,17 +55,21 @@ def without_directives(code: str) -> str:
 def declaration_start(code: str, offset: int) -> int:
     """The last place before `offset` where a declaration would be global and outside every `#if`."""
     best = depth = conditionals = at = 0
-    between = True
+    between, ends_at_brace = True, False
+    head = ""
     for mark in _STRUCTURE.finditer(code, 0, offset):
-        between = between and not code[at : mark.start()].strip()
+        gap = code[at : mark.start()].strip()
+        between = between and not gap
         at, sign = mark.end(), mark[0]
         if (keyword := mark[1]) is None:
+            if sign == "{" and not depth:
+                # A function or a namespace is over at its brace; a struct has a semicolon still to come.
+                ends_at_brace = (head == ")" and not gap) or gap.startswith(("namespace", "extern"))
             depth += (sign in "{(") - (sign in "})")
-            between = sign in ";}"
+            between, head = sign == ";" or (sign == "}" and ends_at_brace), sign
         else:
             conditionals += keyword.startswith("if") - (keyword == "endif")
-        # Not straight after a brace, where a struct's semicolon may be still to come.
-        if between and sign != "}" and not depth and not conditionals and (keyword is None or at < offset):
+        if between and not depth and not conditionals and (keyword is None or at < offset):
             best = at
     return best
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench import ptx
-from workbench.compiler import diagnostics, entries, flags, merge, symbols, toolkit, translate
+from workbench.compiler import diagnostics, entries, flags, merge, symbols, translate
 from workbench.compiler.build import Code, Request, Resources
 from workbench.compiler.product import Product
 from workbench.errors import CompileError, UnsupportedError
@@ -139,5 +139,8 @@ def _link_error(log: str) -> CompileError:
     text = re.sub(r"\b_Z\w+", lambda found: symbols.demangle(found[0]), text)
     advice = diagnostics.hint(text)
     if re.search(r"newer|[Uu]nsupported .version|INVALID_INPUT|INCOMPATIBLE", text):
-        advice = [f"It must be built for this arch, by a toolkit no newer than {toolkit.locate().name}."]
+        advice = [
+            "Each input must be built for this arch, by a CUDA toolkit no newer than the linker "
+            "(nvJitLink {}.{}). Rebuild it, or: pip install --upgrade nvidia-nvjitlink".format(*version())
+        ]
     return CompileError("\n".join([f"The link failed: {text}", *advice]), log=log)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from workbench.compiler import diagnostics, entries, hostless, includes, lexical, library, nvcc, nvrtc, toolkit
 from workbench.compiler.product import Goal, Product
-from workbench.compiler.unit import Unit
+from workbench.compiler.unit import Unit, with_type_knob
 from workbench.errors import UnsupportedError
 
 
@@ -17,6 +17,10 @@ def translate(unit: Unit, goal: Goal) -> Product:
     """Raises `CompileError`."""
     started = time.perf_counter()
     product = _compile(unit, goal)
+    for _ in unit.request.knobs:
+        if not product.failed or not (mended := with_type_knob(unit, product.log)):
+            break
+        unit, product = mended, _compile(mended, goal)
     if product.failed and (obstacle := hostless.obstacle(product.log)):
         kernels = _compile(hostless.without_host_code(unit), goal)
         product = replace(kernels, notes=(f"The host code was left out, as {obstacle}.", *kernels.notes))

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench.compiler import cache, includes, lexical, library, source
 from workbench.compiler.build import KnobValue, Request
@@ -14,6 +14,8 @@ from workbench.compiler.knobs import spell
 from workbench.errors import OptionError
 
 KNOB_FILE = "<knob>"
+_CONSTANT = "__attribute__((unused)) constexpr auto {} ="
+_ALIAS = "using {} __attribute__((unused)) ="
 
 _TYPE_WORDS = re.compile(
     r"const|volatile|signed|unsigned|bool|char|short|int|long|float|double|size_t|u?int\d+_t|uint|ushort|ulong"
@@ -142,9 +144,9 @@ def _declare(request: Request, code: str, name: str, value: KnobValue) -> tuple[
         return f"#define {name} {spelled}", True
     built_in = all(_TYPE_WORDS.fullmatch(word) or word in ("true", "false") for word in words)
     if isinstance(value, str) and _is_type(value, words, code):
-        return f"using {name} __attribute__((unused)) = {spelled};", built_in
+        return f"{_ALIAS.format(name)} {spelled};", built_in
     suffix = "ull" if isinstance(value, int) and value >= 2**63 else ""
-    return f"__attribute__((unused)) constexpr auto {name} = {spelled}{suffix};", built_in
+    return f"{_CONSTANT.format(name)} {spelled}{suffix};", built_in
 
 
 def _is_type(value: str, words: list[str], code: str) -> bool:
@@ -156,6 +158,14 @@ def _is_type(value: str, words: list[str], code: str) -> bool:
     declared = rf"\b(struct|class|union|enum|using)\s+{last}\b|\btypedef\b[^;]*\b{last}\s*;|\}}\s*{last}\s*;"
     known = _TYPE_WORDS.fullmatch(last) or last.endswith(("_t", "_major")) or last.startswith("cu")
     return bool(known or re.search(declared, code))
+
+
+def with_type_knob(unit: Unit, log: str) -> Unit | None:
+    """`unit` with an alias for the knob that we took for a constant, and the compiler knows for a header's type."""
+    error = re.search(rf"{KNOB_FILE}\(\d+\): error: type name is not allowed\n.* constexpr auto (\w+) =", log)
+    if not error:
+        return None
+    return replace(unit, body=unit.body.replace(_CONSTANT.format(error[1]), _ALIAS.format(error[1]), 1))
 
 
 def _mention(name: str, code: str) -> re.Match[str] | None:
