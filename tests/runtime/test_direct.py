@@ -147,3 +147,16 @@ def test_a_fault_in_this_process_says_what_to_do():
     said = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     for part in ("DeviceFault", "restarted", "check_out_of_bound", 'isolate="always"'):
         assert part in said
+
+
+def test_a_notebook_is_told_of_a_fault_that_another_library_met():
+    program = """if True:
+        from IPython import InteractiveShell
+        shell = InteractiveShell.instance()
+        shell.run_cell("%load_ext workbench\\nimport cupy as cp")
+        shell.run_cell("%%cuda_kernel --quiet\\n__global__ void f(float* o, long i) { o[i] = 1; }")
+        shell.run_cell("o = cp.zeros(1, 'f4'); f[1, 1](o, 0); o.get(); 1 / 0")
+        shell.run_cell("f[1, 1](o, 2**40); o.get()")
+    """
+    said = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert said.count("DeviceFault: The last kernel") == 1
