@@ -96,6 +96,18 @@ def test_gpu_max_reg(lto):
     assert capped.spill_stores > 0
 
 
+def test_gpu_max_reg_and_launch_bounds_both_hold_or_a_note_says_which_does():
+    def bounded(threads, name="k"):
+        return HUNGRY.replace("void k", f"void __launch_bounds__({threads}) {name}")
+
+    assert wb.compile(bounded(128), gpu_max_reg=32)["k"].resources.registers == 32
+    # 1024 threads can have 64 registers each.
+    assert wb.compile(bounded(1024), gpu_max_reg=128)["k"].resources.registers == 64
+    both = wb.compile(bounded(128) + bounded(1024, "wide"), gpu_max_reg=68, arch="sm_90")
+    assert both["wide"].resources.registers == 64
+    assert both.build.notes == ("gpu_max_reg does not hold for k: its __launch_bounds__ take precedence.",)
+
+
 def test_debug():
     source = kernel("o[0] = twice(o[1]);", "__device__ float twice(float x) { return 2 * x; }")
     module = wb.compile(source, debug=True)

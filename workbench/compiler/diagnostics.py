@@ -90,10 +90,10 @@ def hint(text: str) -> list[str]:
 
 def compile_error(unit: Unit, product: Product) -> CompileError:
     errors = [message for message in read_log(product.log) if message.is_error]
-    # An unknown type in a kernel's first parameter is announced by a complaint about __global__.
-    errors = [
-        each for each in errors if not re.search('aborted due to|"__global__" does not apply', each.text)
-    ] or errors
+    errors = [message for message in errors if "aborted due to errors" not in message.text]
+    if errors and '"__global__" does not apply' in errors[0].text:
+        # With an unknown type in its first parameter a kernel reads as a variable, and the cause comes fourth.
+        errors = [message for message in errors if message.text.endswith("is undefined")][:1] or errors
     if not errors:
         return CompileError(f"{product.tool} failed.\n{product.log[-2000:]}", log=product.log)
     lines = [_user_line(unit, message, product.ptx) for message in errors[:_SHOWN]]

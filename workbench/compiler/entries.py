@@ -14,6 +14,7 @@ from workbench.compiler.build import Build, Entry, Request, Resources
 from workbench.compiler.knobs import spell
 from workbench.errors import UnknownNameError
 
+_LEAST_CAP = 24  # ptxas raises a lower one to this, with a warning.
 # Kernels that a program gets from calling a library's host functions.
 _LIBRARY = re.compile(r"(cub|thrust)::")
 # Not worth parsing here: NVRTC emits every constexpr of libcu++ as a variable, about a thousand of them.
@@ -88,6 +89,11 @@ def _spellings(symbol: str, declared: symbols.Declaration) -> list[str]:
     listed = [] if declared.parameters is None else [f"({', '.join(declared.parameters)})"]
     full = [name + arguments + tail for name in shorter for tail in ["", *listed]]
     return list(dict.fromkeys([*full, *shorter, symbol]))
+
+
+def over_cap(entries: Sequence[Entry], cap: int) -> list[Entry]:
+    """The kernels whose `__launch_bounds__` let them use more registers than `gpu_max_reg`."""
+    return [each for each in entries if cap and each.max_threads and each.resources.registers > max(cap, _LEAST_CAP)]
 
 
 def find_entry(build: Build, name: str) -> Entry:

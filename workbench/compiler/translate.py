@@ -28,9 +28,30 @@ def translate(unit: Unit, goal: Goal) -> Product:
     if product.failed:
         raise diagnostics.compile_error(unit, product)
     if goal == "cubin":
-        found = entries.from_report(product.ptx, product.log, unit.request, product.instances)
-        product = replace(product, entries=found)
+        product = _within_register_cap(unit, _with_entries(unit, product))
     return replace(product, digest=unit.digest, seconds=time.perf_counter() - started)
+
+
+def _with_entries(unit: Unit, product: Product) -> Product:
+    return replace(product, entries=entries.from_report(product.ptx, product.log, unit.request, product.instances))
+
+
+def _within_register_cap(unit: Unit, product: Product) -> Product:
+    """ptxas ignores the cap for a kernel with `__launch_bounds__`, unless told to ignore the bounds instead.
+
+    Then a cap above what the bounds allow would give a kernel that cannot launch, so that is not always asked for.
+    """
+    options = unit.request.options
+    if not entries.over_cap(product.entries, options.gpu_max_reg):
+        return product
+    forcing = replace(options, compiler_flags=(*options.compiler_flags, "--ptxas-options=--override-directive-values"))
+    forced = _compile(replace(unit, request=replace(unit.request, options=forcing)), "cubin")
+    if forced.failed:
+        return product
+    forced = replace(forced, ptx=product.ptx, log=diagnostics.tidy(forced.log), notes=product.notes)
+    forced = _with_entries(unit, forced)
+    pairs = zip(product.entries, forced.entries, strict=True)
+    return forced if all(new.resources.registers <= old.resources.registers for old, new in pairs) else product
 
 
 def relative_files(text: str) -> str:
