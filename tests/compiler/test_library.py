@@ -103,7 +103,7 @@ def test_cub_builds_beside_a_knob_called_n_and_follows_edits():
         o[0] = Reduce(storage).Sum(o[threadIdx.x]) + INT_MAX;
     }"""
     small = wb.compile(source, knobs={"N": 64}, compiler="nvrtc")
-    large = small.rebuild(knobs={"N": 1024})
+    large = small.rebuild(knobs={"N": 1024}, gpu_max_reg=64)
     assert compiler.warnings_of(large.build) == ""
     assert large["k"].resources.shared_bytes > small["k"].resources.shared_bytes > 0
     listing = compiler.ptx_listing(large.build, large["k"].entry)

@@ -108,7 +108,8 @@ def _compile(unit: Unit, goal: Goal, *, precompiled: bool) -> Product:
         arguments.append("--no-cache")  # On a hit in the driver's cache, the assembler reports nothing.
 
     if precompiled:
-        arguments += _precompiled(repr((unit.implied, unit.heavy, unit.libcudacxx, unit.directory, arguments)))
+        front_end = [each for each in arguments if not each.startswith(("--maxrregcount", "--ptxas-options"))]
+        arguments += _precompiled(repr((unit.implied, unit.heavy, unit.libcudacxx, unit.directory, front_end)))
 
     path = os.path.join(unit.directory, unit.name)
     forwards = library.FORWARDS if unit.libcudacxx else library.LIGHT_FORWARDS
