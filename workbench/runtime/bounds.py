@@ -70,8 +70,6 @@ def _terms(build: Build, entry: Entry, steps: Sequence[Step]) -> Terms:
         for slot, parameter in enumerate(compiler.parameters(build, entry)):
             offsets = [0] if parameter.kind == "pointer" else pointer_offsets(parameter.dtype)
             pointers |= {(slot, at) for at in offsets}
-    if "setmaxnreg" in build.ptx:  # Its warps trade registers, counting on the number that they start with.
-        return Terms(sorted(pointers))
     return Terms(sorted(pointers), register_cap(entry.resources.registers))
 
 

@@ -71,7 +71,7 @@ def _assemble(request: Request, text: str, kernels: Mapping[str, Terms], linked:
     # A debug build is assembled optimised, since nothing steps through its twin; but it must round as before.
     flags = (*options.compiler_flags, *["-Xptxas=--fmad=false"] * options.debug)
     # Device functions are assembled apart from their kernels, and must suit the tightest of them.
-    cap = min((terms.registers for terms in kernels.values() if terms.registers), default=options.gpu_max_reg)
+    cap = min(terms.registers for terms in kernels.values())
     options = replace(options, debug=False, lineinfo=False, lto=False, gpu_max_reg=cap, compiler_flags=flags)
     try:
         product = nvjitlink.link(replace(request, options=options), [Code("ptx", rewritten, "guarded"), *linked], {})

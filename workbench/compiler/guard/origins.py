@@ -90,6 +90,12 @@ def _difference(values: list[Value]) -> Value:
     return _sum([left, _NUMBER])
 
 
+def _toggled(values: list[Value]) -> Value:
+    """A swizzle stays in its array; but toggling by what came from memory can give any address back."""
+    joined = _either(values)
+    return joined if joined.otherwise == Otherwise.ANY_ADDRESS else _sum(values)
+
+
 def _scrambled(values: list[Value]) -> Value:
     origins = _either(values).origins
     return Value(origins, Otherwise.ANY_ADDRESS if origins else Otherwise.NUMBER)
@@ -123,7 +129,9 @@ def _rule(instruction: ptx.Instruction) -> tuple[_Rule, tuple[ptx.Operand, ...]]
         return (lambda values: _UNKNOWN if size >= 8 else _NUMBER), ()
     if opcode == "cvt" and all(ptx.TYPE_BYTES.get(each, 0) >= 4 for each in instruction.modifiers):
         return (lambda values: values[0] if values[0].origins or not values[0].otherwise else _NUMBER), sources
-    if opcode in ("add", "or", "xor") and "cc" not in instruction.modifiers:
+    if opcode == "xor":
+        return _toggled, sources
+    if opcode in ("add", "or") and "cc" not in instruction.modifiers:
         return _sum, sources
     if opcode == "mad":
         return (lambda values: _sum([_scrambled(values[:2]), values[2]])), sources
@@ -300,7 +308,7 @@ class _Body:
         function = self.module.functions.get(self.module.aliases.get(target.name, target.name))
         results: Slots = {}
         if function and function.body and not names.find(target.name):
-            arguments = {}
+            arguments: dict[tuple[int, int], Value] = {}
             for position, item in enumerate(listed[0].items if listed and isinstance(listed[0], ptx.Group) else ()):
                 if isinstance(item, ptx.Name) and (declared := names.find(item.name)) and declared.space == "param":
                     arguments |= {(position, at): value for at, value in self._fields(trace, declared).items()}

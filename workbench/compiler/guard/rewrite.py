@@ -33,7 +33,7 @@ class Terms:
     """For one kernel: the position and offset of each pointer among its parameters, and its cap on registers."""
 
     pointers: Sequence[tuple[int, int]]
-    registers: int | None = None
+    registers: int
 
 
 def rewrite(text: str, file_name: str, kernels: Mapping[str, Terms], *, exports: bool = False) -> tuple[str, Tables]:
@@ -136,9 +136,7 @@ class _Rewriter:
             if name != function.name:
                 text = re.sub(r"^\.(visible|weak)\s+", "", text)
             return re.sub(rf"(?<![\w$%.]){re.escape(function.name)}(?![\w$])", lambda _: name, text, count=1)
-        if (registers := self.kernels[name].registers) is None:
-            return text
-        return f"{_REGISTER_DIRECTIVES.sub('', text)}\n.maxnreg {registers}"
+        return f"{_REGISTER_DIRECTIVES.sub('', text)}\n.maxnreg {self.kernels[name].registers}"
 
     def _tables(self, searches: bool) -> Tables:
         module, checker = self.module, self.checker
@@ -265,6 +263,8 @@ class _Writer:
     def _instruction(self, instruction: ptx.Instruction, names: Names, used: int | None) -> None:
         rewriter, text = self.rewriter, self.module.text_of(instruction.span)
         rewriter.note(instruction)
+        if instruction.opcode == "setmaxnreg":  # Its counts were worked out for the plain kernel.
+            return
         if instruction.opcode == "call":
             start, end = (at - instruction.span.start for at in instruction.operand_spans[scopes.callee(instruction)])
             if called := self.trace.calls.get(instruction.span.start):

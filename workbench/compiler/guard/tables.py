@@ -107,7 +107,7 @@ class Tables:
         if rank == _NOBODY:
             return None
         offset, code = struct.unpack("<qI", struct.pack("<6H", *(word & 0xFFFF for word in words)))
-        return Failure(*divmod(rank, 1024), self.sites[code // 2 - 1], offset, bool(code & 1))
+        return Failure(rank // 1024, rank % 1024, self.sites[code // 2 - 1], offset, bool(code & 1))
 
     def let_through(self, data: bytes) -> list[Site]:
         return [site for site, flag in zip(self.sites, data[1:], strict=True) if flag]

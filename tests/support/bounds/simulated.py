@@ -1,0 +1,48 @@
+"""Runs guarded PTX in the simulator, as a GPU would run it.
+
+The simulator has a bounds check of its own, which here would mean that a guard had let a bad access through.
+"""
+
+import contextlib
+from unittest import mock
+
+import workbench as wb
+from workbench.runtime import bounds, simulated
+from workbench.runtime.job import Program, Report
+from workbench.runtime.simulated import SimulatedSession
+
+
+class GuardedSession(SimulatedSession):
+    def __init__(self, job):
+        super().__init__(job)
+        self._values = {step.program.build.key: dict(step.program.values) for step in job.steps}
+
+    def run(self):
+        guards, unchecked = bounds.guards_for(self._job.steps), []
+        for step in self._job.steps:
+            guard, values = guards[step.program.build.key], self._values[step.program.build.key]
+            watch = bounds.Watch(guard, step, self._addresses)
+            twin = Program(guard.build, step.program.variables, values | watch.before(values))
+            self._programs.clear()
+            loaded = self._program(twin)
+            try:
+                self._device.launch(loaded, self._launch(step))
+            except wb.OutOfBoundsError as error:
+                raise AssertionError(f"A guard missed this: {error}") from None
+            unchecked += watch.after(lambda symbol, loaded=loaded: loaded.current(symbol) or loaded.initial(symbol))
+            values |= super().read_variables(twin)
+        return Report(self._device.output, modelled=self._device.modelled, unchecked=tuple(unchecked))
+
+    def read_variables(self, program):
+        return self._values[program.build.key]
+
+
+@contextlib.contextmanager
+def guarded(device):
+    """Launches in the block run guarded PTX, on the GPU or in the simulator."""
+    if device == "gpu":
+        with wb.using(check_out_of_bound=True):
+            yield
+    else:
+        with wb.using(isolate="never"), mock.patch.object(simulated, "SimulatedSession", GuardedSession):
+            yield
