@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Callable
 
 import numpy as np
 
 from workbench import worker
-from workbench.compiler.unit import file_name
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
 from workbench.runtime.arrays import Bytes
 from workbench.runtime.job import Buffer, Job, Pointer, Program, Progress, Report, Step
@@ -20,7 +18,7 @@ from workbench.simulator.regions import Argument
 _LOOK_UP_SECONDS = 0.05
 _FIRST_PROGRESS_SECONDS = 1.0
 _PROGRESS_SECONDS = 0.25
-_OUTPUT_IN_ERRORS = 4000
+_LINES_IN_ERRORS = 8
 
 
 def _contents(buffer: Buffer) -> Bytes:
@@ -32,7 +30,7 @@ def _contents(buffer: Buffer) -> Bytes:
 def _load(program: Program) -> device.Program:
     if not program.build.ptx:
         raise UnsupportedError("This module was linked from machine code, and the simulator runs only PTX.")
-    return device.Program(program.build.ptx, file_name(program.build.request.source.name), program.values)
+    return device.Program(program.build.ptx, program.build.request.source, program.values)
 
 
 class SimulatedSession:
@@ -54,8 +52,8 @@ class SimulatedSession:
             for step in self._job.steps:
                 self._device.launch(self._program(step.program), self._launch(step), self._pulse(step, began))
         except WorkbenchError as error:
-            if output := self._device.output:
-                error.add_note(f"The last that it printed:\n{output[-_OUTPUT_IN_ERRORS:].rstrip()}")
+            if printed := self._device.output.splitlines()[-_LINES_IN_ERRORS:]:
+                error.args = ("\n".join([str(error), "The last that it printed:", *printed]),)
             raise
         return Report(self._device.output, counts=self._device.counts, modelled=self._device.modelled)
 
@@ -75,8 +73,8 @@ class SimulatedSession:
 
     def _argument(self, pointer: Pointer) -> Argument:
         window = pointer.window
-        address = self._addresses[window.buffer] + window.offset
-        return Argument(pointer.name, address, window.dtype.itemsize, math.prod(window.shape))
+        low, high = window.bounds
+        return Argument(pointer.name, self._addresses[window.buffer] + low, high - low, window.dtype.itemsize)
 
     def _pulse(self, step: Step, began: float) -> Callable[[int], None]:
         limit, name, blocks = self._job.options.launch_timeout, step.entry.name, step.shape.blocks

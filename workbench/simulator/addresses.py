@@ -8,6 +8,7 @@ from __future__ import annotations
 
 SLOT_BITS = 40
 SHARED_SLOT_BITS = 20
+PEER_SHIFT = 27  # In a cluster, a shared address's bits from here are 0, or 1 + the rank of another block.
 
 
 def slot_base(slot: int) -> int:
@@ -18,15 +19,17 @@ def shared_base(slot: int) -> int:
     return (2 * slot + 1) << SHARED_SLOT_BITS - 1
 
 
-SHARED_SLOT, LOCAL_SLOT, PARAMETER_SLOT, GRID_SLOT, FUNCTION_SLOT = range(1, 6)
+SHARED_SLOT, LOCAL_SLOT, PARAMETER_SLOT, GRID_SLOT, FUNCTION_SLOT, HEAP_SLOT = range(1, 7)
 FIRST_BUFFER_SLOT = 16
 FIRST_VARIABLE_SLOT = 1 << 16
-DYNAMIC_SHARED_SLOT = 1
+RESERVED_SHARED_SLOT, DYNAMIC_SHARED_SLOT = 0, 1
+RESERVED_SHARED_BYTES = 1024  # The system's own, in which cooperative groups keep their scratch space.
 
 SHARED = slot_base(SHARED_SLOT)
 LOCAL = slot_base(LOCAL_SLOT)
 PARAMETERS = slot_base(PARAMETER_SLOT)
 GRID_WORKSPACE = slot_base(GRID_SLOT)
+HEAP = slot_base(HEAP_SLOT)
 FUNCTIONS = slot_base(FUNCTION_SLOT)
 
 

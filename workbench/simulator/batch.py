@@ -19,6 +19,8 @@ from workbench.simulator.threads import Group, ballot
 from workbench.simulator.values import WARP, Array
 
 if TYPE_CHECKING:
+    from workbench.compiler.build import Source
+    from workbench.simulator.externals import Heap
     from workbench.simulator.image import Image
     from workbench.simulator.instructions.asynchronous import Copies
     from workbench.simulator.printf import Console
@@ -48,9 +50,11 @@ class Run:
     """What outlasts a batch. `regions` is by slot, and `pulse` is called often with the number of finished blocks."""
 
     image: Image
+    source: Source
     launch: Launch
     regions: Callable[[int], Region | None]
     console: Console
+    heap: Heap
     tally: Tally | None
     pulse: Callable[[int], None]
     modelled: bool = False

@@ -51,6 +51,7 @@ class Code:
     def __init__(self, image: Image, function: ptx.Function) -> None:
         assert function.body
         self._image = image
+        self._last_line: int | None = None
         self._symbols = Symbols(image, function)
         self.blocks = flow.arrange(_basic_blocks(self._decode(function.body)))
         flow.mark_live_registers(self.blocks)
@@ -75,6 +76,9 @@ class Code:
     def _op(self, instruction: ptx.Instruction) -> Op:
         image, location = self._image, instruction.location
         op = Op(instruction, image.module.source_line(location, image.file_name))
+        if op.line is None and location and location.line and "debug" in image.module.target:
+            op.line = self._last_line  # A debug build does not say where a header's function was inlined.
+        op.last_line = self._last_line = op.line or self._last_line
         op.in_toolkit = location is not None and location.file in image.toolkit_files
         decoder = Decoder(instruction, self._symbols, op)
         try:

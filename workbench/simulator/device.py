@@ -8,12 +8,15 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from workbench import ptx
+from workbench.compiler.build import Source
+from workbench.compiler.guard.rewrite import array_name
+from workbench.compiler.unit import file_name
 from workbench.errors import LaunchError, UnsupportedError
 from workbench.simulator import addresses
 from workbench.simulator.batch import Batch, Launch, Run
 from workbench.simulator.counts import LineCounts
+from workbench.simulator.externals import Heap
 from workbench.simulator.image import Image, image_of
-from workbench.simulator.memory import plain_name
 from workbench.simulator.printf import Console
 from workbench.simulator.regions import Region
 from workbench.simulator.scheduler import Scheduler
@@ -31,10 +34,11 @@ _RECURSION_BYTES = 32 << 10  # What a thread is assumed to need where the depth 
 
 
 class Program:
-    """A PTX module with its variables. `file_name` is the source whose lines errors and counts refer to."""
+    """A PTX module with its variables. `source` is the text whose lines errors and counts refer to."""
 
-    def __init__(self, text: str, file_name: str, values: Mapping[str, bytes] | None = None) -> None:
-        self.image = image_of(text, file_name)
+    def __init__(self, text: str, source: Source, values: Mapping[str, bytes] | None = None) -> None:
+        self.image = image_of(text, file_name(source.name))
+        self.source = source
         self._values = values or {}
         self._regions: dict[int, Region] = {}
         self._slots = {variable.name: slot for slot, variable in self.image.variables.items()}
@@ -43,8 +47,7 @@ class Program:
         if slot not in self._regions and (variable := self.image.variables.get(slot)):
             given = self._values.get(variable.name)
             data = self.image.initial_bytes(variable) if given is None else np.frombuffer(given, np.uint8).copy()
-            name = f"the variable {plain_name(variable.name)}"
-            self._regions[slot] = Region(variable.space, name, addresses.slot_base(slot), data)
+            self._regions[slot] = Region(variable.space, array_name(variable.name), addresses.slot_base(slot), data)
         return self._regions.get(slot)
 
     def __contains__(self, symbol: str) -> bool:
@@ -64,6 +67,8 @@ class Device:
         self._regions: dict[int, Region] = {}
         self._buffers = 0
         self._console = Console()
+        self._heap = Heap()
+        self._regions[addresses.HEAP_SLOT] = self._heap.region
         self._tally = Tally() if counting else None
         self.modelled = False  # An instruction has run whose exact result NVIDIA does not define.
 
@@ -93,13 +98,13 @@ class Device:
         parameters = np.zeros(offsets[-1], np.uint8)
         for offset, data in zip(offsets, launch.parameters, strict=False):
             parameters[offset : offset + len(data)] = np.frombuffer(data, np.uint8)
-        self._map(addresses.PARAMETER_SLOT, "param", "the kernel's parameters", parameters)
+        self._map(addresses.PARAMETER_SLOT, "param", "parameters", parameters)
         self._map(addresses.GRID_SLOT, "global", "the grid's barrier", np.zeros(64, np.uint8))
 
         def regions(slot: int) -> Region | None:
             return self._regions.get(slot) or program.region(slot)
 
-        run = Run(image, launch, regions, self._console, self._tally, pulse)
+        run = Run(image, program.source, launch, regions, self._console, self._heap, self._tally, pulse)
         blocks = math.prod(launch.grid)
         with np.errstate(all="ignore"):
             step = _blocks_a_batch(image, launch)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from workbench.compiler.guard.message import Target, Verb
+
 
 class Unsupported(Exception):
     """An instruction, or a form of one, that the simulator has no model of. The text, if any, says which part."""
@@ -16,13 +18,13 @@ class Fault(Exception):
 
 
 class OutOfBounds(Fault):
-    def __init__(
-        self, thread: int, what: str, argument: str | None = None, index: int | None = None, extent: int | None = None
-    ) -> None:
-        super().__init__(thread, what)
-        self.argument = argument
-        self.index = index
-        self.extent = extent
+    """`offset` is in bytes from the start of `target`, or with no target, the address."""
+
+    def __init__(self, thread: int, verb: Verb, target: Target | None, offset: int) -> None:
+        super().__init__(thread, "out of bounds")
+        self.verb = verb
+        self.target = target
+        self.offset = offset
 
 
 def at_line(line: int | None) -> str:

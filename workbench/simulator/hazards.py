@@ -194,6 +194,12 @@ class Shadow:
         table[cells] = _NEVER
         self._complete = False
 
+    def settle(self, width: int, cells: Array) -> None:
+        """Marks cells as written, by no thread of the block."""
+        self._refine(width)
+        self._rows(self._writes, width)[cells] = _SETTLED
+        self._complete = self._complete or None
+
     def _wrote(self, threads: Threads) -> None:
         self._written_at = threads.batch.ordering.now
         self._complete = self._complete or None
@@ -253,3 +259,18 @@ class Shadow:
             f"shared-memory race: {access.verb} {self._place(access, cells[row])}, which thread "
             f"{threads.batch.thread_of(rank)} {did}{at_line(line)} with no barrier in between. {advice}",
         )
+
+
+class PeerShadow:
+    """For accesses from another block of the cluster. They are not checked, but what they write counts as written."""
+
+    def __init__(self, shadow: Shadow) -> None:
+        self._shadow = shadow
+
+    def read(self, *_: object) -> None:
+        pass
+
+    def write(self, threads: Threads, access: Access, group: Group, cells: Array, *_: object, **__: object) -> None:
+        self._shadow.settle(access.width, cells)
+
+    update = reserve = write

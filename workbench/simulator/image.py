@@ -54,6 +54,11 @@ class Image:
     def place_of(self, variable: ptx.Variable) -> int | None:
         return self._places.get((variable.name, variable.span))
 
+    def dynamic_shared_name(self, kernel: str) -> str:
+        """All `extern __shared__` arrays are the same memory. This is the first name that the kernel has for it."""
+        used = (item for item in self.module.reachable(self.module.kernels[kernel]) if isinstance(item, ptx.Variable))
+        return next((variable.name for variable in used if variable.space == "shared" and not variable.size), "shared")
+
     def address_of(self, name: str) -> int | None:
         """Of a function, or of a variable outside any function."""
         name = self.module.aliases.get(name, name)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from workbench.compiler.guard.message import Kind, Target, Verb
+from workbench.compiler.guard.rewrite import array_name
 from workbench.simulator import addresses
 from workbench.simulator.faults import Fault, OutOfBounds
 from workbench.simulator.regions import Region, SharedRegion, Stack
@@ -17,6 +20,7 @@ from workbench.simulator.values import Array, DType, select, spread, uniform
 if TYPE_CHECKING:
     from workbench.simulator.batch import Run
 
+_KINDS: dict[str, Kind] = {"shared": "shared array", "local": "local memory"}
 _ADMITS = {"global": ("global",), "const": ("const",), "local": ("local",), "param": ("param", "local")}
 
 
@@ -27,7 +31,7 @@ class Access:
     A `strong` access (volatile, atomic, or with an ordering) is one that other threads may meet without a barrier.
     """
 
-    verb: str
+    verb: Verb
     space: str | None
     dtype: DType
     count: int = 1
@@ -52,7 +56,7 @@ class Memory:
         self._run = run
         self._blocks = blocks
         self.stack = Stack(threads)
-        self.shared: dict[int, SharedRegion] = {}
+        self._shared: dict[int, SharedRegion] = {}
 
     def _region(self, address: int) -> Region | None:
         slot, run = address >> addresses.SLOT_BITS, self._run
@@ -60,16 +64,27 @@ class Memory:
             return self.stack
         if slot != addresses.SHARED_SLOT:
             return run.regions(slot)
-        slot = address - addresses.SHARED >> addresses.SHARED_SLOT_BITS
-        if slot not in self.shared:
-            if slot == addresses.DYNAMIC_SHARED_SLOT:
-                name, size = "the dynamic shared memory", run.launch.dynamic_shared
-            elif variable := run.image.shared.get(slot):
-                name, size = f"the shared array {plain_name(variable.name)}", variable.size
+        offset, cluster = address - addresses.SHARED, math.prod(run.launch.cluster or (1,))
+        peer, offset = divmod(offset, 1 << addresses.PEER_SHIFT) if run.launch.cluster else (0, offset)
+        region = self._shared_region(offset >> addresses.SHARED_SLOT_BITS) if 0 <= peer <= cluster else None
+        return region.in_peer(peer - 1, cluster) if region and peer else region
+
+    def _shared_region(self, slot: int) -> SharedRegion | None:
+        if slot not in self._shared:
+            image, reserved = self._run.image, slot == addresses.RESERVED_SHARED_SLOT
+            if reserved:
+                name, size = "reserved", addresses.RESERVED_SHARED_BYTES
+            elif slot == addresses.DYNAMIC_SHARED_SLOT:
+                name, size = (
+                    array_name(image.dynamic_shared_name(self._run.launch.symbol)),
+                    self._run.launch.dynamic_shared,
+                )
+            elif slot in image.shared:
+                name, size = array_name(image.shared[slot].name), image.shared[slot].size
             else:
                 return None
-            self.shared[slot] = SharedRegion(name, slot, size, self._blocks)
-        return self.shared[slot]
+            self._shared[slot] = SharedRegion(name, slot, size, self._blocks, watched=not reserved)
+        return self._shared[slot]
 
     def locate(self, threads: Threads, access: Access, base: Array, offset: int) -> list[Part]:
         """Raises for the first thread whose address is out of bounds or misaligned."""
@@ -117,29 +132,16 @@ class Memory:
         return Part(region, which, group, region.positions(group, offsets) >> width.bit_length() - 1)
 
     def _stray(self, thread: int, access: Access, address: int, region: Region | None) -> OutOfBounds:
-        verb, width = access.verb, access.width
-        if region is None:
-            kind = "a null pointer" if address < 1 << 20 else "which is in no array"
-            shown = address - addresses.SHARED if access.space == "shared" else address
-            return OutOfBounds(thread, f"{verb} {width} bytes at address {shown:#x}, {kind}.")
-        given = [
-            a for a in self._run.launch.arguments if a.address >> addresses.SLOT_BITS == address >> addresses.SLOT_BITS
-        ]
-        if not given:
-            hint = " Pass more with shared=." if region.name == "the dynamic shared memory" else ""
-            return OutOfBounds(
-                thread,
-                f"{verb} {width} bytes at byte {address - region.base} of {region.name}, "
-                f"which has {region.size} bytes.{hint}",
-            )
-        if address < region.base:
-            argument = min(given, key=lambda a: a.address)
-        else:
-            argument = max(given, key=lambda a: a.address + a.extent * a.itemsize)
-            address = max(address, region.base + region.size)  # A wide access may start inside.
-        index = (address - argument.address) // argument.itemsize
-        what = f"{verb} {argument.name}[{index}], out of bounds: {argument.name} has {argument.extent} elements."
-        return OutOfBounds(thread, what, argument.name, index, argument.extent)
+        if region is None or region.name == "reserved":
+            return OutOfBounds(thread, access.verb, None, address - addresses.SHARED * (access.space == "shared"))
+        if given := [a for a in self._run.launch.arguments if 0 <= a.address - region.base <= region.size]:
+            below = address < region.base
+            nearest = min(given, key=lambda a: a.address if below else -a.address - a.size)
+            target = Target("argument", nearest.name, nearest.size, nearest.itemsize)
+            return OutOfBounds(thread, access.verb, target, address - nearest.address)
+        itemsize = 1 if region.space == "local" or region.size % access.dtype.itemsize else access.dtype.itemsize
+        target = Target(_KINDS.get(region.space, "variable"), region.name, region.size, itemsize)
+        return OutOfBounds(thread, access.verb, target, address - region.base)
 
     def load(self, threads: Threads, access: Access, base: Array, offset: int = 0, used: Sequence[bool] = ()) -> Array:
         """An element a thread, or a row for a vector. `used` says which of a vector's elements matter."""
@@ -175,14 +177,3 @@ def put(threads: Threads, access: Access, part: Part, values: Array) -> None:
 def _name_of(threads: Threads, region: Region) -> str:
     starting_here = (a.name for a in threads.batch.launch.arguments if a.address == region.base)
     return next(starting_here, region.name)
-
-
-def plain_name(symbol: str) -> str:
-    """`tile` for `_ZZ9transposePfE4tile`: the last name that a mangled symbol spells out."""
-    stem = symbol.rstrip("0123456789").removesuffix("_") if symbol.startswith("_ZZ") else symbol
-    for text in (symbol, stem) if symbol.startswith("_Z") else ():
-        text = text.removesuffix("E") if symbol.startswith("_ZN") else text
-        for length in range(1, len(text)):
-            if text[:-length].endswith(str(length)) and not text[-length].isdigit():
-                return text[-length:]
-    return symbol

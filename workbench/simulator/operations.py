@@ -89,6 +89,7 @@ def nothing(threads: Threads) -> None:
 class Op:
     instruction: ptx.Instruction | None = None
     line: int | None = None
+    last_line: int | None = None  # Of the code before it, for errors in code that has no line of its own.
     run: Step = nothing
     control: Control | None = None
     guard: Reader | None = None

@@ -1,14 +1,12 @@
-"""The two functions that the driver supplies to ordinary kernels: those behind `printf` and `assert`."""
+"""`printf`, as the driver supplies it to kernels."""
 
 from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Callable
 
 import numpy as np
 
-from workbench.simulator.faults import Fault
 from workbench.simulator.memory import Access
 from workbench.simulator.threads import Threads
 from workbench.simulator.values import UNSIGNED, Array, select, spread
@@ -41,17 +39,17 @@ class Console:
         return "".join(self._pieces).encode("latin-1").decode(errors="replace") + dropped
 
 
-def _load(threads: Threads, address: Array, size: int, offset: int = 0) -> Array:
+def load_word(threads: Threads, address: Array, size: int, offset: int = 0) -> Array:
     value = threads.batch.memory.load(threads, Access("reads", None, UNSIGNED[size]), address, offset)
     return spread(value, threads.group.size)
 
 
-def _string(threads: Threads, row: int, address: int) -> str:
+def load_string(threads: Threads, row: int, address: int) -> str:
     """Bytes as Latin-1, so that widths count as C counts them."""
     if not address:
         return "(null)"
     one, text = threads.part(np.array([row]), set()), bytearray()
-    while byte := _load(one, np.array([address], np.uint64), 1, len(text))[0]:
+    while byte := load_word(one, np.array([address], np.uint64), 1, len(text))[0]:
         text.append(byte)
     return text.decode("latin-1")
 
@@ -115,7 +113,7 @@ def _format(threads: Threads, template: str, values: Array) -> tuple[list[str], 
     def take(width: int) -> list[int]:
         nonlocal offset, taken
         offset, taken = -(-offset // width) * width + width, taken + 1
-        loaded = _load(threads, values, width, offset - width)
+        loaded = load_word(threads, values, width, offset - width)
         return list((loaded.view(np.int32) if width == 4 else loaded).tolist())
 
     for found in _CONVERSION.finditer(template):
@@ -127,20 +125,20 @@ def _format(threads: Threads, template: str, values: Array) -> tuple[list[str], 
             precisions = take(4) if precision == "*" else [None if precision is None else int(precision or 0)] * size
             items = take(4 if kind in "diouxXc" and length in _INTEGER_BITS else 8)
             strings = {item: row for row, item in enumerate(items) if kind == "s"}
-            texts = {item: _string(threads, row, item) for item, row in strings.items()}
+            texts = {item: load_string(threads, row, item) for item, row in strings.items()}
             rows = zip(widths, precisions, items, strict=True)
             fields.append([convert(flags, w, p, length, kind, texts.get(item, item)) for w, p, item in rows])
     return ["".join(row) for row in zip(*fields, [template[done:]] * size, strict=True)], taken
 
 
-def _vprintf(threads: Threads, arguments: tuple[Array, ...]) -> None:
+def vprintf(threads: Threads, arguments: tuple[Array, ...]) -> None:
     batch, size = threads.batch, threads.group.size
     console, tally, batch.tally = batch.run.console, batch.tally, None  # The library's own reads are not the kernel's.
-    templates, buffers = (_load(threads, address, 8) for address in arguments[-2:])
+    templates, buffers = (load_word(threads, address, 8) for address in arguments[-2:])
     texts, taken = np.full(size, "", object), np.zeros(size, np.uint32)
     for template in () if console.full else np.unique(templates):
         rows = np.flatnonzero(templates == template)
-        text = _string(threads, rows[0], int(template))
+        text = load_string(threads, rows[0], int(template))
         texts[rows], taken[rows] = _format(threads.part(rows, set()), text, select(buffers, rows))
     for row, text in enumerate(texts):
         if console.full:
@@ -150,14 +148,3 @@ def _vprintf(threads: Threads, arguments: tuple[Array, ...]) -> None:
     if len(arguments) > 2:
         batch.memory.store(threads, Access("writes", None, UNSIGNED[4]), arguments[0], 0, taken)
     batch.tally = tally
-
-
-def _assert_fail(threads: Threads, arguments: tuple[Array, ...]) -> None:
-    condition = _string(threads, 0, int(_load(threads, arguments[0], 8)[0]))
-    raise Fault(threads.group.ids[0], f"Assertion `{condition}` failed.")
-
-
-EXTERNALS: dict[str, Callable[[Threads, tuple[Array, ...]], None]] = {
-    "vprintf": _vprintf,
-    "__assertfail": _assert_fail,
-}

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from workbench.simulator import addresses
-from workbench.simulator.hazards import Shadow
+from workbench.simulator.hazards import PeerShadow, Shadow
 from workbench.simulator.threads import Group
 from workbench.simulator.values import Array, DType
 
@@ -16,18 +17,18 @@ _WIDEST = 32
 
 @dataclass(frozen=True)
 class Argument:
-    """An array that the kernel was given: `extent` elements of `itemsize` bytes from `address`."""
+    """An array that the kernel was given: `size` bytes from `address`."""
 
     name: str
     address: int
+    size: int
     itemsize: int
-    extent: int
 
 
 class Region:
     """Memory that all threads see alike: an argument's buffer, a variable, or the kernel's parameters."""
 
-    shadow: Shadow | None = None
+    shadow: Shadow | PeerShadow | None = None
 
     def __init__(self, space: str, name: str, base: int, data: Array) -> None:
         self.space = space
@@ -50,22 +51,32 @@ class Region:
 class SharedRegion(Region):
     """One shared variable, in each block of a batch."""
 
-    def __init__(self, name: str, slot: int, size: int, blocks: int) -> None:
+    def __init__(self, name: str, slot: int, size: int, blocks: int, *, watched: bool = True) -> None:
         self._stride = addresses.round_up(size, _WIDEST)
         base = addresses.SHARED + addresses.shared_base(slot)
         super().__init__("shared", name, base, np.zeros(blocks * self._stride, np.uint8))
         self.size = size
-        self.shadow = Shadow(name, size, self._stride, blocks)
+        self.shadow = Shadow(name, size, self._stride, blocks) if watched else None
+        self._peer: tuple[int, int] | None = None
 
     def positions(self, group: Group, offsets: Array) -> Array:
-        return np.asarray(group.blocks * self._stride + offsets)
+        blocks = group.blocks if self._peer is None else group.blocks - group.blocks % self._peer[1] + self._peer[0]
+        return np.asarray(blocks * self._stride + offsets)
+
+    def in_peer(self, rank: int, cluster: int) -> SharedRegion:
+        """The same variable in the block of that rank, in clusters of that many."""
+        peer = copy.copy(self)
+        peer.base += rank + 1 << addresses.PEER_SHIFT
+        peer.shadow = PeerShadow(self.shadow) if isinstance(self.shadow, Shadow) else None
+        peer._peer = rank, cluster
+        return peer
 
 
 class Stack(Region):
     """Every thread's local memory, interleaved in 16-byte pieces so that it can grow at the end."""
 
     def __init__(self, threads: int) -> None:
-        super().__init__("local", "the thread's local memory", addresses.LOCAL, np.zeros(0, np.uint8))
+        super().__init__("local", "its local memory", addresses.LOCAL, np.zeros(0, np.uint8))
         self._threads = threads
 
     def reserve(self, size: int) -> None:

@@ -7,21 +7,22 @@ from collections import deque
 
 import numpy as np
 
-from workbench.errors import DeviceFault, OutOfBoundsError, UnsupportedError, WorkbenchError
-from workbench.simulator import addresses, printf
+from workbench.compiler.symbols import demangle
+from workbench.simulator import addresses
 from workbench.simulator.batch import Batch
-from workbench.simulator.faults import Fault, OutOfBounds, Unsupported
+from workbench.simulator.explain import explain
+from workbench.simulator.externals import EXTERNALS
+from workbench.simulator.faults import Fault, Unsupported
 from workbench.simulator.flow import Block
 from workbench.simulator.meetings import Barriers, Site, Warps
-from workbench.simulator.memory import plain_name
-from workbench.simulator.operations import Barrier, Call, Choose, Collective, Leave, Op
+from workbench.simulator.operations import Barrier, Call, Choose, Collective, Leave
 from workbench.simulator.threads import Frame, Threads
 from workbench.simulator.values import Array
 
 MAX_CALL_DEPTH = 512
 MAX_STACK_BYTES = 256 << 20  # Of all the batch's threads together.
 
-_SPINS = 12  # Rounds of a loop that polls memory, before other threads get a turn.
+_SPINS = 8  # Rounds of a loop that polls memory, before other threads get a turn.
 _CONTENDERS = 128  # Threads that go on competing for a lock; the rest queue.
 
 _Next = tuple[Threads, int] | None
@@ -50,7 +51,7 @@ class Scheduler:
                 site = self._ready.pop(heapq.heappop(self._order))
                 self._advance(Threads(batch, site.frame, batch.group(site.pieces)), site.index)
         except (Fault, Unsupported) as stop:
-            raise self._explained(stop) from None
+            raise explain(stop, batch, batch.op.line or self._frame.line or batch.op.last_line) from None
 
     def _queue(self, frame: Frame, index: int, ids: Array) -> None:
         key = (*frame.path, index)
@@ -172,12 +173,12 @@ class Scheduler:
             raise Fault(first, f"calls address {target:#x}, which is not a function.")
         function = image.functions[number]
         if function.body is None:
-            if function.name not in printf.EXTERNALS:
-                raise Unsupported(f"the function {plain_name(function.name)}")
-            printf.EXTERNALS[function.name](threads, arguments)
+            if function.name not in EXTERNALS:
+                raise Unsupported(f"the function {demangle(function.name)}")
+            EXTERNALS[function.name](threads, arguments)
             return threads, caller.code.blocks[index].successors[0]
         if len(arguments) != len(function.results) + len(function.parameters):
-            raise Fault(first, f"calls {plain_name(function.name)} through a pointer of another type.")
+            raise Fault(first, f"calls {demangle(function.name)} through a pointer of another type.")
         path = (*caller.path, index, number)
         if path not in self._frames:
             frame = self._frames[path] = Frame(image.code(function.name), caller, path, arguments, threads.line)
@@ -197,31 +198,3 @@ class Scheduler:
         if not frame.occupants:
             del self._frames[frame.path]
         return Threads(self._batch, frame.caller, threads.group), frame.caller.code.blocks[frame.path[-2]].successors[0]
-
-    def _explained(self, stop: Fault | Unsupported) -> WorkbenchError:
-        batch = self._batch
-        line, name = batch.op.line or self._frame.line, batch.launch.name
-        place = f"{name}, line {line}" if line else name + self._elsewhere(batch.op)
-        if isinstance(stop, Unsupported):
-            mnemonic = batch.op.instruction.mnemonic if batch.op.instruction else "an instruction"
-            detail = f" ({stop})" if stop.args else ""
-            return UnsupportedError(f"{place}: the simulator cannot run {mnemonic}{detail}. This kernel needs a GPU.")
-        block, thread = batch.block_of(stop.thread), batch.thread_of(stop.thread)
-        message = f"{place}, block {block}, thread {thread}: {stop}"
-        if not isinstance(stop, OutOfBounds):
-            return DeviceFault(message)
-        return OutOfBoundsError(
-            message,
-            kernel=name,
-            line=line,
-            block=block,
-            thread=thread,
-            argument=stop.argument,
-            index=stop.index,
-            extent=stop.extent,
-        )
-
-    def _elsewhere(self, op: Op) -> str:
-        location = op.instruction.location if op.instruction else None
-        path = self._batch.run.image.module.files.get(location.file) if location and location.line else None
-        return f", {path.rpartition('/')[2]} line {location.line}" if path and location else ""

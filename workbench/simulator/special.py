@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.simulator.addresses import GRID_WORKSPACE
+from workbench.simulator.addresses import GRID_WORKSPACE, RESERVED_SHARED_SLOT, shared_base
 from workbench.simulator.faults import Unsupported
 from workbench.simulator.operations import Reader
 from workbench.simulator.values import WARP, Array, select
@@ -66,6 +66,7 @@ _RULES: dict[str, _Rule] = {
     "%lanemask_gt": lambda b: -(2 << _lanes(b)),
     "%dynamic_smem_size": lambda b: b.launch.dynamic_shared,
     "%total_smem_size": lambda b: b.launch.dynamic_shared + b.launch.static_shared,
+    "%reserved_smem_offset_1": lambda b: shared_base(RESERVED_SHARED_SLOT),
     "%cluster_ctarank": lambda b: _each_block(b, np.arange(b.blocks) % math.prod(b.cluster)),
     "%cluster_nctarank": lambda b: math.prod(b.cluster),
     "%is_explicit_cluster": lambda b: b.launch.cluster is not None,

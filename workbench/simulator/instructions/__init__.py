@@ -10,6 +10,7 @@ from workbench.simulator.instructions import (  # noqa: F401
     floating,
     integer,
     matrix,
+    mbarrier,
     transfer,
     warp,
 )

@@ -9,6 +9,7 @@ import numpy as np
 from workbench import ptx
 from workbench.simulator.decoder import Decoder, decodes
 from workbench.simulator.faults import Unsupported
+from workbench.simulator.instructions.mbarrier import Mbarrier
 from workbench.simulator.instructions.transfer import CACHE_HINTS, space_of
 from workbench.simulator.memory import Access, Part, put
 from workbench.simulator.operations import Op, Reader, Step
@@ -43,7 +44,7 @@ class Copies:
         self.commits = np.zeros(threads, np.int64)
 
     def wait(self, threads: Threads, unfinished: int) -> None:
-        """Lands all of these threads' committed groups but the latest few."""
+        """Lands all of these threads' committed groups but the latest few; with -1, the uncommitted one too."""
         limit = np.zeros_like(self.commits)
         limit[threads.group.ids] = self.commits[threads.group.ids] - unfinished
         copies, self.pending = self.pending, []
@@ -67,6 +68,19 @@ def _commit(threads: Threads) -> None:
 def _wait_all(threads: Threads) -> None:
     _commit(threads)
     _copies(threads).wait(threads, 0)
+
+
+def _arrive_when_done(d: Decoder) -> Step:
+    """The copies finish at once, so unless `.noinc` made room for an arrival, the barrier is left as it was."""
+    d.need("arrive")
+    d.need("b64")
+    counted, barrier = d.flag("noinc"), Mbarrier(d, 0)
+
+    def run(threads: Threads) -> None:
+        _copies(threads).wait(threads, -1)
+        barrier.arrive(threads, np.array([counted], np.uint64))
+
+    return run
 
 
 def _source_size(d: Decoder, size: int, hinted: bool) -> Reader:
@@ -97,6 +111,8 @@ def _fetch(threads: Threads, access: Access, base: Array, offset: int, sizes: Ar
 @decodes("cp")
 def _copy(d: Decoder) -> Step:
     d.need("async")
+    if d.flag("mbarrier"):
+        return _arrive_when_done(d)
     if d.flag("commit_group"):
         return _commit
     if d.flag("wait_all"):

@@ -22,7 +22,7 @@ _CROWD = 16  # With more threads than this on an address, it is quicker to serve
 
 
 @dataclass(frozen=True)
-class _Operation:
+class Operation:
     """`apply(old, *operands)` works on arrays; `scalar` is the same for Python's integers."""
 
     apply: Function
@@ -44,41 +44,41 @@ class _Operation:
 
 
 _OPERATIONS = {
-    "add": _Operation(np.add),
-    "min": _Operation(np.minimum),
-    "max": _Operation(np.maximum),
-    "and": _Operation(np.bitwise_and),
-    "or": _Operation(np.bitwise_or),
-    "xor": _Operation(np.bitwise_xor),
-    "exch": _Operation(lambda old, new: new, lambda old, new: new),
-    "cas": _Operation(
+    "add": Operation(np.add),
+    "min": Operation(np.minimum),
+    "max": Operation(np.maximum),
+    "and": Operation(np.bitwise_and),
+    "or": Operation(np.bitwise_or),
+    "xor": Operation(np.bitwise_xor),
+    "exch": Operation(lambda old, new: new, lambda old, new: new),
+    "cas": Operation(
         lambda old, was, new: np.where(old == was, new, old), lambda old, was, new: new if old == was else old
     ),
-    "inc": _Operation(lambda old, top: np.where(old >= top, 0, old + 1), lambda old, top: 0 if old >= top else old + 1),
-    "dec": _Operation(
+    "inc": Operation(lambda old, top: np.where(old >= top, 0, old + 1), lambda old, top: 0 if old >= top else old + 1),
+    "dec": Operation(
         lambda old, top: np.where((old == 0) | (old > top), top, old - 1),
         lambda old, top: top if old == 0 or old > top else old - 1,
     ),
 }
 
 
-def _operation(kind: str, name: str) -> _Operation:
+def _operation(kind: str, name: str) -> Operation:
     single = name.removesuffix("x2")
     if name not in FLOATING or (kind == "add" and name in ("f16", "f32", "f64")):
         return _OPERATIONS[kind]
     if kind == "add":
-        return _Operation(on_halves(exact("add", single, "rn"), name))
+        return Operation(on_halves(exact("add", single, "rn"), name))
     if kind not in ("min", "max"):
         raise Unsupported
     pick = functools.partial(extreme, kind == "min", False)
-    return _Operation(
+    return Operation(
         on_halves(
             lambda a, b: rounding.narrow(pick(rounding.widen(a, single), rounding.widen(b, single)), single), name
         )
     )
 
 
-def _take_turns(operation: _Operation, memory: Array, cells: Array, operands: list[Array]) -> Array:
+def take_turns(operation: Operation, memory: Array, cells: Array, operands: list[Array]) -> Array:
     """Applies the operation for each thread, and gives the value that each one found."""
     order = np.argsort(cells, kind="stable")
     places, starts, counts = np.unique(cells[order], return_index=True, return_counts=True)
@@ -130,7 +130,7 @@ def _atomic(d: Decoder) -> Step:
             if isinstance(operation.apply, np.ufunc) and not wanted:
                 operation.apply.at(memory, cells, operands[0])
             else:
-                old = _take_turns(operation, memory, cells, operands)
+                old = take_turns(operation, memory, cells, operands)
                 found[slice(None) if which is None else which] = old.reshape(-1, count)
             if flush:
                 memory[cells] = rounding.flush(memory[cells], name)

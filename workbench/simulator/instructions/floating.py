@@ -26,13 +26,19 @@ _NEAREST: dict[str, Function] = {
     "rcp": np.reciprocal,
 }
 _APPROXIMATE: dict[str, Function] = {
-    "sin": np.sin,
-    "cos": np.cos,
+    "sin": lambda x: np.sin(_within_a_turn(x)),
+    "cos": lambda x: np.cos(_within_a_turn(x)),
     "ex2": np.exp2,
     "lg2": np.log2,
     "tanh": np.tanh,
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
+
+
+def _within_a_turn(x: Array) -> Array:
+    """The hardware counts turns in single precision first, so the error of sin and cos grows with the angle."""
+    turns = rounding.round_to(x * float(np.float32(1 / (2 * np.pi))), "f32", "rz")
+    return np.asarray((turns - np.rint(turns)) * (2 * np.pi))
 
 
 def flushed(value: Array, name: str) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from workbench import ptx
+from workbench.compiler.guard.message import Verb
 from workbench.simulator import addresses
 from workbench.simulator.decoder import Decoder, decodes
 from workbench.simulator.faults import Unsupported
@@ -86,7 +87,18 @@ def _is_in_space(d: Decoder) -> Step:
     return run
 
 
-def _access(d: Decoder, verb: str) -> tuple[Access, str, str | None]:
+@decodes("mapa")
+def _address_in_peer(d: Decoder) -> Step:
+    space_of(d)
+    name, ranks = d.type(), 31 << addresses.PEER_SHIFT
+    if addresses.shared_base(max(d.symbols.image.shared, default=0)) & ranks:
+        raise Unsupported("so many shared arrays in one module")
+    return d.compute(
+        lambda a, rank: a - (a & ranks) + ((rank + 1).astype(a.dtype) << addresses.PEER_SHIFT), name, name, "u32"
+    )
+
+
+def _access(d: Decoder, verb: Verb) -> tuple[Access, str, str | None]:
     """The access, the type of its elements, and its ordering."""
     order = d.take("volatile", "relaxed", "acquire", "release", "mmio")
     space, name, count = space_of(d), d.type(), int((d.take("v2", "v4", "v8") or "v1")[1])

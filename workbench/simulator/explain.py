@@ -1,0 +1,46 @@
+"""Puts what stopped a launch to the user: the kernel, the line and the thread, then the cause."""
+
+from __future__ import annotations
+
+import os
+
+from workbench.compiler.guard.message import out_of_bounds
+from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
+from workbench.simulator.batch import Batch
+from workbench.simulator.faults import Fault, OutOfBounds, Unsupported
+
+
+def _place(batch: Batch, line: int | None) -> str:
+    if line:
+        return f"{batch.launch.name}, line {line}"
+    location = batch.op.instruction.location if batch.op.instruction else None
+    if location and location.line and (path := batch.run.image.module.files.get(location.file)):
+        return f"{batch.launch.name}, {os.path.basename(path)} line {location.line}"
+    return batch.launch.name
+
+
+def _quoted(batch: Batch, line: int | None) -> str:
+    source = batch.run.source
+    lines, at = source.text.split("\n"), (line or 0) - source.first_line
+    return f"\n{line:5} | {lines[at].strip()[:160]}" if line and 0 <= at < len(lines) else ""
+
+
+def explain(stop: Fault | Unsupported, batch: Batch, line: int | None) -> WorkbenchError:
+    place, quoted = _place(batch, line), _quoted(batch, line)
+    if isinstance(stop, Unsupported):
+        what = batch.op.instruction.mnemonic if batch.op.instruction else "an instruction"
+        what += f" ({stop})" if stop.args else ""
+        return UnsupportedError(f"{place}: the simulator cannot run {what}. This kernel needs a GPU.{quoted}")
+    block, thread = batch.block_of(stop.thread), batch.thread_of(stop.thread)
+    if not isinstance(stop, OutOfBounds):
+        return DeviceFault(f"{place}, thread {thread} of block {block}: {stop}{quoted}")
+    return out_of_bounds(
+        kernel=batch.launch.name,
+        line=line,
+        block=block,
+        thread=thread,
+        verb=stop.verb,
+        target=stop.target,
+        offset=stop.offset,
+        source=batch.run.source,
+    )

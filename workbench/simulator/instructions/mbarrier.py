@@ -1,0 +1,89 @@
+"""Barriers that live in shared memory, behind `cuda::barrier` and `cuda::pipeline`.
+
+The 64 bits are opaque to kernels. Here they hold the arrivals still awaited, those awaited a phase, and the phase.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from workbench import ptx
+from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.instructions.atomic import Operation, take_turns
+from workbench.simulator.instructions.transfer import SCOPES, space_of
+from workbench.simulator.memory import Access
+from workbench.simulator.operations import Step, nothing
+from workbench.simulator.threads import Threads
+from workbench.simulator.values import UNSIGNED, Array, select, spread
+
+_COUNT = (1 << 20) - 1
+_EXPECTED_SHIFT, _PHASE_SHIFT = 20, 40
+
+
+def _after_arrival(state: Any, count: Any, dropped: Any) -> Any:
+    """For arrays and for Python's integers alike."""
+    state = state - count - (dropped << _EXPECTED_SHIFT)
+    return state + (state & _COUNT == 0) * ((state >> _EXPECTED_SHIFT & _COUNT) + (1 << _PHASE_SHIFT))
+
+
+_ARRIVAL = Operation(_after_arrival, _after_arrival)
+
+
+class Mbarrier:
+    """The barrier that one operand points to."""
+
+    def __init__(self, d: Decoder, operand: int) -> None:
+        self._space = space_of(d)
+        self._base, self._offset = d.address(operand, self._space)
+
+    def initialise(self, threads: Threads, count: Array) -> None:
+        access = Access("writes", self._space, UNSIGNED[8])
+        threads.batch.memory.store(threads, access, self._base(threads), self._offset, count << _EXPECTED_SHIFT | count)
+
+    def arrive(self, threads: Threads, count: Array, drop: bool = False) -> Array:
+        """Gives the state that each thread found."""
+        access, found = (
+            Access("updates", self._space, UNSIGNED[8], strong=True),
+            np.zeros(threads.group.size, np.uint64),
+        )
+        threads.batch.ordering.release(threads.group)
+        for region, which, group, cells in threads.batch.memory.locate(
+            threads, access, self._base(threads), self._offset
+        ):
+            if region.shadow:
+                region.shadow.update(threads, access, group, cells, reads=True)
+            counts = spread(select(count, which), group.size)
+            states = take_turns(
+                _ARRIVAL, region.cells(access.dtype), spread(cells, group.size), [counts, counts * drop]
+            )
+            found[slice(None) if which is None else which] = states
+        return found
+
+    def phase(self, threads: Threads) -> Array:
+        threads.batch.polled = True
+        threads.batch.ordering.acquire(threads.group)
+        access = Access("reads", self._space, UNSIGNED[8], strong=True)
+        return threads.batch.memory.load(threads, access, self._base(threads), self._offset) >> _PHASE_SHIFT
+
+
+@decodes("mbarrier")
+def _mbarrier(d: Decoder) -> Step:
+    kind = d.need("init", "inval", "arrive", "arrive_drop", "test_wait", "try_wait", "pending_count")
+    d.need("b64")
+    d.ignore("release", "acquire", "relaxed", "noComplete", *SCOPES)
+    if kind == "pending_count":
+        return d.compute(lambda state: state & _COUNT, "u32", "u64")
+    barrier = Mbarrier(d, int(kind not in ("init", "inval")))
+    if kind == "inval":
+        return nothing
+    if kind == "init":
+        count = d.source(1, "u64")
+        return lambda threads: barrier.initialise(threads, count(threads))
+    if kind.startswith("arrive"):
+        write, count = d.target(0, "u64"), d.source(2 if len(d.operands) > 2 else ptx.Integer(1), "u64")
+        return lambda threads: write(threads, barrier.arrive(threads, count(threads), kind == "arrive_drop"))
+    shift = 0 if d.flag("parity") else _PHASE_SHIFT
+    write, awaited = d.target(0, "pred"), d.source(2, "u64")
+    return lambda threads: write(threads, (barrier.phase(threads) ^ awaited(threads) >> shift) & 1)
