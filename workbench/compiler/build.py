@@ -11,6 +11,9 @@ from workbench.options import Options
 if TYPE_CHECKING:
     import numpy as np
 
+    from workbench.compiler.python.script import Script
+    from workbench.compiler.python.signature import Signature
+
 # A string is a type name (`float`, `__half`) or a constant expression, as it would be typed in the source.
 KnobValue = bool | int | float | str
 
@@ -54,7 +57,8 @@ class Request:
     """All that decides a build. `options.arch` names a real target here, never `auto`.
 
     `files` are the texts that `%%cuda_file` keeps, by name. With `compiled`, `link` already holds the
-    source's own code, and the source is only shown.
+    source's own code, and the source is only shown. Python kernels are built from `script`, and `types` has
+    those that their arguments have given them.
     """
 
     source: Source
@@ -66,6 +70,8 @@ class Request:
     link: tuple[Source | Code, ...] = ()
     compiled: bool = False
     forceinline: bool = False  # The source's device functions are inlined wherever LTO finds them called.
+    script: Script | None = None
+    types: Mapping[str, Signature] = field(default_factory=dict)
 
     def for_linked(self, source: Source) -> Request:
         """A linked file gets the options and the macros, but not the knobs, which are the cell's own names."""
@@ -96,6 +102,7 @@ class Entry:
     aliases: tuple[str, ...] = ()
     max_threads: int | None = None  # From __launch_bounds__.
     cluster: tuple[int, int, int] | None = None  # From __cluster_dims__.
+    cooperative: bool = False  # A Python kernel that syncs its grid, which its own launcher would know.
 
 
 @dataclass(frozen=True)
@@ -109,7 +116,7 @@ class Parameter:
 
     name: str
     spelling: str  # "const float* x"
-    kind: Literal["value", "pointer"]
+    kind: Literal["value", "pointer", "composite"]
     dtype: np.dtype[Any] | None
     size: int  # Bytes in the kernel's parameter space.
     const: bool = False  # A pointer to const: nothing is copied back.
@@ -152,6 +159,7 @@ class Build:
     notes: tuple[str, ...] = ()  # What was done for the user, or could not be: one sentence each.
     templates: tuple[str, ...] = ()  # Kernel templates with no instantiation.
     digests: tuple[str, ...] = ()  # Of each source with its headers, as they were for this build.
+    generated: Mapping[str, tuple[Line, ...]] = field(default_factory=dict)  # CuPy's C++, by kernel.
 
     @property
     def arch(self) -> str:

@@ -18,6 +18,10 @@ _FRONT_END = (
 
 def build(request: Request) -> Build:
     """Raises `CompileError`. Diagnostics, dumps and `ptxas_check` apply on a cache hit too."""
+    if request.script and not request.compiled:
+        from workbench.compiler.python import pipeline
+
+        return pipeline.build(request)
     if request.link or request.options.lto:
         lto = request.options.lto or any(isinstance(each, Code) and each.kind == "ltoir" for each in request.link)
         codes, steps = linker.compile_codes(request, "ltoir" if lto else "ptx")
@@ -49,6 +53,10 @@ def build(request: Request) -> Build:
 
 def compile_all(request: Request, output: linker.Output) -> list[Code]:
     """The source's own code first, then that of each item of `request.link`. Nothing is linked."""
+    if request.script:
+        from workbench.compiler.python import pipeline
+
+        return pipeline.compile_all(request, output)
     codes, steps = linker.compile_codes(request, output)
     report.announce_codes(request.options, codes, steps)
     return codes
@@ -78,6 +86,8 @@ def _notes(request: Request, product: Product, templates: Sequence[str]) -> list
         then = origins[0].options
         if late := [name for name in _FRONT_END if getattr(request.options, name) != getattr(then, name)]:
             notes.append(f"The code was compiled before {late[0]} changed, which reaches only the link.")
+    for entry in entries.over_cap(product.entries, request.options.gpu_max_reg):
+        notes.append(f"gpu_max_reg does not hold for {entry.name}: its __launch_bounds__ take precedence.")
     if not product.entries and not templates:
         notes.append("There is no __global__ function in this source, so there is no kernel to show.")
     if re.search(r"Stack size for entry function .* cannot be statically determined", product.log):

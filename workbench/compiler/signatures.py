@@ -26,6 +26,11 @@ _described: OrderedDict[str, dict[str, Any]] = OrderedDict()
 
 def parameters(build: Build, entry: Entry) -> tuple[Parameter, ...]:
     """A build's first call costs a second compile. Where that fails, the symbol and the PTX are read."""
+    if build.request.script or any(isinstance(each, Code) for each in build.request.link):
+        from workbench.compiler.python.parameters import parameters as in_python
+
+        if (found := in_python(build, entry)) is not None:
+            return found
     function = ptx.parse(build.ptx, bodies=False).kernels.get(entry.symbol) if build.ptx else None
     sizes = [each.size for each in function.parameters] if function else None
     declared = _describe(build)["kernels"].get(symbols.demangle(entry.symbol))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import keyword
 import re
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +65,7 @@ class Cell:
     namespace: MutableMapping[str, Any]
     case: Any
     sizes: list[Any] | None
+    binding: Callable[[Module], None] | None = None  # Binds any names beside the kernels'.
 
     @classmethod
     def read(cls, line: str, parsed: Parsed, namespace: MutableMapping[str, Any]) -> Cell:
@@ -82,6 +83,8 @@ class Cell:
         return cls(line, parsed, namespace, _find_case(case, namespace, parsed.origin), listed)
 
     def bind(self, module: Module) -> None:
+        if self.binding:
+            self.binding(module)
         self.namespace.update(python_names(module))
         if name := self.parsed.value("--name"):
             self.namespace[name] = module

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from workbench import compiler
 from workbench.compiler import Code, Knob, Request, Source
@@ -16,7 +16,10 @@ from workbench.options import Options, resolve
 from workbench.runtime.cards import targeted, untargeted
 from workbench.runtime.module import Module
 
-SourceLike = str | os.PathLike[str] | Source
+if TYPE_CHECKING:
+    from workbench.compiler.python.script import Script
+
+SourceLike = str | os.PathLike[str] | Source | Callable[..., Any]
 
 
 def compile(
@@ -29,15 +32,20 @@ def compile(
     link: Any = (),
     **options: Any,
 ) -> Module:
-    """Builds CUDA C++, given as text or as a path. It needs no GPU.
+    """Builds CUDA C++, given as text or as a path, or a CuPy or Numba kernel. It needs no GPU.
 
     `knobs` maps names to a value, or to several of which the first is current. `defines` are macros, and
     `instantiate` names template kernels to build, as in `"scale<float, TILE>"`. Any init option is a keyword.
+    `sig` gives a Python kernel its types, as in `"float32[::1], int32"`; without it they come from its arguments.
     """
-    space = compiler.knobs_from(knobs)
+    script, read, space = _read(source, compiler.knobs_from(knobs))
     request = make_request(
-        source, resolve(options), sig=sig, knobs=space, defines=defines, instantiate=instantiate, link=link
+        read, resolve(options), sig=sig, knobs=space, defines=defines, instantiate=instantiate, link=link
     )
+    if script:
+        from workbench.runtime import python_api
+
+        request = python_api.for_launching(request, script, sig)
     return Module(compiler.build(request), space)
 
 
@@ -59,24 +67,30 @@ def compile_all(
 
     Each has `.kind` and `.code`. A `.cu` file is compiled to `output`, "ltoir" or "ptx", with the same options;
     compiled files pass through. `device=True` is for a source of device functions, which `forceinline` has the
-    linker inline into their callers. `wb.link` takes the list as it is.
+    linker inline into their callers. A Python device function has the C ABI and its own name, unless `abi="numba"`.
+    `wb.link` takes the list as it is.
     """
     if output not in ("ltoir", "ptx"):
         raise OptionError(f"output cannot be {output!r}. Give 'ltoir' or 'ptx'.")
     if forceinline and output != "ltoir":
         raise OptionError("forceinline needs output='ltoir': linked PTX is never inlined across files.")
-    if abi not in (None, "c"):
+    script, read, space = _read(source, compiler.knobs_from(knobs))
+    if abi not in (None, "c") and not script:
         raise OptionError(f"abi cannot be {abi!r} for C++, which has the C ABI alone. Leave it out, or give 'c'.")
     request = make_request(
-        source,
+        read,
         resolve(options),
         sig=sig,
-        knobs=compiler.knobs_from(knobs),
+        knobs=space,
         defines=defines,
         instantiate=instantiate,
         link=link,
     )
     request = dataclasses.replace(request, forceinline=bool(forceinline))
+    if script:
+        from workbench.runtime import python_api
+
+        request = python_api.for_linking(request, script, sig, device, abi)
     return compiler.compile_all(request, "ptx" if output == "ptx" else "ltoir")
 
 
@@ -90,7 +104,7 @@ def link(objects: Any, **options: Any) -> Module:
         raise OptionError("wb.link needs something to link: a list from wb.compile_all, or paths.")
     origins = [item.origin for item in items if isinstance(item, Code) and item.origin]
     if origins:
-        shown = next((origin for origin in origins if "__global__" in origin.source.text), origins[0])
+        shown = next((origin for origin in origins if _has_kernels(origin)), origins[0])
         chosen = targeted(untargeted(origins[0].options).replace(options))
         # Knobs stay only so that `k<TILE>` still finds its kernel: compiled code cannot be rebuilt.
         request = dataclasses.replace(shown, options=chosen, forceinline=False)
@@ -101,8 +115,20 @@ def link(objects: Any, **options: Any) -> Module:
     return Module(compiler.build(request), {})
 
 
+def _has_kernels(request: Request) -> bool:
+    return bool(request.script.kernels) if request.script else "__global__" in request.source.text
+
+
+def _read(source: SourceLike, knobs: dict[str, Knob]) -> tuple[Script | None, Source, dict[str, Knob]]:
+    if isinstance(source, str | os.PathLike | Source):
+        return None, compiler.read_source(source), knobs
+    from workbench.runtime import python_api
+
+    return python_api.read(source, knobs)
+
+
 def make_request(
-    source: SourceLike,
+    source: str | os.PathLike[str] | Source,
     options: Options,
     *,
     sig: Any = None,

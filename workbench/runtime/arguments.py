@@ -60,6 +60,12 @@ def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
                 if view := _pointee(parameter, value):
                     written = not parameter.const
                     references.append(Reference(slot, 0, view, parameter.name, label, written, parameter.alignment))
+            elif parameter.kind == "composite":
+                from workbench.runtime.array_abi import spread
+
+                spread_slots, arrays = spread(parameter, value, slot, label)
+                slots += spread_slots
+                references += arrays
             else:
                 packed, fields = pack_value(parameter, value)
                 slots.append(packed)
@@ -76,7 +82,7 @@ def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
     return Binding(tuple(slots), tuple(references), tuple(raw_pointers))
 
 
-def _kind_of(value: Any) -> str:
+def kind_of(value: Any) -> str:
     text = repr(value)
     return f"{type(value).__name__} {text}" if len(text) <= 24 else f"a {type(value).__name__}"
 
@@ -85,7 +91,7 @@ def _dense_array(name: str, value: Any) -> ArrayView:
     view = view_array(value)
     if view is None:
         hint = f" Pass np.array({name}, dtype=...)." if isinstance(value, list | tuple) else ""
-        raise LaunchError(f"got {_kind_of(value)}, where it needs an array (or None for a null pointer).{hint}")
+        raise LaunchError(f"got {kind_of(value)}, where it needs an array (or None for a null pointer).{hint}")
     if view.dtype.hasobject:
         raise LaunchError("got an array of Python objects, which a kernel cannot read.")
     if not view.contiguous:
@@ -103,8 +109,12 @@ def _pointee(parameter: Parameter, value: Any) -> ArrayView | None:
     name, wanted = parameter.name, parameter.dtype
     view = _dense_array(name, value)
     if wanted is not None and not elements_match(wanted, view.dtype):
-        raise LaunchError(f"got {_an(view.dtype)} array. {_conversion(name, wanted, view)}")
+        raise LaunchError(wrong_elements(name, wanted, view))
     return view
+
+
+def wrong_elements(name: str, wanted: np.dtype[Any], view: ArrayView) -> str:
+    return f"got {_an(view.dtype)} array. {_conversion(name, wanted, view)}"
 
 
 def _an(dtype: np.dtype[Any]) -> str:
@@ -131,7 +141,7 @@ def pack_value(parameter: Parameter, value: Any) -> tuple[bytes, list[Field]]:
     if parameter.dtype is None:
         if isinstance(value, np.generic) and value.nbytes == parameter.size:
             return value.tobytes(), []
-        raise LaunchError(f"got {_kind_of(value)}. Pass a NumPy structured scalar of {parameter.size} bytes.")
+        raise LaunchError(f"got {kind_of(value)}. Pass a NumPy structured scalar of {parameter.size} bytes.")
     packed = bytearray(parameter.size)
     fields: list[Field] = []
     _store(packed, 0, "", parameter.dtype, value, fields)
@@ -175,7 +185,7 @@ def _members(dtype: np.dtype[Any], value: Any, path: str) -> list[tuple[str, np.
             value = value.real, value.imag
     if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(members):
         where = f"field {path.lstrip('.')}: " if path else ""
-        raise LaunchError(f"{where}got {_kind_of(value)}, where it needs {wanted}.")
+        raise LaunchError(f"{where}got {kind_of(value)}, where it needs {wanted}.")
     return [(*member, item) for member, item in zip(members, value, strict=True)]
 
 
@@ -183,7 +193,7 @@ def scalar(dtype: np.dtype[Any], value: Any) -> np.ndarray[Any, Any]:
     """`value` as `dtype`. Floats may round; nothing may wrap, overflow or lose a fraction."""
     number = value.item() if isinstance(value, np.generic) else value
     if not isinstance(number, numbers.Complex if dtype.kind == "c" else numbers.Real):
-        got = "an array" if view_array(value) else _kind_of(value)
+        got = "an array" if view_array(value) else kind_of(value)
         raise LaunchError(f"got {got}, where it needs a number.")
     if dtype.kind == "c" or is_float(dtype):
         try:

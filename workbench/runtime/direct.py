@@ -46,7 +46,7 @@ def launch(launcher: Launcher, binding: Binding, stream: Any) -> None:
     streams.order([handle], others)
 
 
-def _code(parameter: Parameter, value: Any) -> str | None:
+def format_of(parameter: Parameter, value: Any) -> str | None:
     if parameter.kind == "pointer":
         return "Q" if type(value) is cupy.ndarray else None
     if parameter.kind != "value" or parameter.dtype is None or getattr(value, "__len__", None):
@@ -61,7 +61,7 @@ def repeater(
 
     With the types and dtypes known to be right, what is left to check is a few attributes of each array.
     """
-    codes = [_code(parameter, value) for parameter, value in zip(parameters, accepted, strict=True)]
+    codes = [format_of(parameter, value) for parameter, value in zip(parameters, accepted, strict=True)]
     if not all(codes):
         return None
     types = tuple(map(type, accepted))

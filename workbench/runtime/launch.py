@@ -109,13 +109,15 @@ def _launch_directly(
     arguments: tuple[Any, ...],
     stream: Any,
 ) -> _Repeat | None:
-    from workbench.runtime import direct, loaded
+    from workbench.runtime import array_repeat, direct, loaded
     from workbench.runtime.gpu import on_card
 
     with on_card(gpu, kernel.name):
         loaded.set_stack_limit(options.cuda_stack_limit, exact=False)
         launcher = kernel.module.loaded_here(gpu).launcher(kernel.entry, shape)
         direct.launch(launcher, binding, stream)
+    if any(parameter.kind == "composite" for parameter in kernel.parameters):
+        return array_repeat.repeater(launcher, kernel.parameters, arguments, binding, gpu.index)
     return direct.repeater(launcher, kernel.parameters, arguments, gpu.index)
 
 

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -110,6 +110,13 @@ class Kernel:
 class Module:
     """The kernels of one source, built with one choice of knobs and options."""
 
+    def __new__(cls, build: Build, knobs: Mapping[str, Knob] | None = None) -> Module:
+        if cls is Module and build.request.script and not build.request.compiled:
+            from workbench.runtime.generic import GenericModule
+
+            return super().__new__(GenericModule)
+        return super().__new__(cls)
+
     def __init__(self, build: Build, knobs: Mapping[str, Knob] | None = None) -> None:
         self.build = build
         self.knob_space: Mapping[str, Knob] = MappingProxyType(dict(knobs or {}))
@@ -133,6 +140,19 @@ class Module:
     @property
     def timings(self) -> Timings:
         return dataclasses.replace(self.build.timings, load=self._load_seconds)
+
+    @property
+    def waiting(self) -> Mapping[str, str]:
+        """The Python kernels that have no types yet, and so no code; each with a sentence that says so."""
+        return {}
+
+    @property
+    def typed(self) -> Module:
+        """The kernels that have code, as a module whose build will not change."""
+        return self
+
+    def watch(self, method: Callable[[], None]) -> None:
+        """Calls a bound method, while its object lives, whenever new types give this module a new build."""
 
     def __getitem__(self, name: str) -> Kernel:
         if not isinstance(name, str):

@@ -70,7 +70,7 @@ def checked_shape(
         dim3(name, "block", block),
         int(shared),
         entry.cluster if cluster is None else dim3(name, "cluster", cluster),
-        bool(cooperative),
+        bool(cooperative) or entry.cooperative,
     )
     if reason := _block_refusal(entry, arch, shape) or _cluster_refusal(entry, arch, shape):
         raise LaunchError(f"{name}: {reason}")

@@ -1,0 +1,50 @@
+"""Which CuPy and Numba are installed, and whether the adapters were written for them."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import re
+from pathlib import Path
+
+from workbench.compiler import cache
+from workbench.compiler.python import cupy_adapter, numba_adapter
+from workbench.compiler.python.script import COMPILERS, Dialect
+from workbench.errors import UnsupportedError
+
+# This package decides what is compiled and what is refused, so a cached result lasts only as long as it does.
+OURS = cache.digest([path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))])
+
+_RANGES = {"cupy": cupy_adapter.VERSIONS, "numba": numba_adapter.VERSIONS}
+_DISTRIBUTIONS = {"cupy": cupy_adapter.DISTRIBUTIONS, "numba": numba_adapter.DISTRIBUTIONS}
+
+
+@functools.cache
+def installed(*distributions: str) -> str | None:
+    """The version of the first that is there. Nothing is imported."""
+    for name in distributions:
+        try:
+            return importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            continue
+    return None
+
+
+def identity(dialect: Dialect) -> list[str | None]:
+    """Changes when anything that makes the dialect's code is upgraded."""
+    others = ("numba", "llvmlite", "nvidia-nvvm") if dialect == "numba" else ()
+    return [installed(*_DISTRIBUTIONS[dialect]), *(installed(name) for name in ("numpy", *others))]
+
+
+def title(dialect: Dialect) -> str:
+    return f"{'numba-cuda' if dialect == 'numba' else 'CuPy'} {installed(*_DISTRIBUTIONS[dialect])}"
+
+
+def require(dialect: Dialect) -> None:
+    version, (low, high) = installed(*_DISTRIBUTIONS[dialect]), _RANGES[dialect]
+    if not low <= tuple(map(int, re.findall(r"\d+", version or "")[:2])) < high:
+        wanted = "{}>={}.{},<{}.{}".format(_DISTRIBUTIONS[dialect][0], *low, *high)
+        raise UnsupportedError(
+            f"{COMPILERS[dialect]} kernels need {wanted}, and {version or 'none'} is installed. "
+            f"Fix: pip install '{wanted}'"
+        )

@@ -1,0 +1,134 @@
+"""One run of a `%%py_kernel` cell: its code runs as it stands, and its kernels become the workbench's."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from workbench import compiler
+from workbench.compiler.python import capture, decorators, pipeline, requests
+from workbench.compiler.python.cell import PythonCell
+from workbench.compiler.python.script import Dialect, Jitted
+from workbench.errors import LaunchError, WorkbenchError
+from workbench.magics import recipe
+from workbench.magics.flags import Parsed
+from workbench.runtime import Kernel, Module, python_api
+from workbench.runtime.generic import GenericKernel
+
+
+@dataclass(frozen=True, eq=False)
+class _Defined(Jitted):
+    """What the decorators give back while the cell runs. The cell itself may launch it."""
+
+    kernel: Callable[[Jitted], Kernel] = dataclasses.field(kw_only=True)
+
+    def __getitem__(self, shape: Any) -> Any:
+        return self.kernel(self)[shape]
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> None:
+        self.kernel(self)(*arguments, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(GenericKernel, name):
+            raise AttributeError(f"{self.function.__name__} has no attribute {name!r}")
+        return getattr(self.kernel(self), name)
+
+
+class PythonRun:
+    def __init__(self, parsed: Parsed, body: compiler.Source, namespace: dict[str, Any]) -> None:
+        self._parsed, self._text, self._namespace = parsed, body.text, namespace
+        self._knobs = recipe.knobs_of(parsed)
+        self._request = recipe.request_of(parsed, dataclasses.replace(body, language="numba"))
+        self.options = self._request.options
+        self._cell = PythonCell(body, namespace, self._request.knobs)
+        self._made: list[Any] = []
+        self._named: dict[str, Any] = {}
+        self._module: Module | None = None
+        self._strays: dict[Jitted, Kernel] = {}
+        self._aliases: dict[str, str] = {}
+        self._bound = dict(self._request.knobs)
+        self._running = False
+        self._warming = threading.Thread(target=self._warm_up, daemon=True)
+
+    def _warm_up(self) -> None:
+        """The worker imports the compiler while the cell does."""
+        dialect: Dialect = "cupy" if re.search(r"\brawkernel\b", self._text) else "numba"
+        with contextlib.suppress(WorkbenchError, ImportError):  # The build will meet it again.
+            pipeline.warm_up(self.options, dialect)
+
+    def _receive(self, jitted: Jitted) -> Any:
+        """A device function is its compiler's own where that needs no GPU, so that any kernel can call it."""
+        if jitted.device and not jitted.signatures:
+            self._made.append(decorators.decorate(jitted))
+        else:
+            self._made.append(_Defined(**vars(jitted), kernel=self._kernel))
+        return self._made[-1]
+
+    def _targets(self) -> dict[str, Any]:
+        """What the cell has decorated, each by one of the names that it has given it."""
+        targets = {}
+        for made in self._made:
+            names = [name for name, value in self._namespace.items() if value is made and name not in self._knobs]
+            own = getattr(getattr(made, "function", made), "__name__", "")
+            targets |= dict.fromkeys([own] if own in names else names[:1], made)
+        return targets
+
+    def _build(self, *, complete: bool) -> Module:
+        """The module of the kernels so far, with any types that a launch in the cell has given them."""
+        targets, earlier = self._targets(), self._module
+        script, source = self._cell.capture(targets, requests.words_of(self._knobs))
+        request = dataclasses.replace(self._request, source=source)
+        request = python_api.attach(request, script, self._parsed.values("--sig"), complete=complete)
+        if earlier is not None:
+            if request.script == earlier.build.request.script:
+                return earlier
+            types = earlier.build.request.types
+            kept = {name: types[name] for name, made in targets.items() if name in types and self._named[name] is made}
+            request = dataclasses.replace(request, types=kept)
+        self._module, self._named = Module(compiler.build(request), self._knobs), targets
+        return self._module
+
+    def _kernel(self, jitted: Jitted) -> Kernel:
+        name = next((name for name, made in self._targets().items() if made is jitted), None)
+        if capture.define("", jitted).device:
+            raise LaunchError(f"{jitted.function.__name__} is a device function: only a kernel can call it.")
+        if name is not None and self._running:
+            self._warming.join()
+            known = self._module if self._named.get(name) is jitted else None
+            return (known or self._build(complete=False))[name]
+        for known_as, made in self._named.items():
+            if made is jitted and self._module is not None:
+                return self._module[known_as]
+        if jitted not in self._strays:  # It has no name of its own: it is in a list, say.
+            script, source = requests.read_function(jitted, {})
+            request = dataclasses.replace(self._request, source=source, script=script, knobs={})
+            (self._strays[jitted],) = Module(compiler.build(request)).kernels.values()
+        return self._strays[jitted]
+
+    def execute(self) -> Module:
+        self._warming.start()
+        self._running = True
+        try:
+            self._cell.run(decorators.hook(self._receive))
+        finally:
+            self._running = False
+        self._warming.join()
+        module = self._build(complete=True)
+        names = {id(made): name for name, made in self._named.items() if name in module.kernels}
+        self._aliases = {alias: names[id(value)] for alias, value in self._namespace.items() if id(value) in names}
+        if self._parsed.has("--quiet"):
+            python_api.warn_of_options(module.build.request)
+        return module
+
+    def bind(self, module: Module) -> None:
+        """Gives the knobs, and every name of each kernel, what `module` has."""
+        script = module.build.request.script
+        if script is not None and repr(module.knobs) != repr(self._bound):
+            self._cell.move_knobs(script, module.knobs, decorators.hook(self._receive))
+            self._bound = module.knobs
+        self._namespace.update({alias: module[name] for alias, name in self._aliases.items()})
