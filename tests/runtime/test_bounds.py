@@ -69,6 +69,15 @@ def test_the_lowest_of_many_failing_threads_is_named_with_its_first_failure(laun
     assert (caught.value.block, caught.value.thread, caught.value.index) == ((11, 0, 0), (92, 0, 0), 2**50 - 1500)
 
 
+@builds
+def test_an_access_inlined_from_a_header_is_put_down_to_the_calling_line(launch, debug, tmp_path):
+    (tmp_path / "put.h").write_text("__device__ __forceinline__ void put(int* p) { *p = 1; }")
+    source = '#include "put.h"\n__global__ void k(int* o) {\nput(o);\nput(o + 1 + threadIdx.x);\nput(o + 1);\n}'
+    with pytest.raises(wb.OutOfBoundsError) as caught:
+        launch(wb.compile(source, include_dirs=[tmp_path], debug=debug)["k"], 1, 2, ones(2, np.int32))
+    assert (caught.value.line, caught.value.index) == (4, 2)
+
+
 def test_an_empty_array_has_no_element(launch):
     with pytest.raises(wb.OutOfBoundsError, match=r"o\[0\], and the argument o has 0 elements"):
         launch(cases.module("planted")["write_past_end"], 1, 1, ones(0))
@@ -120,6 +129,7 @@ class TestOnTheGpu:
         assert o.get().tolist() == [1, 11, 21]
 
     @builds
+    @pytest.mark.filterwarnings("ignore:.*let accesses through")  # A debug build keeps the grid's barrier in memory.
     def test_a_cooperative_grid_that_fills_the_card_still_fits(self, debug):
         kernel = cases.module("system", debug)["whole_grid"]
         blocks = kernel.occupancy(256).blocks * wb.runtime.card(wb.init()).multiprocessors

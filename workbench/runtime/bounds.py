@@ -146,6 +146,8 @@ class Watch:
             offset += 0 if target else self._regions[int(site.name)][0]
         else:
             target = self._array(site.name)
+        if target and target.kind == "shared array" and target.itemsize == 1 and not target.size % site.itemsize:
+            target = dataclasses.replace(target, itemsize=site.itemsize)
         return out_of_bounds(
             kernel=step.entry.name,
             line=site.line,

@@ -251,7 +251,9 @@ class _Test:
                 self._emit("max.s# %wb_size#, %wb_size#, 0;")
             earlier = ", %wb_ok" if number else ", %wb_exempt" * self.exempt
             self._emit(f"setp.lt{'.or' * bool(earlier)}.u# %wb_ok, {tested}, %wb_size#{earlier};")
-            site = self.checker.add(Site(self.line, self.access.verb, *origin))
+            site = self.checker.add(
+                Site(self.line, self.access.verb, origin.space, origin.name, self.access.itemsize or 1)
+            )
             self._blame(site, first=number == 0, alone=len(origins) == 1)
         if self.bits == 32:
             self._emit("cvt.s64.s32 %wb_nearest64, %wb_nearest32;")
@@ -283,7 +285,9 @@ class _Test:
             self._emit("selp.b# %wb_nearest#, %wb_offset#, %wb_nearest#, %wb_p;")
 
     def _search(self, width: str) -> None:
-        site = self.checker.add(Site(self.line, self.access.verb)) + (self.space == "shared")
+        site = self.checker.add(Site(self.line, self.access.verb, itemsize=self.access.itemsize or 1)) + (
+            self.space == "shared"
+        )
         self._emit("{} %wb_nearest64, %wb_address#;", "mov.b64" if self.bits == 64 else "cvt.u64.u32")
         if self.space in ("global", "const", "local"):
             self._emit("cvta.{}.u64 %wb_nearest64, %wb_nearest64;", self.space)

@@ -198,7 +198,10 @@ class _Rewriter:
 
 
 class _Writer:
-    """One copy of one function. `line` stands for instructions that have none in the user's source."""
+    """One copy of one function. `line` is the user's latest, or at first the caller's.
+
+    It stands for instructions that have none: a debug build does not say where it inlined a header's function.
+    """
 
     def __init__(self, rewriter: _Rewriter, trace: Trace, line: int | None) -> None:
         self.rewriter, self.trace, self.line = rewriter, trace, line
@@ -263,18 +266,18 @@ class _Writer:
     def _instruction(self, instruction: ptx.Instruction, names: Names, used: int | None) -> None:
         rewriter, text = self.rewriter, self.module.text_of(instruction.span)
         rewriter.note(instruction)
+        self.line = rewriter.line_of(instruction) or self.line
         if instruction.opcode == "setmaxnreg":  # Its counts were worked out for the plain kernel.
             return
         if instruction.opcode == "call":
             start, end = (at - instruction.span.start for at in instruction.operand_spans[scopes.callee(instruction)])
             if called := self.trace.calls.get(instruction.span.start):
-                text = text[:start] + rewriter.copy_of(called, rewriter.line_of(instruction) or self.line) + text[end:]
+                text = text[:start] + rewriter.copy_of(called, self.line) + text[end:]
             elif not names.find(text[start:end]):
                 rewriter.externs.add(text[start:end])
         elif found := accesses.accesses(instruction, used):
-            line = rewriter.line_of(instruction) or self.line
-            if guarded := rewriter.checker.guard(instruction, found, names, self.trace, line):
-                self.guards = True
-                self.lines += guarded
-                return
+            guarded = rewriter.checker.guard(instruction, found, names, self.trace, self.line)
+            self.guards |= bool(guarded)
+            self.lines += guarded or [text]
+            return
         self.lines.append(text)

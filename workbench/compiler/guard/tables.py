@@ -35,6 +35,7 @@ class Site:
     verb: Verb
     space: str | None = None
     name: str = ""
+    itemsize: int = 1  # Of the access, for an array whose own elements are not known.
 
 
 @dataclass(frozen=True)
