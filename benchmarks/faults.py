@@ -1,6 +1,7 @@
 """Fifty faulting launches in a row, then a good one: what a fault costs, and that it leaks nothing. Needs a GPU."""
 
 import os
+import subprocess
 import time
 
 import cupy as cp
@@ -23,10 +24,15 @@ COUNT = 50
 def footprint() -> str:
     time.sleep(1)  # Killed workers are reaped in the background.
     me = psutil.Process(os.getpid())
-    free, total = cp.cuda.runtime.memGetInfo()
+    children = me.children(recursive=True)
+    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
+    rows = [line.split(",") for line in subprocess.check_output(query, text=True).splitlines()]
+    ours = {process.pid for process in (me, *children)}
+    on_gpu = sum(int(mebibytes) for pid, mebibytes in rows if int(pid) in ours)
+    resident = sum(process.memory_info().rss for process in (me, *children))
     return (
-        f"{len(me.children(recursive=True))} child processes, {me.num_threads()} threads, {me.num_fds()} open files, "
-        f"{me.memory_info().rss >> 20} MiB resident, {total - free >> 20} MiB on the GPU"
+        f"{len(children)} child processes, {me.num_threads()} threads, {me.num_fds()} open files, "
+        f"{resident >> 20} MiB resident, {on_gpu} MiB on the GPU"
     )
 
 

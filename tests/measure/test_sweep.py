@@ -56,8 +56,9 @@ def test_csv_keeps_text_as_text():
 
 def test_a_schema_1_file_opens_whole():
     loaded = wb.load_sweep(SAMPLE)
-    assert [t.status for t in loaded.trials] == ["ok", "wrong", "fault", "compile_error", "invalid", "ok"]
-    assert loaded.best.origin.card.startswith("NVIDIA")
+    statuses = {trial.knobs["MODE"]: trial.status for trial in loaded.trials}
+    assert statuses == dict(enumerate(["ok", "wrong", "fault", "compile_error", "invalid", "ok"]))
+    assert (loaded.best.knobs, loaded.best.origin.card) == ({"MODE": 0}, "NVIDIA H200")
     assert json.loads(loaded.to_json()) == json.loads(SAMPLE.read_text())
 
 

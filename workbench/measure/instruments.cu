@@ -36,7 +36,8 @@ __device__ void fma_loop(T* sink, T scale, T offset, int rounds, Fma fused) {
 }
 
 extern "C" __global__ void fma_float16(__half2* sink, float scale, int rounds) {
-    fma_loop(sink, __float2half2_rn(scale), __float2half2_rn(0.5f), rounds,
+    // The halves differ, because an operand that is broadcast rules out HFMA2.MMA, and with it half the rate.
+    fma_loop(sink, __floats2half2_rn(scale, -scale), __floats2half2_rn(-scale, scale), rounds,
              [](__half2 a, __half2 b, __half2 c) { return __hfma2(a, b, c); });
 }
 
