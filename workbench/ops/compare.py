@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from workbench.errors import LaunchError, OptionError, UnsupportedError
 from workbench.measure import timing
 from workbench.measure.ceilings import ceilings
 from workbench.measure.records import Bench, Origin, Point, Size
+from workbench.measure.runs import origin_of
 from workbench.ops import iqp, library, recording, transform, trials
 from workbench.ops.library import Launch
 from workbench.ops.ozaki import moduli
@@ -26,7 +28,9 @@ from workbench.runtime.arrays import as_dtype
 from workbench.runtime.devices import refusal
 
 DEFAULT_BYTES = 1 << 30
+SIMULATOR_SECONDS = 60.0  # For one comparison, compiling included.
 
+_FEWEST_SIMULATED, _MOST_SIMULATED = 1 << 12, 1 << 18  # Elements: enough for a steady error, and a quick run.
 _MOST_BYTES = 1 << 40
 _SHARE_OF_MEMORY = 8  # By default an array takes no more of the card than one part in so many.
 
@@ -48,6 +52,7 @@ class Operation:
     knob_values: Callable[[str], tuple[int | str, ...]]  # By dtype. The last is the default.
     paths: tuple[str, ...] = PATHS
     square: bool = False  # Without a batch, there are `size` rows.
+    simulate: Callable[[trials.Trial], list[Point]] | None = None
 
 
 def _fwt_passes(asked: Comparison, length: int, path: str, arch: str) -> tuple[Pass, ...]:
@@ -74,6 +79,7 @@ OPERATIONS = {
         elements=lambda length: length,
         passes=_fwt_passes,
         run=trials.run_fwt,
+        simulate=trials.simulate_fwt,
         knob="slices",
         knob_values=_slices,
     ),
@@ -87,6 +93,7 @@ OPERATIONS = {
         elements=lambda qubits: 1 << qubits,
         passes=_iqp_passes,
         run=trials.run_iqp,
+        simulate=trials.simulate_iqp,
         knob="slices",
         knob_values=_slices,
     ),
@@ -219,7 +226,10 @@ def _load_time(
         modules = dict.fromkeys(launch.kernel.module for launch in launches)
         origin = Origin("gpu", gpu.name, gpu.arch, gpu.driver, "module load and function resolution")
         return sum(module.load() or 0.0 for module in modules), origin
-    stored = recording.shipped()
+    try:
+        stored = recording.shipped()
+    except UnsupportedError:  # `measure` reports it. The code can be shown all the same.
+        return None, None
     series = stored.find(asked.operation, asked.dtype)
     for load in series.loads if series else ():
         if (load.path, load.size) == (path, size):
@@ -237,13 +247,50 @@ def measure(asked: Comparison, options: Options, on_progress: Callable[[Bench], 
     if asked.total_bytes is None:
         room = 1 << (gpu.memory_bytes // _SHARE_OF_MEMORY).bit_length() - 1
         asked = dataclasses.replace(asked, total_bytes=min(DEFAULT_BYTES, room))
-    bench = Bench(timing.origin(gpu), (), ceilings(options, gpu))
+    empty = Bench(timing.origin(gpu), (), ceilings(options, gpu))
+    return _sweep(asked, options, empty, lambda size: _measure_size(asked, size, options), on_progress)
+
+
+def simulate(asked: Comparison, options: Options, on_progress: Callable[[Bench], None] | None = None) -> Bench:
+    """Each path's error on a few rows of each size, in the simulator. Nothing is timed.
+
+    An operation that cannot be simulated gives the recording's errors, under the recording's origin.
+    """
+    kind, options = OPERATIONS[asked.operation], targeted(options).replace({"device": "sim"}, "the comparison")
+    if (run := kind.simulate) is None:
+        return _recorded(asked, options)
+    deadline = time.monotonic() + SIMULATOR_SECONDS
+
+    def one_size(size: int) -> tuple[list[Point], list[str]]:
+        if time.monotonic() > deadline:
+            return [], [f"The simulator stops a comparison at {SIMULATOR_SECONDS:g} s; later sizes were skipped."]
+        few = dataclasses.replace(asked, batch=max(_FEWEST_SIMULATED // kind.elements(size), 1))
+        trial, notes = _trial(few, size, options)
+        return run_on_device(options, run, trial, subject=asked.operation), notes
+
+    large = tuple(size for size in asked.sizes if kind.elements(size) > _MOST_SIMULATED)
+    notes = (f"Rows of more than {_MOST_SIMULATED} elements are not simulated.",) if large else ()
+    empty = Bench(origin_of(options, "cold"), (), skipped=large, notes=notes)
+    if not (small := [size for size in asked.sizes if size not in large]):
+        return empty
+    return _sweep(dataclasses.replace(asked, sizes=tuple(small)), options, empty, one_size, on_progress, deadline)
+
+
+def _sweep(
+    asked: Comparison,
+    options: Options,
+    bench: Bench,
+    one_size: Callable[[int], tuple[list[Point], list[str]]],
+    on_progress: Callable[[Bench], None] | None,
+    deadline: float = float("inf"),
+) -> Bench:
+    """Adds the points and notes of each size to `bench`. Past the `deadline`, nothing more is compiled ahead."""
     for position, size in enumerate(asked.sizes):
         worker.check_cancelled()
-        if position % options.num_compile_threads == 0:
+        if position % options.num_compile_threads == 0 and time.monotonic() <= deadline:
             coming = asked.sizes[position : position + options.num_compile_threads]
             build_ahead([dataclasses.replace(asked, sizes=coming)], options)
-        points, notes = _measure_size(asked, size, options)
+        points, notes = one_size(size)
         bench = dataclasses.replace(
             bench,
             points=(*bench.points, *points),
@@ -255,15 +302,21 @@ def measure(asked: Comparison, options: Options, on_progress: Callable[[Bench], 
     return bench
 
 
-def _measure_size(asked: Comparison, size: int, options: Options) -> tuple[list[Point], list[str]]:
+def _trial(asked: Comparison, size: int, options: Options) -> tuple[trials.Trial, list[str]]:
+    """With the reason for each path that is missing from it."""
     passes, missing = _planned(asked, size, options.arch)
     paths = {path: library.prepare(steps, options) for path, steps in passes.items()}
     trial = trials.Trial(size, asked.rows(size), asked.dtype, paths, asked.knob, options.launch_timeout)
+    return trial, list(missing.values())
+
+
+def _measure_size(asked: Comparison, size: int, options: Options) -> tuple[list[Point], list[str]]:
+    trial, notes = _trial(asked, size, options)
     try:
         points = run_on_device(options, OPERATIONS[asked.operation].run, trial, subject=asked.operation)
     except LaunchError as error:  # Too large for this card.
-        return [], [*missing.values(), f"Size {size} was skipped. {error}"]
-    return points, list(missing.values())
+        return [], [*notes, f"Size {size} was skipped. {error}"]
+    return points, notes
 
 
 def _recorded(asked: Comparison, options: Options) -> Bench:

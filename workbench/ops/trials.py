@@ -1,7 +1,8 @@
-"""Checks and times the library's paths at one size. All of it runs in the process that holds the GPU."""
+"""Checks the library's paths at one size: timed, in the process that holds the GPU, or in the simulator."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from workbench.measure.compare import compare, default_rtol
-from workbench.measure.records import Check, Point
+from workbench.measure.records import Check, Point, Status
 from workbench.measure.timing import time_on_gpu
 from workbench.ops import library, reference
 from workbench.ops.library import Launch
@@ -58,6 +59,10 @@ def random_angles(batch: int, count: int) -> Any:
     return np.round(np.random.default_rng(0).uniform(0, 2 * np.pi, (batch, count)) * 2**30) / 2**30
 
 
+def _joined(high: Any, low: Any) -> Any:
+    return high.astype(np.result_type(high.dtype, np.longdouble)) + low
+
+
 class Sample:
     """The results that are checked: the first and last rows and some between, or every few of a long row."""
 
@@ -84,12 +89,23 @@ class Sample:
 
     def expected(self, parts: tuple[Any, Any]) -> Any:
         high, low = (part[:, :: self._every] if self.on_host else part[:, :: self._every].get() for part in parts)
-        return high.astype(np.result_type(high.dtype, np.longdouble)) + low
+        return _joined(high, low)
 
     def check(self, result: Any, expected: Any, slices: int | None = None) -> Check:
         got = self._take(result)[:, :: self._every].get().view(self._dtype)[..., 0]
-        rtol = max(default_rtol(self._dtype), 2.0 ** (6 - 8 * slices) if slices else 0.0)
-        return compare(got, expected, name="out", rtol=rtol)
+        return _verdict(got, expected, slices)
+
+
+def _verdict(got: Any, expected: Any, slices: int | None) -> Check:
+    rtol = max(default_rtol(got.dtype), 2.0 ** (6 - 8 * slices) if slices else 0.0)
+    return compare(got, expected, name="out", rtol=rtol)
+
+
+def _untimed(trial: Trial, path: str, verdict: Check) -> Point:
+    first = trial.paths[path][0]
+    status: Status = "ok" if verdict.ok else "wrong"
+    message = "" if verdict.ok else str(verdict.mismatch)
+    return Point(path, trial.size, status, message, check=verdict, block=first.block, shared=first.shared)
 
 
 def _points(trial: Trial, source: Any, target: Any, moved: int, check: Callable[[int | None], Check]) -> list[Point]:
@@ -101,19 +117,8 @@ def _points(trial: Trial, source: Any, target: Any, moved: int, check: Callable[
         cupy.cuda.runtime.memset(target.data.ptr, 0xFF, target.nbytes)  # NaN, in every format.
         work()
         verdict = check(trial.knob if path == "tc" else None)
-        points.append(
-            Point(
-                path,
-                trial.size,
-                status="ok" if verdict.ok else "wrong",
-                message="" if verdict.ok else str(verdict.mismatch),
-                timing=time_on_gpu(work, limit=trial.limit),
-                check=verdict,
-                bytes=moved,
-                block=launches[0].block,
-                shared=launches[0].shared,
-            )
-        )
+        timing = time_on_gpu(work, limit=trial.limit)
+        points.append(dataclasses.replace(_untimed(trial, path, verdict), timing=timing, bytes=moved))
     return points
 
 
@@ -146,6 +151,28 @@ def run_iqp(trial: Trial) -> list[Point]:
     )
     y = cupy.empty(trial.batch << (qubits + 1), real_dtype(dtype))
     return _points(trial, params, y, y.nbytes, functools.partial(sample.check, y, expected))
+
+
+def _simulated(trial: Trial, source: Any, expected: Any) -> list[Point]:
+    points = []
+    for path, launches in trial.paths.items():
+        result = np.full(expected.shape, np.nan, as_dtype(trial.dtype))
+        library.run(launches, source, result.view(real_dtype(result.dtype)))
+        points.append(_untimed(trial, path, _verdict(result, expected, trial.knob if path == "tc" else None)))
+    return points
+
+
+def simulate_fwt(trial: Trial) -> list[Point]:
+    dtype = as_dtype(trial.dtype)
+    real = real_dtype(dtype)
+    shape = trial.batch, trial.size * dtype.itemsize // real.itemsize
+    x = np.random.default_rng(0).standard_normal(shape).astype(real)
+    return _simulated(trial, x, _joined(*reference.fwt(x.view(dtype), extended=True)) * orthonormal(trial.size))
+
+
+def simulate_iqp(trial: Trial) -> list[Point]:
+    params = random_angles(trial.batch, trial.size * (trial.size + 1) // 2)
+    return _simulated(trial, params, _joined(*reference.iqp(params, trial.size)))
 
 
 def orthonormal(length: int) -> float:
