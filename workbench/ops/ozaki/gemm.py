@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import traceback
 import warnings
 from typing import Any
@@ -23,6 +24,8 @@ from workbench.runtime.devices import announce_simulator, refusal
 _NAME = "ozaki_gemm"
 _FLOAT64 = np.dtype(np.float64)
 _NOTHING_TO_DO = Choice(COUNTS[0], exact=True)
+
+_targeting = functools.lru_cache(maxsize=32)(library.targeting)  # It takes longer than a small product.
 
 
 class NativeFallbackWarning(RuntimeWarning):
@@ -106,7 +109,7 @@ def _run(space: Workspace, a: ArrayView, b: ArrayView, count: int | None, result
             with space.current():
                 operands.array_of(result).fill(0)
         return _NOTHING_TO_DO
-    options = library.targeting(library.options_in_force(), space.device)
+    options = _targeting(library.options_in_force(), space.device)
     gpu = card(options)
     if reason := refusal(options.arch, gpu):
         raise UnsupportedError(reason)

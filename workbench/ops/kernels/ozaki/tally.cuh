@@ -35,8 +35,10 @@ struct Tally {
     }
 
     __device__ __forceinline__ Tally of_lane_xor(int distance) const {
-        auto get = [=](auto value) { return __shfl_xor_sync(~0u, value, distance); };
-        return {get(small), get(medium), get(large), get(high_words), get(normals), get(highest), get(lowest_bit)};
+        return {__shfl_xor_sync(~0u, small, distance),      __shfl_xor_sync(~0u, medium, distance),
+                __shfl_xor_sync(~0u, large, distance),      __shfl_xor_sync(~0u, high_words, distance),
+                __shfl_xor_sync(~0u, normals, distance),    __shfl_xor_sync(~0u, highest, distance),
+                __shfl_xor_sync(~0u, lowest_bit, distance)};
     }
 
     __device__ __forceinline__ double log2_norm() const {
