@@ -26,7 +26,8 @@ from workbench.runtime.shape import checked_shape
 from workbench.runtime.staging import Staging
 from workbench.runtime.twin import run_guarded
 
-VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}
+# The assembler turns some atomics into a load and a compare-and-swap, and memcheck meets the load first.
+VERBS = {"read": "reads|updates", "write": "writes", "atomic": "updates"}
 REPORT = re.compile(
     r"Invalid (?:__\w+__ )?(\w+) of size (\d+).*?by thread \(([\d,]+)\) in block \(([\d,]+)\).*?(0x[0-9a-f]+)", re.S
 )
@@ -74,14 +75,16 @@ def verdict(error: wb.OutOfBoundsError, itemsize: int | None, log: str) -> str:
         kind, width, thread, block, address = found.groups()
         same = (
             (thread, block) == tuple(",".join(map(str, each)) for each in (error.thread, error.block))
-            and f" {VERBS.get(kind)} " in str(error)
+            and re.search(rf" ({VERBS.get(kind)}) ", str(error))
             and re.search(rf"planted\.cu:{error.line}\b", text)
         )
         if same and not start:
             return "agree"
         if same and 0 <= int(start[1], 16) + error.index * itemsize - int(address, 16) < int(width):
             return "agree, to the element"
-    return f"DIFFER: memcheck has a {records[0][0][1]} by thread ({records[0][0][3]})"
+    first, text = records[0]
+    line = re.search(r"planted\.cu:(\d+)", text)
+    return f"memcheck has a {first[1]} by thread ({first[3]}) on line {line and line[1]}"
 
 
 def compare(directory: Path) -> None:
@@ -93,9 +96,11 @@ def compare(directory: Path) -> None:
         kernel, arguments = module[bug.kernel], bug.arguments()
         references = bind(kernel.name, kernel.parameters, arguments).references
         try:
-            with wb.using(check_out_of_bound=True):
+            with wb.using(check_out_of_bound=True, isolate="auto"):
                 kernel[bug.grid, bug.threads](*arguments, shared=bug.shared)
             outcome = "MISSED by check_out_of_bound"
+        except wb.DeviceFault:
+            outcome = "FAULTED under check_out_of_bound"
         except wb.OutOfBoundsError as error:
             itemsize = next((each.view.dtype.itemsize for each in references if each.name == error.argument), None)
             outcome = f"line {error.line:<4}{f'{error.argument}[{error.index}]':20}{verdict(error, itemsize, log)}"

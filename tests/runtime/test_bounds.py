@@ -131,8 +131,11 @@ class TestOnTheGpu:
     @builds
     @pytest.mark.filterwarnings("ignore:.*let accesses through")  # A debug build keeps the grid's barrier in memory.
     def test_a_cooperative_grid_that_fills_the_card_still_fits(self, debug):
-        kernel = cases.module("system", debug)["whole_grid"]
-        blocks = kernel.occupancy(256).blocks * wb.runtime.card(wb.init()).multiprocessors
+        from workbench.runtime import gpu
+
+        kernel, card = cases.module("system", debug)["whole_grid"], wb.runtime.card(wb.init())
+        plain = gpu.load(kernel.module.globals.program(), card)
+        blocks = plain.blocks_per_multiprocessor(kernel.entry, 256, 0) * card.multiprocessors
         o = ones(blocks, np.int32)
         kernel[blocks, 256](np.zeros(1, np.int32), o, cooperative=True)
         assert set(o) == {256 * blocks}

@@ -34,6 +34,13 @@ _DEVICE_ADDRESSES = 1 << 32, 1 << 57
 _said: set[tuple[str, str]] = set()
 
 
+def with_notes(build: Build) -> Build:
+    """The build, with a note for each kernel that the check it asks for cannot wholly guard."""
+    if not build.request.options.check_out_of_bound:
+        return build
+    return dataclasses.replace(build, notes=tuple(dict.fromkeys([*build.notes, *notes.unguarded(build).values()])))
+
+
 def with_guards(job: Job) -> Job:
     """The job, ready to be checked if its options ask for that. The simulator needs no guards to check."""
     if not job.options.check_out_of_bound or card(job.options) is None:

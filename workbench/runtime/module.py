@@ -14,7 +14,7 @@ from workbench import compiler
 from workbench.compiler.build import Build, Entry, KnobValue, Parameter, Request, Resources, Timings
 from workbench.errors import LaunchError, OptionError, UnknownNameError
 from workbench.options import OPTIONS, Options, at_launch
-from workbench.runtime import devices, limits
+from workbench.runtime import bounds, devices, limits
 from workbench.runtime.cards import Card, card, targeted, untargeted
 from workbench.runtime.job import Program
 from workbench.runtime.launch import Configured
@@ -118,7 +118,7 @@ class Module:
         return super().__new__(cls)
 
     def __init__(self, build: Build, knobs: Mapping[str, Knob] | None = None) -> None:
-        self.build = build
+        self.build = bounds.with_notes(build)
         self.knob_space: Mapping[str, Knob] = MappingProxyType(dict(knobs or {}))
         self.kernels: dict[str, Kernel] = {entry.name: Kernel(self, entry) for entry in build.entries}
         self.globals = Globals(build)

@@ -70,6 +70,15 @@ def test_copies_of_a_function_share_its_shared_array():
     assert text.count(".b8 own[4]") == 1
 
 
+def test_the_guards_own_names_cannot_be_taken_for_a_users():
+    module = ptx.parse(rewrite(kernel("st.u32 [%n], 0;"), "k.cu", {"k": Terms([], 64)})[0])
+    names = [*module.variables, *module.functions]
+    for function in module.functions.values():
+        inner = (each for each in function.body.walk() if isinstance(each, ptx.Variable) and each.space != "reg")
+        names += [each.name for each in (*function.parameters, *function.results, *inner)]
+    assert {name for name in names if not name.startswith("__wb_")} == {"k", "a", "b", "n"}
+
+
 def spans(text, used=None):
     *_, instruction, _ = ptx.parse(kernel(text)).kernels["k"].instructions()
     return [(each.verb, each.address.offset, each.width) for each in accesses.accesses(instruction, used)]
