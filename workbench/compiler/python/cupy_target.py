@@ -27,6 +27,7 @@ from workbench.errors import CompileError
 if TYPE_CHECKING:
     from workbench.compiler.python.restore import Restored
 
+_PRELUDE_DIRECTORY = os.path.join(os.path.dirname(__file__), "include")
 _MARK = "//@"
 _GENERATED = "<cupy>"
 _ADVICE = {
@@ -138,11 +139,16 @@ def compile_function(restored: Restored, definition: Definition, signature: Sign
     product = replace(
         product,
         tool=f"{versions.title('cupy')}, {product.tool}",
-        ptx=translate.relative_files(product.ptx),
+        ptx=_private_but(definition.symbol, translate.relative_files(product.ptx)),
         log=log,
         seconds=time.perf_counter() - started,
     )
     return Compiled((product,), generated=_listing(lines, request.source.name), cooperative=made.cooperative)
+
+
+def _private_but(symbol: str, ptx: str) -> str:
+    """A ufunc brings helpers of its own, which another kernel of the same link may bring too."""
+    return re.sub(rf"(?m)^\.visible (?=\.func(?!.*\s{re.escape(symbol)}\())", "", ptx)
 
 
 def _compile(restored: Restored, made: cupy_adapter.Transpiled, body: str, goal: Goal) -> Product:
@@ -152,14 +158,15 @@ def _compile(restored: Restored, made: cupy_adapter.Transpiled, body: str, goal:
     options = replace(
         options,
         cpp_standard=cupy_adapter.CPP_STANDARD,
-        include_dirs=(*options.include_dirs, cupy_adapter.include_directory()),
+        include_dirs=(*options.include_dirs, cupy_adapter.include_directory(), _PRELUDE_DIRECTORY),
         # A Python variable that is set and never read is no news, and CuPy adds some of its own.
         compiler_flags=(*made.flags, own, "--diag-suppress=177,550", *options.compiler_flags),
     )
     # CuPy's version stands for its headers in the cache's key, so they need no search.
     blank = unit.prepare(Request(Source("", request.source.name), options, defines=request.defines))
-    includes = "".join(f"#include <{header}>\n" for header in cupy_adapter.HEADERS)
-    prepared = replace(blank, heavy=cupy_adapter.HEADERS, body=includes + body)
+    headers = ("cupy_prelude.cuh", *cupy_adapter.HEADERS)
+    includes = "".join(f"#include <{header}>\n" for header in headers)
+    prepared = replace(blank, heavy=headers, body=includes + body)
     return (nvcc if with_nvcc else nvrtc).compile_unit(prepared, goal)
 
 

@@ -7,6 +7,7 @@ import inspect
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -51,7 +52,7 @@ def read_declaration(value: Any) -> Declaration | None:
 
     _, lowering = cuda_target.target_context._defns[value].versions[0]
     (library,) = lowering.libs
-    convention = type(inspect.getclosurevars(lowering).nonlocals["fndesc"].call_conv).__name__
+    convention = type(inspect.signature(lowering).parameters["fndesc"].default.call_conv).__name__
     abi = {"CUDACABICallConv": "c", "CUDACallConv": "numba"}[convention]
     return Declaration((value.name, value.sig, None, library.use_cooperative, abi), _files(library))
 
@@ -77,7 +78,7 @@ def pretending(capability: Capability) -> Iterator[None]:
 
     load()
     device = SimpleNamespace(compute_capability=capability)
-    with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device):
+    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device):
         yield
 
 
@@ -115,7 +116,7 @@ def lower(function: Any, signature: Any, max_registers: int | None, **settings: 
         main.get_named_metadata("nvvm.annotations").add(
             main.add_metadata([entry, ir.MetaDataString(main, "maxnreg"), ir.IntType(32)(max_registers)])
         )
-    modules = list(dict.fromkeys(library.llvm_strs))
+    modules = _failing_on_raise(list(dict.fromkeys(library.llvm_strs)))
     links, shims = [], []
     for file in _files(library):
         # One such file gathers the functions of every kernel that the process has compiled.
@@ -131,6 +132,36 @@ def lower(function: Any, signature: Any, max_registers: int | None, **settings: 
     if any("nocopy_reshape" in text or "nocopy_empty_reshape" in text for text in modules):
         links.append(os.path.join(os.path.dirname(compiler.__file__), "reshape_funcs.cu"))
     return Lowered(modules, entry.name, links, shims, library.use_cooperative)
+
+
+def lines_at_fault(error: BaseException) -> list[tuple[str, int]]:
+    """Innermost first. Many of Numba's messages name no line, but the frames that raised them were at one."""
+    lines: list[tuple[str, int]] = []
+    cause: BaseException | None = error
+    while cause is not None:
+        for frame, _ in traceback.walk_tb(cause.__traceback__):
+            at = frame.f_locals.get("inst") or frame.f_locals.get("constraint") or frame.f_locals.get("self")
+            if re.search(r"Constraint|Assign|Item|Propagate", type(at).__name__) and getattr(at, "loc", None):
+                lines.insert(0, (at.loc.filename, at.loc.line))
+        cause = cause.__cause__ or cause.__context__
+    return lines
+
+
+def _failing_on_raise(modules: list[str]) -> list[str]:
+    """A debug build notes an exception in a variable that Numba's launcher reads. Here it fails an assert."""
+    noting = re.compile(r'^ *%"[^"]+" = cmpxchg i32\* @"[^"]+__errcode__".*$', re.MULTILINE)
+    if not noting.search(modules[0]):
+        return modules
+    words = "Numba raised an exception in the kernel: a failed assert, a raise, or a division by zero"
+    array = f"[{len(words) + 1} x i8]"
+    text = f"i8* getelementptr ({array}, {array}* @raised, i32 0, i32 0)"
+    empty = f"i8* getelementptr ({array}, {array}* @raised, i32 0, i32 {len(words)})"
+    call = f"  call void @__assertfail({text}, {empty}, i32 0, {empty}, i64 1)"
+    declarations = [
+        f'@raised = internal constant {array} c"{words}\\00"',
+        "declare void @__assertfail(i8*, i8*, i32, i8*, i64)",
+    ]
+    return ["\n".join([noting.sub(lambda found: f"{found[0]}\n{call}", modules[0]), *declarations]), *modules[1:]]
 
 
 def run_nvvm(modules: list[str], options: dict[str, Any]) -> bytes:

@@ -22,16 +22,33 @@ _NAMES = (
 )
 # Numba's other spellings. The digit of a short one counts bytes.
 _ALIASES = {
-    "boolean": "bool", "bool_": "bool", "b1": "bool", "byte": "uint8", "double": "float64",
-    "intc": "int32", "uintc": "uint32", "intp": "int64", "uintp": "uint64",
+    "boolean": "bool",
+    "bool_": "bool",
+    "b1": "bool",
+    "byte": "uint8",
+    "double": "float64",
+    "intc": "int32",
+    "uintc": "uint32",
+    "intp": "int64",
+    "uintp": "uint64",
     **{f"{name[0]}{np.dtype(name).itemsize}": name for name in _NAMES if name[0] in "iufc"},
 }
 # A knob that was given a NumPy type holds its C++ name.
 _CPP_NAMES = {
-    "__half": "float16", "half": "float16", "__nv_bfloat16": "bfloat16", "float": "float32",
-    "signed char": "int8", "short": "int16", "int": "int32", "long long": "int64",
-    "unsigned char": "uint8", "unsigned short": "uint16", "unsigned int": "uint32", "unsigned long long": "uint64",
-    "float2": "complex64", "double2": "complex128",
+    "__half": "float16",
+    "half": "float16",
+    "__nv_bfloat16": "bfloat16",
+    "float": "float32",
+    "signed char": "int8",
+    "short": "int16",
+    "int": "int32",
+    "long long": "int64",
+    "unsigned char": "uint8",
+    "unsigned short": "uint16",
+    "unsigned int": "uint32",
+    "unsigned long long": "uint64",
+    "float2": "complex64",
+    "double2": "complex128",
 }
 _EXAMPLE = "Write the types as in 'float32[::1], float64[:, :], int32'."
 

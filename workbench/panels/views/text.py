@@ -24,6 +24,7 @@ def _table(table: Table) -> Iterator[str]:
 def _kernel(kernel: KernelView) -> Iterator[str]:
     yield ""
     yield kernel.name
+    yield from (f"  {pane.note}" for pane in kernel.panes if pane.note and not kernel.facts)
     for fact in kernel.facts:
         change = f"  {fact.change} against the pin" if fact.change else ""
         yield f"  {fact.label:<10}{fact.value:>10}  {fact.detail}{change}".rstrip()
