@@ -225,7 +225,7 @@ def test_counts_stand_in_the_gutter_and_tune_loads_a_clicked_trial(tab):
     column_read = pane(panel, "Source").locator('[data-line="7"] .wb-count')
     expect(column_read).to_have_text("4 sec/req ! 31 confl")  # 32 lanes in one bank take 31 more turns.
     press(panel, "Tune")
-    expect(panel.locator(".wb-headline")).to_contain_text("Tried 2 of 2 points")
+    expect(panel.locator(".wb-sweep .wb-headline")).to_contain_text("Tried 2 of 2 points")
     plot = tab.panel(1).locator('[data-plot="Registers by PAD"]')
     expect(plot.locator(".scatterlayer .point")).to_have_count(2)
     plot.scroll_into_view_if_needed()
@@ -255,7 +255,6 @@ def test_a_python_kernel_gets_its_panes_from_its_first_launch(tab):
     pane(panel, "Source").locator('[data-line="8"]').hover()
     for title in ("C++", "PTX", "SASS"):
         expect(pane(panel, title).locator(".wb-lit").first).to_be_attached()
-    panel.screenshot(path="/work/main/.scratch/panel/d3.png")
 
 
 def test_init_widgets_set_the_options(tab):

@@ -124,19 +124,18 @@ class Tab:
 
     def ready(self):
         self.page.wait_for_function("window.jupyterapp?.shell.currentWidget?.context?.isReady")
-        self.page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.currentWidget.sessionContext.ready)")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+        self.notebook("await jupyterapp.restored; await panel.sessionContext.ready")
 
-    def command(self, name, **arguments):
-        self.page.evaluate(
-            "async ([name, args]) => void await jupyterapp.commands.execute(name, args)", [name, arguments]
-        )
+    def command(self, name):
+        self.notebook("await jupyterapp.commands.execute(given)", name)
 
     def notebook(self, script, argument=None):
         """Evaluates `script` with `panel`, the front end's notebook widget, and `given` in scope."""
-        return self.page.evaluate(
-            f"async given => {{ const panel = jupyterapp.shell.currentWidget; {script} }}", argument
-        )
+        # Playwright puts no limit on an evaluation.
+        late = f"new Promise((_, fail) => setTimeout(fail, {PATIENCE}, new Error('The page did not answer.')))"
+        work = f"(async (panel) => {{ {script} }})(jupyterapp.shell.currentWidget)"
+        return self.page.evaluate(f"given => Promise.race([{work}, {late}])", argument)
 
     def run(self, *indices):
         for index in indices:

@@ -51,6 +51,16 @@ class _Run:
     problem: str = ""
     done: bool = False
 
+    def errors(self) -> Bench | None:
+        """The simulator's, continued by the recording's, under names that say so, at sizes too large for it."""
+        if not self.simulated or not self.simulated.points:
+            return self.bench
+        recorded = (
+            point for point in (self.bench.points if self.bench else ()) if point.size in self.simulated.skipped
+        )
+        rest = (dataclasses.replace(point, rival=f"{point.rival} (recorded)", baseline=True) for point in recorded)
+        return dataclasses.replace(self.simulated, points=(*self.simulated.points, *rest))
+
 
 def sizes_text(sizes: tuple[int, ...]) -> str:
     """As `--sizes` would take them."""
@@ -108,11 +118,11 @@ def _table(asked: Comparison, bench: Bench) -> Table:
 
 def _results(run: _Run, pin: _Run | None) -> Results:
     label = OPERATIONS[run.asked.operation].size_label
-    checked = run.simulated or run.bench
+    checked = run.errors()
     benches = [bench for bench in (run.bench, run.simulated) if bench]
     figures = (
         run.bench and plots.speed_figure(run.bench, pin.bench if pin else None, label),
-        checked and plots.error_figure(checked, pin.simulated or pin.bench if pin else None, label),
+        checked and plots.error_figure(checked, pin.errors() if pin else None, label),
     )
     notes = [run.remark, *(note for bench in benches for note in bench.notes)]
     if run.bench and run.bench.origin.recorded:
@@ -238,7 +248,7 @@ class ComparePanel(Panel):
                 progress(compare.measure(run.asked, run.options, progress))
             except UnsupportedError as reason:
                 run.remark = describe(reason)
-            if runtime.card(run.options) is None and hasattr(compare, "simulate"):
+            if runtime.card(run.options) is None:
                 progress(compare.simulate(run.asked, run.options, progress))
         except Exception as error:
             run.problem = describe(error)

@@ -34,7 +34,7 @@ def _divergence(counted: LineCounts) -> float | None:
 def _column(measure: Callable[[LineCounts], float | None]) -> Callable[[Point], str | None]:
     def cell(point: Point) -> str | None:
         value = measure(total(point.counts)) if point.counts else None
-        return None if value is None else units.figure(value)
+        return None if value is None else f"{value:,}" if isinstance(value, int) else units.figure(value)
 
     return cell
 

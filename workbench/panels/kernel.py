@@ -181,7 +181,7 @@ class KernelPanel(Panel):
 
     def _build(self, preview: Preview) -> None:
         try:
-            built = self._inspect(self._base.rebuild(preview.knobs, **preview.options))
+            built = self._seen.get(preview.key) or self._inspect(self._base.rebuild(preview.knobs, **preview.options))
         except Exception as error:
             with self._lock:
                 if preview == self._wanted:

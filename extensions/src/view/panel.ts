@@ -242,6 +242,7 @@ export class PanelView {
       code.push(...(stacked ? [heading, view.node, view.charts] : [view.node]));
       charts.push(...(stacked ? [] : [view.charts]));
     });
+    this.body.classList.toggle("wb-stacked", stacked);
     const picker = !stacked && kernels.length > 1 ? [this.drawPicker(current?.name ?? "")] : [];
     const [results, sweep] = [this.results.node, this.sweep.node];
     arrange(this.body, stacked ? [results, ...code] : [...picker, ...code, results, sweep, ...charts]);

@@ -42,15 +42,27 @@ def _request() -> dict[str, Any] | None:
     return dict(kernel.get_parent()) if kernel is not None else None
 
 
-def _retire(panel: Panel, cell: str, run: str, deleted: list[str]) -> None:
+def _show_live(panel: Panel, request: dict[str, Any]) -> None:
+    from workbench.panels.views.live import LiveView
+
+    metadata = request.get("metadata") or {}
+    cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id") or panel.payload.title
+    run = request.get("header", {}).get("msg_id", "")
     replaced = [old for old in _placed if old.cell == cell and old.run != run]
     if replaced and replaced[-1].view.panel is not panel:
         panel.succeed(replaced[-1].view.panel)
-    gone = [old for old in _placed if old in replaced or old.cell in deleted]
-    gone += [old for old in _placed if old not in gone][: 1 - _MOST_LIVE]
-    for old in gone:
+    view = LiveView(panel, bundle)
+    _placed.append(_Placed(cell, run, view))
+
+    deleted = metadata.get("deletedCells") or ()
+    gone = [old for old in _placed if old in replaced or (old.cell in deleted and old.view is not view)]
+    for old in gone + [old for old in _placed if old not in gone][:-_MOST_LIVE]:
         _placed.remove(old)
         old.view.close()
+    try:
+        panel.start()
+    finally:
+        view.flush()
 
 
 class _SavedOutput:
@@ -99,15 +111,4 @@ def show(panel: Panel) -> None:
         # and whatever is not in the output when the cell ends is lost.
         _show_saved(panel)
     else:
-        from workbench.panels.views.live import LiveView
-
-        metadata = request.get("metadata") or {}
-        cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id") or panel.payload.title
-        run = request.get("header", {}).get("msg_id", "")
-        _retire(panel, cell, run, metadata.get("deletedCells") or [])
-        view = LiveView(panel, bundle)
-        _placed.append(_Placed(cell, run, view))
-        try:
-            panel.start()
-        finally:
-            view.flush()
+        _show_live(panel, request)
