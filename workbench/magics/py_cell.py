@@ -71,7 +71,7 @@ class PythonRun:
 
     def _targets(self) -> dict[str, Any]:
         """What the cell has decorated, each by one of the names that it has given it."""
-        targets = {}
+        targets: dict[str, Any] = {}
         for made in self._made:
             names = [name for name, value in self._namespace.items() if value is made and name not in self._knobs]
             own = getattr(getattr(made, "function", made), "__name__", "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import pickle
 from collections.abc import Callable, Mapping, Sequence
@@ -204,7 +205,8 @@ def give_types(target: Target, case: CaseSource, size: Size = None, *, stands_fo
     if module_of(target).build.request.script:
         plan = Plan(target, make_case(case, size, module_of(target).knobs), stands_for)
         for launch in (launch for launches in plan.launches.values() for launch in launches):
-            plan.specialised(launch)
+            with contextlib.suppress(LaunchError):  # One rival's failure, which running the case will show.
+                plan.specialised(launch)
 
 
 def launch_shape(

@@ -42,6 +42,8 @@ def _is_installed(module: ModuleType | None) -> bool:
     """Such a module is the same in the worker, and travels by name."""
     if module is None or module.__name__ == "__main__" or sys.modules.get(module.__name__) is not module:
         return False
+    if module.__name__.partition(".")[0] == "workbench":
+        return True
     path = getattr(module, "__file__", None)
     return path.startswith(_INSTALLED) if path else module.__name__.partition(".")[0] in sys.stdlib_module_names
 
@@ -109,8 +111,7 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, FunctionType):
-            ours = value.__module__ == __name__
-            return super().reducer_override(value) if ours or _is_installed(_home(value)) else self._by_value(value)
+            return super().reducer_override(value) if _is_installed(_home(value)) else self._by_value(value)
         if isinstance(value, CellType):
             try:
                 return _cell, (), (value.cell_contents,), None, None, _fill_cell
@@ -238,5 +239,5 @@ def _culprit(functions: Iterable[FunctionType], inputs: Mapping[str, Any]) -> st
         try:
             _Recorder(io.BytesIO(), "", "", ()).dump(value)
         except (pickle.PicklingError, TypeError, AttributeError, NotImplementedError):
-            return description
+            return str(description)
     return "A global"

@@ -6,7 +6,7 @@ import ast
 import linecache
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -164,10 +164,8 @@ class PythonCell:
         derivations = _derivations(statements, self._knobs, wanted)
 
         inputs = {name: scope[name] for name in named}
-        again = {name for number in derivations for name in statements[number].binds}
-        for number in sorted({*derivations, *registrations}):
-            inputs |= {name: scope[name] for name in sorted(statements[number].reads - again) if name in scope}
-        inputs = {name: value for name, value in inputs.items() if name not in self._knobs}
+        # As functions, the statements take along all that they read.
+        inputs["__statements__"] = [FunctionType(statements[n].code, scope) for n in (*derivations, *registrations)]
         starts = {name: self._before[name] for name in self._inherited(statements, derivations) if name in self._before}
         script, shown = capture.capture(targets, scope, inputs, self._knobs, self._path, starts)
         script = replace(

@@ -27,7 +27,8 @@ _WARP = 32
 
 def read_kernel(value: Any) -> Jitted | None:
     """What `@jit.rawkernel` was told."""
-    if not isinstance(value, getattr(sys.modules.get("cupyx.jit._interface"), "_JitRawKernel", ())):
+    kind: Any = getattr(sys.modules.get("cupyx.jit._interface"), "_JitRawKernel", ())
+    if not isinstance(value, kind):
         return None
     return Jitted(value._func, "cupy", value._device, settings={"mode": value._mode})
 

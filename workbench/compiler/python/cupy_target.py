@@ -167,7 +167,7 @@ def _compile(restored: Restored, made: cupy_adapter.Transpiled, body: str, goal:
     headers = ("cupy_prelude.cuh", *cupy_adapter.HEADERS)
     includes = "".join(f"#include <{header}>\n" for header in headers)
     prepared = replace(blank, heavy=headers, body=includes + body)
-    return (nvcc if with_nvcc else nvrtc).compile_unit(prepared, goal)
+    return nvcc.compile_unit(prepared, goal) if with_nvcc else nvrtc.compile_unit(prepared, goal)
 
 
 def _explain(

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import os
 import re
 import sys
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -105,8 +105,7 @@ class Lowered(NamedTuple):
 def lower(function: Any, signature: Any, max_registers: int | None, **settings: Any) -> Lowered:
     """`settings` are `cuda.compile`'s. That function would go on to PTX, with no choice of NVVM's options."""
     from llvmlite import ir
-    from numba.cuda import compiler
-    from numba.cuda.cudadrv.libs import get_cudalib
+    from numba.cuda import CUSource, compiler
 
     library, _ = compiler._compile_pyfunc_with_fixup(function, signature, **settings)
     main = library.modules[0]
@@ -127,10 +126,13 @@ def lower(function: Any, signature: Any, max_registers: int | None, **settings: 
             shims += [(includes.strip(), function.strip()) for function in called]
         else:
             links.append(file)
-    if library.use_cooperative:
-        links.append(get_cudalib("cudadevrt", static=True))
+    files = []
+    if any('@"cudaCG' in text for text in modules):
+        modules = [text.replace('@"cudaCG', '@"numba_cudaCG') for text in modules]
+        files.append(Path(__file__).with_name("include") / "numba_grid.cu")
     if any("nocopy_reshape" in text or "nocopy_empty_reshape" in text for text in modules):
-        links.append(os.path.join(os.path.dirname(compiler.__file__), "reshape_funcs.cu"))
+        files.append(Path(compiler.__file__).with_name("reshape_funcs.cu"))
+    links += [CUSource(path.read_text(encoding="utf-8"), path.name) for path in files]
     return Lowered(modules, entry.name, links, shims, library.use_cooperative)
 
 
@@ -140,7 +142,7 @@ def lines_at_fault(error: BaseException) -> list[tuple[str, int]]:
     cause: BaseException | None = error
     while cause is not None:
         for frame, _ in traceback.walk_tb(cause.__traceback__):
-            at = frame.f_locals.get("inst") or frame.f_locals.get("constraint") or frame.f_locals.get("self")
+            at: Any = frame.f_locals.get("inst") or frame.f_locals.get("constraint") or frame.f_locals.get("self")
             if re.search(r"Constraint|Assign|Item|Propagate", type(at).__name__) and getattr(at, "loc", None):
                 lines.insert(0, (at.loc.filename, at.loc.line))
         cause = cause.__cause__ or cause.__context__

@@ -25,7 +25,7 @@ _ADVICE = {
         "Globals are read when the kernel's cell runs, or at wb.compile: define it before then, or make it a knob."
     ),
     r"Cannot determine Numba type of <class 'function'>": "What a kernel calls needs @cuda.jit(device=True).",
-    r"NRT required|function empty|reflected list|\blist\(|Dict": "A kernel cannot allocate: use cuda.local.array or a tuple.",
+    r"NRT required|function empty|reflected list|\blist\(|Dict": "A kernel cannot allocate: use cuda.local.array.",
     r"there is no array\(": "A shared or local array's shape must be a constant: a literal, a global or a knob.",
 }
 

@@ -33,7 +33,7 @@ def _settings(jitted: Jitted, options: Options) -> dict[str, Any]:
     debug = options.debug or bool(jitted.settings.get("debug"))
     return {
         "debug": debug,
-        "opt": not debug and jitted.settings.get("opt") is not False,
+        "opt": options.cfg_optimization and not debug and jitted.settings.get("opt") is not False,
         "lineinfo": options.lineinfo and not debug,
         "fastmath": options.fast_math or bool(jitted.settings.get("fastmath")),
     }
@@ -67,7 +67,7 @@ def _nvvm_options(options: Options, settings: dict[str, Any], lto: bool) -> dict
     chosen: dict[str, Any] = {"arch": options.arch.replace("sm_", "compute_"), "opt": 3 * settings["opt"]}
     arithmetic = {"fma": options.fmad, "ftz": options.ftz, "prec-div": options.prec_div, "prec-sqrt": options.prec_sqrt}
     chosen |= {name: int(on) for name, on in arithmetic.items()}
-    flags = {"g": settings["debug"], "gen-lto": lto, "Ofast-compile=max": not options.cfg_optimization}
+    flags = {"g": settings["debug"], "gen-lto": lto}
     return chosen | {flag: None for flag, wanted in flags.items() if wanted}
 
 

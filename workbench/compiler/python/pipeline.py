@@ -54,8 +54,8 @@ def _bare(request: Request) -> Request:
 
 
 def _in_worker(request: Request, definition: Definition, signature: Signature, lto: bool) -> Compiled:
-    target = numba_target if definition.dialect == "numba" else cupy_target
-    return target.compile_function(restore.Restored(request), definition, signature, lto)
+    compile_function = numba_target.compile_function if definition.dialect == "numba" else cupy_target.compile_function
+    return compile_function(restore.Restored(request), definition, signature, lto)
 
 
 def _compile(request: Request, definition: Definition, signature: Signature, lto: bool) -> Compiled:

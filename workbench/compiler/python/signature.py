@@ -125,9 +125,7 @@ def dtype_named(name: str, *, cpp: bool = False) -> np.dtype[Any] | None:
     """With `cpp`, as a knob's value may spell it."""
     name = _ALIASES.get(name) or (_CPP_NAMES.get(name, name) if cpp else name)
     if name == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
+        import ml_dtypes  # noqa: F401 (registers the name)
     return np.dtype(name) if name in _NAMES else None
 
 

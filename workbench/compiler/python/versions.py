@@ -13,7 +13,8 @@ from workbench.compiler.python.script import COMPILERS, Dialect
 from workbench.errors import UnsupportedError
 
 # This package decides what is compiled and what is refused, so a cached result lasts only as long as it does.
-OURS = cache.digest([path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))])
+_FILES = sorted(path for pattern in ("*.py", "include/*") for path in Path(__file__).parent.glob(pattern))
+OURS = cache.digest([path.read_text(encoding="utf-8") for path in _FILES])
 
 _RANGES = {"cupy": cupy_adapter.VERSIONS, "numba": numba_adapter.VERSIONS}
 _DISTRIBUTIONS = {"cupy": cupy_adapter.DISTRIBUTIONS, "numba": numba_adapter.DISTRIBUTIONS}

@@ -1,0 +1,265 @@
+"""Options, the cache and linking, through `wb.compile` and through `wb.compile_all`."""
+
+import math
+import re
+import threading
+
+import cupy as cp
+import numpy as np
+import pytest
+from cupyx import jit
+from numba import cuda, float32
+from numba.cuda.random import xoroshiro128p_dtype, xoroshiro128p_uniform_float32
+
+import workbench as wb
+from tests.support.builds import needs_nvcc
+from tests.support.triplets import DIALECTS, in_cupy, in_numba, written_in
+from workbench.errors import WorkbenchWarning
+
+ARRAY = "float32[::1]"
+FACTOR = 2
+
+
+@cuda.jit
+def numba_math(x):
+    x[0] = math.exp(x[1]) / x[2] + x[3] * x[4]
+
+
+@jit.rawkernel()
+def cupy_math(x):
+    x[0] = cp.exp(x[1]) / x[2] + x[3] * x[4]
+
+
+MATH = {"numba": numba_math, "cupy": cupy_math}
+
+
+@pytest.fixture(params=DIALECTS)
+def dialect(request):
+    return request.param
+
+
+@pytest.fixture(params=["compile", "compile_all"])
+def build(request):
+    def through_compile_all(function, **keywords):
+        return wb.link(wb.compile_all(function, output="ptx", **keywords))
+
+    def only_kernel(function, **keywords):
+        (kernel,) = (wb.compile if request.param == "compile" else through_compile_all)(
+            function, **keywords
+        ).kernels.values()
+        return kernel
+
+    return only_kernel
+
+
+@pytest.mark.parametrize(
+    ("options", "wanted", "unwanted"),
+    [
+        ({}, r"div\.rn\.f32", r"div\.\S*ftz"),
+        ({"fast_math": True}, r"div\.approx\.ftz", r"div\.rn"),
+        (
+            {"ftz": True, "fmad": False, "prec_div": False, "arch": "sm_80", "lineinfo": False},
+            r"(?s)(?=.*\.target sm_80)(?=.*div\.full\.ftz)(?=.*add\.rn\.ftz)",
+            r"\.loc\s",
+        ),
+    ],
+)
+def test_options_reach_the_code(build, dialect, options, wanted, unwanted):
+    text = build(MATH[dialect], sig=ARRAY, **options).ptx
+    assert re.search(wanted, text)
+    assert not re.search(unwanted, text)
+
+
+def test_numba_can_trade_optimisation_for_time():
+    optimised, quick = (
+        wb.compile(numba_math, sig=ARRAY, cfg_optimization=on)["numba_math"].ptx for on in (True, False)
+    )
+    assert quick.count(";") > optimised.count(";")
+
+
+def test_the_register_cap(build, dialect):
+    sig = ", ".join(["float32[:, :]"] * 3)
+    free, capped = (build(written_in(dialect).matmul, sig=sig, gpu_max_reg=cap).resources for cap in (0, 24))
+    assert capped.registers <= 24 < free.registers
+    assert capped.shared_bytes == 2 * 8 * 8 * 4
+
+
+def test_numbas_decorator_is_honoured(build):
+    decorated = cuda.jit(max_registers=24, launch_bounds=64, fastmath=True)(in_numba.matmul.py_func)
+    kernel = build(decorated, sig=", ".join(["float32[:, :]"] * 3))
+    assert ".maxnreg 24" in kernel.ptx
+    assert kernel.entry.max_threads == 64
+    assert "fma.rn.ftz" in kernel.ptx
+
+
+@pytest.mark.parametrize(
+    ("dialect", "options"),
+    [("numba", {"compiler": "nvcc"}), ("numba", {"cpp_standard": 17}), ("cupy", {"cpp_standard": 14})],
+)
+def test_an_option_that_cannot_be_honoured_says_so(build, dialect, options):
+    with pytest.warns(WorkbenchWarning, match=f"(?i){dialect} cannot honour {next(iter(options))}"):
+        build(MATH[dialect], sig=ARRAY, **options)
+
+
+@needs_nvcc
+def test_cupy_builds_with_nvcc():
+    module = wb.compile(in_cupy.fill, sig="int32[::1], int32", compiler="nvcc", device="sim")
+    module["fill"][1, 2](x := np.zeros(2, np.int32), 3)
+    assert "nvcc" in module.build.compiler
+    assert x.tolist() == [3, 3]
+
+
+def test_the_cache_knows_types_and_globals(monkeypatch):
+    @cuda.jit
+    def times(x):
+        x[0] *= FACTOR
+
+    def result(**keywords):
+        module = wb.compile(times, sig=ARRAY, device="sim", **keywords)
+        module["times"][1, 1](x := np.ones(1, np.float32))
+        return x[0], module.timings.cache_hit
+
+    assert [result(), result()] == [(2, False), (2, True)]
+    monkeypatch.setitem(globals(), "FACTOR", 3)
+    assert [result(), result(knobs={"FACTOR": 4})] == [(3, False), (4, False)]
+    assert not wb.compile(times, sig="float64[::1]").timings.cache_hit
+
+
+def test_a_helper_in_a_module_of_the_users_is_taken_as_it_is_now(monkeypatch):
+    @cuda.jit
+    def k(x):
+        x[0] = in_numba.square(x[0]) + in_numba.TILE
+
+    monkeypatch.setattr(in_numba, "TILE", 100)
+    wb.compile(k, device="sim")["k"][1, 1](x := np.full(1, 3))
+    assert x[0] == 109
+
+
+def test_a_global_that_cannot_travel_is_named():
+    lock = threading.Lock()
+
+    @cuda.jit
+    def k(x):
+        x[0] = lock
+
+    with pytest.raises(wb.CompileError, match="`lock`, which k reads, cannot be sent"):
+        wb.compile(k)
+
+
+def test_an_undefined_variable_is_caught(build):
+    def k(x):
+        if x[0] > 0:
+            value = x[0]
+        x[1] = value
+
+    with pytest.raises(wb.UndefinedVariableError, match=r"test_pipeline\.py, line \d+: `value`"):
+        build(k, sig=ARRAY)
+    assert build(k, sig=ARRAY, check_undefined=False).name == "k"
+
+
+CALLER = 'extern "C" __device__ float square(float); __global__ void k(float* x) { x[0] = square(x[0]); }'
+
+
+@pytest.mark.parametrize(("output", "forceinline"), [("ptx", False), ("ltoir", True)])
+def test_cpp_calls_a_python_device_function(dialect, output, forceinline, device):
+    square = written_in(dialect).square
+    codes = wb.compile_all(square, sig="float32(float32)", device=True, abi="c", output=output, forceinline=forceinline)
+    assert [code.kind for code in codes] == [output]
+    kernel = wb.compile(CALLER, link=codes)["k"]
+    kernel[1, 1](x := np.full(1, 3, np.float32))
+    assert x[0] == 9
+    assert ("call" in kernel.ptx) == (not forceinline)
+
+
+def test_the_numba_abi_returns_through_a_pointer(device):
+    codes = wb.compile_all(in_numba.square, sig=float32(float32), abi="numba")
+    caller = 'extern "C" __device__ int square(float*, float); __global__ void k(float* x) { square(x, 4); }'
+    wb.compile(caller, link=codes)["k"][1, 1](x := np.zeros(1, np.float32))
+    assert x[0] == 16
+
+
+@pytest.mark.parametrize("how", ["declaration", "keyword", "decorator"])
+def test_numba_calls_a_cu_file(build, how, tmp_path, device):
+    text = 'extern "C" __device__ float halve(float x) { return x / 2; }'
+    (path := tmp_path / "halve.cu").write_text(text)
+    halve = cuda.declare_device("halve", "float32(float32)", link=str(path) if how == "declaration" else None, abi="c")
+
+    @cuda.jit(link=[cuda.CUSource(text)] if how == "decorator" else [])
+    def k(x):
+        x[0] = halve(x[0])
+
+    build(k, sig=ARRAY, link=[path] if how == "keyword" else [])[1, 1](x := np.full(1, 5, np.float32))
+    assert x[0] == 2.5
+
+
+def test_numbas_random_states_are_an_array_of_records(device):
+    @cuda.jit
+    def draw(states, x):
+        x[0] = xoroshiro128p_uniform_float32(states, 0)
+
+    states = np.array([(2**62, 2**63)], xoroshiro128p_dtype)
+    wb.compile(draw)["draw"][1, 1](states, x := np.zeros(1, np.float32))
+    assert x[0] == 0.75  # The top bits of the sum of the two words.
+    assert states[0]["s0"] != 2**62
+
+
+@cuda.jit
+def numba_grid(x, y):
+    x[cuda.grid(1)] = cuda.grid(1)
+    cuda.cg.this_grid().sync()
+    y[cuda.grid(1)] = x[x.size - 1 - cuda.grid(1)]
+
+
+@jit.rawkernel()
+def cupy_grid(x, y):
+    x[jit.grid(1)] = jit.grid(1)
+    jit.cg.this_grid().sync()
+    y[jit.grid(1)] = x[x.size - 1 - jit.grid(1)]
+
+
+def test_a_kernel_that_syncs_its_grid_is_launched_cooperatively(dialect, device):
+    (kernel,) = wb.compile({"numba": numba_grid, "cupy": cupy_grid}[dialect]).kernels.values()
+    kernel[2, 32](np.zeros(64, np.int64), y := np.zeros(64, np.int64))
+    assert y.tolist() == list(range(63, -1, -1))
+
+
+def test_numba_reshapes_and_reads_a_constant_table(device):
+    table = np.array([10, 20, 30])
+
+    @cuda.jit
+    def k(x):
+        x.reshape(2, 3)[1, cuda.threadIdx.x] = cuda.const.array_like(table)[cuda.threadIdx.x]
+
+    wb.compile(k)["k"][1, 3](x := np.zeros(6, np.int64))
+    assert x.tolist() == [0, 0, 0, 10, 20, 30]
+
+
+def test_a_raise_in_a_debug_build_is_a_fault():
+    @cuda.jit
+    def k(x):
+        if x[0] <= 0:
+            raise ValueError("x must be positive")
+
+    kernel = wb.compile(k, debug=True, device="sim")["k"]
+    kernel[1, 1](np.ones(1))
+    with pytest.raises(wb.DeviceFault, match="Numba raised"):
+        kernel[1, 1](np.zeros(1))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: wb.compile(in_numba.square), "is a device function"),
+        (lambda: wb.compile(in_numba.fill, instantiate="fill<int>"), "instantiate is for C"),
+        (lambda: wb.compile(in_numba.fill, sig="int8(int8[:], int8)"), "returns nothing"),
+        (lambda: wb.compile(3), "got int"),
+        (lambda: wb.compile_all(in_numba.fill), "needs the types of fill"),
+        (lambda: wb.compile_all(in_numba.fill, abi="c"), "is for device functions"),
+        (lambda: wb.compile_all(in_cupy.fill, forceinline=True), "is for device functions"),
+        (lambda: wb.compile_all(in_cupy.square, abi="numba"), "which is CuPy's"),
+        (lambda: wb.compile_all(in_numba.square, sig=["int8(int8)", "int16(int16)"]), "one signature"),
+    ],
+)
+def test_a_request_that_makes_no_sense(call, message):
+    with pytest.raises(wb.WorkbenchError, match=message):
+        call()

@@ -1,0 +1,327 @@
+import pickle
+import textwrap
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench import panels
+
+pytestmark = pytest.mark.filterwarnings("ignore:cupyx.jit.rawkernel is experimental")
+
+# The same cell in either dialect, line for line.
+WORDS = {
+    "numba": {
+        "imports": "from numba import cuda as gpu",
+        "kernel": "@gpu.jit",
+        "device": "@gpu.jit(device=True)",
+        "lane": "gpu.laneid",
+    },
+    "cupy": {
+        "imports": "from cupyx import jit as gpu",
+        "kernel": "@gpu.rawkernel()",
+        "device": "@gpu.rawkernel(device=True)",
+        "lane": "gpu.laneid()",
+    },
+}
+
+SCALE = """
+{imports}
+OFFSET = wb.cdiv(20 * STEP, 2)
+{kernel}
+def scale(x):
+    i = gpu.grid(1)
+    if i < x.size:
+        x[i] = x[i] * STEP + OFFSET
+"""
+
+LANE_ZERO = """
+{imports}
+{kernel}
+def spread(x):
+    lane = {lane}
+    if lane == 0:
+        value = x[0]
+    x[lane] = gpu.shfl_sync(0xFFFFFFFF, value, 0)
+"""
+
+
+@pytest.fixture(params=WORDS)
+def dialect(request):
+    return request.param
+
+
+@pytest.fixture
+def run(shell):
+    """Runs a cell, whose body starts on line 2, and gives the namespace."""
+    wb.init(device="sim")
+
+    def run_cell(flags, body, dialect="numba"):
+        shell.user_ns.update(np=np, wb=wb)
+        shell.run_cell_magic("py_kernel", flags, textwrap.dedent(body).lstrip("\n").format(**WORDS[dialect]))
+        return shell.user_ns
+
+    return run_cell
+
+
+def launched(kernel, dtype=np.int32):
+    x = np.arange(4, dtype=dtype)
+    kernel[1, 4](x)
+    return x.tolist()
+
+
+def scale_case(n, STEP):
+    x = np.arange(n, dtype=np.int32)
+    return wb.Case({"x": x}, grid=1, block=n, expect={"x": x * STEP + 10 * STEP})
+
+
+def test_what_the_cell_derives_from_a_knob_follows_it(run, dialect):
+    names = run("--quiet --knob STEP=2,3 --name m", SCALE, dialect)
+    assert (names["STEP"], names["OFFSET"]) == (2, 20)
+    assert launched(names["scale"]) == [20, 22, 24, 26]
+    assert launched(pickle.loads(pickle.dumps(names["m"])).rebuild({"STEP": 3})["scale"]) == [30, 33, 36, 39]
+    sweep = wb.tune(names["m"], scale_case, size=4)
+    assert [(trial.knobs, trial.status) for trial in sweep.trials] == [({"STEP": 2}, "ok"), ({"STEP": 3}, "ok")]
+
+
+def test_a_late_knob_that_others_were_derived_from_is_refused(run):
+    module = run("--quiet --name m", "STEP = 2\n" + SCALE.lstrip())["m"]
+    trials = wb.tune(module, scale_case, size=4, knobs={"STEP": [3]}).trials
+    assert trials[0].status == "compile_error"
+    assert "line 4" in trials[0].message
+    assert "--knob" in trials[0].message
+
+
+def test_the_panel_waits_for_types_and_then_links_the_lines(run, dialect):
+    names = run("--quiet --knob STEP=2 --name m", SCALE, dialect)
+    panel = wb.panel(names["m"])
+    assert "scale(x) is waiting for its types" in str(panel)
+    launched(names["scale"])
+    panel.wait()
+    (kernel,) = panel.payload.kernels
+    assert [pane.title for pane in kernel.panes] == ["C++"] * (dialect == "cupy") + ["PTX", "SASS"]
+    for pane in kernel.panes:
+        stores = [row for row in panels.listings.decode(pane.rows) if row.text.strip().startswith(("st.", "STG", "x["))]
+        assert {row.line for row in stores} == {8}
+
+
+def test_types_come_from_the_case(run, shell):
+    shell.user_ns["scale_case"] = scale_case
+    names = run("--knob STEP=2 --case scale_case --sizes 4", SCALE)
+    assert [each.spelling for each in names["scale"].parameters] == ["x: int32[::1]"]
+
+
+def test_keep_in_cell_rebinds_the_kernel_and_its_knobs(run, shell, monkeypatch):
+    shown = []
+    monkeypatch.setattr(panels.KernelPanel, "show", lambda panel: shown.append(panel))
+    names = run("--knob STEP=2,3 --sig 'int32[::1]'", SCALE)
+    shown[0].set("knob:STEP", "3")
+    shown[0].wait()
+    assert "STEP=2,[3]" in shown[0].act("keep")["line"]
+    assert (names["STEP"], names["OFFSET"], launched(names["scale"])) == (3, 30, [30, 33, 36, 39])
+
+
+def test_a_pasted_script_runs_as_it_stands(run, capsys):
+    names = run(
+        "--quiet --knob TPB=4,2 --name m",
+        """
+        from numba import cuda, int32
+        TPB = 64
+        @cuda.jit("int32(int32)", device=True)
+        def twice(v):
+            return 2 * v
+        @cuda.jit(["void(int32[:])", "void(float64[:])"], launch_bounds=TPB)
+        def double(x):
+            x[cuda.grid(1)] = twice(x[cuda.grid(1)])
+        x = np.arange(4, dtype=np.int32)
+        double[1, TPB](x)
+        def make(step):
+            @cuda.jit
+            def add(x):
+                x[cuda.grid(1)] += step
+            return add
+        add_tpb = make(TPB)
+        add_tpb.forall(4, 4)(x)
+        [make(100)][0][1, 4, 0, 0](x)
+        print(x)
+        """,
+    )
+    assert "[104 106 108 110]" in capsys.readouterr().out
+    module = names["m"]
+    assert list(module) == ["double", "add_tpb"]
+    assert not module.waiting
+    assert "TPB is a knob, so its assignment on line 3 was left out." in module.build.notes
+    assert launched(names["double"], np.float64) == [0, 2, 4, 6]
+    with pytest.raises(wb.LaunchError, match="No signature of double"):
+        launched(names["double"], np.int8)
+    smaller = module.rebuild({"TPB": 2})
+    assert (module["double"].entry.max_threads, smaller["double"].entry.max_threads) == (4, 2)
+    assert launched(smaller["add_tpb"]) == [2, 3, 4, 5]
+    assert capsys.readouterr().out == ""
+
+
+def test_helpers_and_constants_come_from_earlier_cells(run, dialect):
+    run("--quiet", "{imports}\nBIAS = 5\n{device}\ndef biased(v):\n    return v + BIAS\n", dialect)
+    names = run("--quiet", "{kernel}\ndef k(x):\n    x[gpu.grid(1)] = biased(x[gpu.grid(1)])\n", dialect)
+    assert launched(names["k"]) == [5, 6, 7, 8]
+
+
+def test_a_knob_can_be_a_type_or_a_function(run):
+    names = run(
+        "--quiet --knob T=int32,float64 --knob OP=plus,minus --sig 'T[::1]' --name m",
+        """
+        from numba import cuda
+        plus = cuda.jit(device=True)(lambda a, b: a + b)
+        minus = cuda.jit(device=True)(lambda a, b: a - b)
+        @cuda.jit
+        def k(x):
+            x[cuda.grid(1)] = OP(x[cuda.grid(1)], T(1.5))
+        """,
+    )
+    assert launched(names["k"]) == [1, 2, 3, 4]
+    assert launched(names["m"].rebuild({"T": np.float64, "OP": "minus"})["k"], np.float64) == [-1.5, -0.5, 0.5, 1.5]
+
+
+def test_both_dialects_share_a_cell_and_their_helpers_stay_apart(run):
+    names = run(
+        "--quiet --sig 'int32[::1]' --sig 'third=int64[::1]'",
+        """
+        from cupyx import jit
+        from numba import cuda
+        def make(step):
+            @jit.rawkernel(device=True)
+            def helper(v):
+                return v // 2 + step
+            @jit.rawkernel()
+            def kernel(x):
+                x[jit.grid(1)] = helper(x[jit.grid(1)])
+            return kernel
+        first, second = make(1), make(2)
+        @cuda.jit
+        def third(x):
+            x[cuda.grid(1)] = 3
+        """,
+    )
+    x = np.arange(4, dtype=np.int32)
+    names["second"]((1,), (4,), (x,))
+    assert (launched(names["first"]), x.tolist()) == ([1, 1, 2, 2], [2, 2, 3, 3])
+    assert launched(names["third"], np.int64) == [3] * 4
+
+
+def test_an_overload_in_the_cell_reaches_the_compiler(run):
+    names = run(
+        "--quiet",
+        """
+        from numba import cuda
+        from numba.cuda.extending import overload
+        def tripled(v):
+            raise NotImplementedError
+        @overload(tripled)
+        def _(v):
+            return lambda v: 3 * v
+        @cuda.jit
+        def k(x):
+            x[cuda.grid(1)] = tripled(x[cuda.grid(1)])
+        """,
+    )
+    assert launched(names["k"]) == [0, 3, 6, 9]
+
+
+@pytest.mark.parametrize("flags", ["", "--lto"])
+def test_declare_device_finds_a_kept_file(run, shell, flags):
+    text = 'extern "C" __device__ int plus7(int* result, int v) { *result = v + 7; return 0; }'
+    shell.run_cell_magic("cuda_file", "plus7.cu", text)
+    names = run(
+        f"--quiet --sig 'int32[::1]' {flags}",
+        """
+        from numba import cuda
+        plus7 = cuda.declare_device("plus7", "int32(int32)", link="plus7.cu")
+        @cuda.jit
+        def k(x):
+            x[cuda.grid(1)] = plus7(x[cuda.grid(1)])
+        """,
+    )
+    assert launched(names["k"]) == [7, 8, 9, 10]
+    assert ("call.uni" in names["k"].ptx) == (not flags)
+    assert launched(wb.link(wb.compile_all(names["k"], output="ptx"))["k"]) == [7, 8, 9, 10]
+
+
+def test_an_undefined_variable_shows_the_read_and_the_path(run, dialect):
+    with pytest.raises(wb.UndefinedVariableError) as caught:
+        run("--quiet", LANE_ZERO, dialect)
+    assert isinstance(caught.value, UnboundLocalError)
+    assert caught.value.line == 8
+    assert str(caught.value).split("\n") == [
+        "cell.py, line 8: `value` can be read before it is assigned, in spread.",
+        "    8 |     x[lane] = gpu.shfl_sync(0xFFFFFFFF, value, 0)",
+        "      |                                         ^^^^^",
+        "The path that skips the assignment on line 7:",
+        "    6 |     if lane == 0:    ← `lane == 0` is false",
+        "Assign `value` before line 6. If this is deliberate, set check_undefined=False.",
+    ]
+
+
+def test_a_deliberate_case_can_be_let_through(run, dialect):
+    x = np.arange(5, 37, dtype=np.int32)
+    run("--quiet --no-check-undefined", LANE_ZERO, dialect)["spread"][1, 32](x)
+    assert x.tolist() == [5] * 32
+
+
+def test_the_check_reaches_a_device_function_and_follows_a_knob(run, dialect):
+    body = """
+    {imports}
+    {device}
+    def last(x):
+        for i in range(COUNT):
+            value = x[i]
+        return value
+    {kernel}
+    def k(x):
+        x[0] = last(x)
+    """
+    module = run("--quiet --knob COUNT=2,0 --name m", body, dialect)["m"]
+    with pytest.raises(wb.UndefinedVariableError, match=r"(?s)line 7: `value`.* in last.*5 \|.*the loop does not run"):
+        module.rebuild({"COUNT": 0})
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("x[0] = missing + 1", "missing"),
+        ("x[0, 0, 0] = 1", "(?i)ind(ex|ices)|setitem"),
+        ("x[0] = x.nothing", "nothing"),
+        ("x[0] = len({{1: 2}})", "(?i)dict"),
+        ("import math", "(?i)import"),
+        ("x[0] = (1 +", "never closed"),
+        ("x[0] =\xa01", r"U\+00A0"),
+    ],
+)
+def test_an_error_points_at_the_cells_line_in_a_few_lines(run, dialect, statement, words):
+    body = f"{{imports}}\n{{kernel}}\ndef k(x):\n    i = gpu.grid(1)\n    {statement}\n    x[i] = 0\n"
+    with pytest.raises(wb.CompileError, match=words) as caught:
+        run("--quiet --sig 'float32[::1]'", body, dialect)
+    lines = str(caught.value).split("\n")
+    assert caught.value.line == 6
+    assert lines[0].startswith("cell.py, line 6: ")
+    assert lines[1] == f"    6 |     {statement.format()}"
+    assert len(lines) <= 4
+    assert max(map(len, lines)) < 200
+
+
+def test_an_error_in_a_helper_shows_the_call_too(run, dialect):
+    body = "{imports}\n{device}\ndef f(v):\n    return v.nothing\n{kernel}\ndef k(x):\n    x[0] = f(x[1])\n"
+    with pytest.raises(wb.CompileError, match=r"(?s)^cell.py, line 5: [^\n]*nothing.*called from cell.py, line 8"):
+        run("--quiet --sig 'float32[::1]'", body, dialect)
+
+
+@pytest.mark.parametrize(
+    ("flags", "body", "message"),
+    [
+        ("--sig 'scael=int32[:]' --knob STEP=1", SCALE, "Did you mean 'scale'"),
+        ("--sig 'int32[:], int32' --knob STEP=1", SCALE, r"has 2 types, and scale\(x\) takes 1"),
+        ("--knob N=1", "for N in range(3): pass", "Knob N is also set on line 2"),
+    ],
+)
+def test_flags_that_do_not_fit_the_cell(run, flags, body, message):
+    with pytest.raises(wb.OptionError, match=message):
+        run(flags, body)
