@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench import worker
 from workbench.errors import DeviceFault, LaunchError, WorkbenchError
+from workbench.options import resolve
 
 # After any of these the process's CUDA context is dead.
 _FAULTS = {
@@ -72,7 +73,8 @@ def explain(error: Exception, subject: str, output: str = "") -> Exception:
     printed = "".join(f"\n{line}" for line in output.splitlines()[-8:])
     if worker.in_worker():
         worker.retire()
-        advice = "\nBuild with check_out_of_bound=True to find the line and thread." if status == 700 else ""
+        unchecked = status == 700 and not resolve().check_out_of_bound
+        advice = "\nSet check_out_of_bound=True to find the line and thread." if unchecked else ""
         return DeviceFault(f"{subject} was stopped by {_FAULTS[status]}.{printed}{advice}")
     return DeviceFault(
         f"{subject}, or a kernel launched before it in this process, was stopped by {_FAULTS[status]}.{printed}\n"
