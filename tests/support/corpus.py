@@ -53,6 +53,12 @@ class Sample:
     def shared(self):
         return int(self.settings.get("shared", 0))
 
+    @property
+    def oldest(self):
+        """The first architecture that has the kernel, going by the `#if` around it."""
+        before = self.source.read_text().partition(f" {self.name}(")[0].rpartition("#endif")[2]
+        return int([750, *re.findall(r"__CUDA_ARCH__ >= (\d+)", before)][-1]) // 10
+
     def count(self, argument):
         _, each, number = self.settings[argument].rpartition("*")
         return int(number) * (math.prod(sum(self.shape, ())) if each else 1)

@@ -27,7 +27,9 @@ from workbench.simulator.values import WARP, Array
 # Enough threads to hide the interpreter's cost, and few enough for a register to stay in the CPU's cache.
 BATCH_THREADS = 1 << 15
 BATCH_BYTES = 128 << 20
-COOPERATIVE_THREADS = 132 * 2048  # What an H100 holds at once.
+# What an H100 holds at once.
+COOPERATIVE_THREADS = 132 * 2048
+COOPERATIVE_SHARED_BYTES = 132 * 228 << 10
 
 _SHADOW_FACTOR = 8  # Shared memory with its stamps, over shared memory alone.
 _RECURSION_BYTES = 32 << 10  # What a thread is assumed to need where the depth of calls is not known.
@@ -133,14 +135,14 @@ def _thread_bytes(image: Image, name: str, known: dict[str, int]) -> int:
 
 def _blocks_a_batch(image: Image, launch: Launch) -> int:
     threads, blocks = addresses.round_up(math.prod(launch.block), WARP), math.prod(launch.grid)
+    shared = launch.static_shared + launch.dynamic_shared
     if launch.cooperative:
-        if blocks * threads > COOPERATIVE_THREADS:
+        if blocks > (most := min(COOPERATIVE_THREADS // threads, COOPERATIVE_SHARED_BYTES // max(shared, 1))):
             raise LaunchError(
                 f"{launch.name}: a cooperative launch needs all its blocks at once, and the simulator holds "
-                f"{COOPERATIVE_THREADS // threads} of this size, not {blocks}."
+                f"{most} of this size, not {blocks}."
             )
         return blocks
-    shared = _SHADOW_FACTOR * (launch.static_shared + launch.dynamic_shared)
-    needs = threads * _thread_bytes(image, launch.symbol, {}) + shared
+    needs = threads * _thread_bytes(image, launch.symbol, {}) + _SHADOW_FACTOR * shared
     cluster = math.prod(launch.cluster or (1,))
     return max(min(BATCH_THREADS // threads, BATCH_BYTES // max(needs, 1)) // cluster, 1) * cluster

@@ -59,9 +59,13 @@ class Ordering:
     def acquire(self, group: Group) -> None:
         self._times[2, group.ids] = self._tick()
 
-    def stamps(self, threads: Threads, group: Group, strong: bool) -> Array:
+    def moment(self, threads: Threads, strong: bool) -> int:
+        """A stamp, but for the thread's rank."""
         line = threads.line or 0
-        return group.ranks + (self.now << _TIME_SHIFT | (line if line < _LINES else 0) << _LINE_SHIFT | strong << 10)
+        return self.now << _TIME_SHIFT | (line if line < _LINES else 0) << _LINE_SHIFT | _STRONG * strong
+
+    def stamps(self, threads: Threads, group: Group, strong: bool) -> Array:
+        return group.ranks + self.moment(threads, strong)
 
     def conflict(self, group: Group, stamps: Array, strong: bool, matters: Array | None) -> tuple[int, int] | None:
         """The row and column of the first stamp that nothing orders before its row's thread."""
@@ -94,7 +98,7 @@ class Shadow:
         self._written_at = self._read_at = 0
         self._complete: bool | None = False  # Every cell has been written; None if that needs a new look.
         # Most reads meet a barrier before the next write, so they are only stamped if a write comes first.
-        self._log: list[tuple[int, Array, Array]] = []
+        self._log: list[tuple[int, Array, Array, int]] = []
         self._logged = self._logged_at = 0
 
     def _refine(self, unit: int) -> None:
@@ -124,11 +128,12 @@ class Shadow:
                 self._require_order(threads, access, group, cells, stamps, matters, "wrote")
         if self._logged_at < ordering.everyone_met:
             self._log, self._logged = [], 0
+        moment = ordering.moment(threads, access.strong)
         if all(used):
-            self._log.append((width, cells, ordering.stamps(threads, group, access.strong)))
+            self._log.append((width, cells, group.ranks, moment))
         else:
-            stamps = ordering.stamps(threads, group, access.strong)
-            self._log += [(access.dtype.itemsize, cells * len(used) + i, stamps) for i in np.flatnonzero(used)]
+            size = access.dtype.itemsize
+            self._log += [(size, cells * len(used) + i, group.ranks, moment) for i in np.flatnonzero(used)]
         self._logged += group.size + 256
         self._logged_at = ordering.now
         if self._logged > _LOGGED_READS:
@@ -138,7 +143,8 @@ class Shadow:
         if self._log and self._logged_at >= ordering.everyone_met:
             if self._reads is None:
                 self._reads = np.zeros((2, len(self._writes)), np.int64)
-            for width, cells, stamps in self._log:
+            for width, cells, ranks, moment in self._log:
+                stamps = ranks + moment
                 latest, other = (self._rows(row, width) for row in self._reads)
                 before = latest.take(cells, axis=0)
                 latest[cells] = stamps[:, None]

@@ -21,7 +21,12 @@ if TYPE_CHECKING:
     from workbench.simulator.batch import Run
 
 _KINDS: dict[str, Kind] = {"shared": "shared array", "local": "local memory"}
-_ADMITS = {"global": ("global",), "const": ("const",), "local": ("local",), "param": ("param", "local")}
+_ADMITS = {
+    "global": ("global", "const", "param"),
+    "const": ("const",),
+    "local": ("local",),
+    "param": ("param", "local"),
+}
 
 
 @dataclass(frozen=True)
@@ -128,7 +133,7 @@ class Memory:
             )
         offsets = offsets.view(np.int64) if offsets.itemsize == 8 else offsets.astype(np.int64)
         if tally := threads.batch.tally:
-            tally.access(threads.line, region.space, group, offsets, width)
+            tally.access(threads.line, region.space, group, offsets, width, access.verb == "reads")
         return Part(region, which, group, region.positions(group, offsets) >> width.bit_length() - 1)
 
     def _stray(self, thread: int, access: Access, address: int, region: Region | None) -> OutOfBounds:

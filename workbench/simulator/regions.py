@@ -60,8 +60,10 @@ class SharedRegion(Region):
         self._peer: tuple[int, int] | None = None
 
     def positions(self, group: Group, offsets: Array) -> Array:
-        blocks = group.blocks if self._peer is None else group.blocks - group.blocks % self._peer[1] + self._peer[0]
-        return np.asarray(blocks * self._stride + offsets)
+        if self._peer is None:
+            return np.asarray(group.block_starts(self._stride) + offsets)
+        rank, cluster = self._peer
+        return np.asarray((group.blocks - group.blocks % cluster + rank) * self._stride + offsets)
 
     def in_peer(self, rank: int, cluster: int) -> SharedRegion:
         """The same variable in the block of that rank, in clusters of that many."""

@@ -9,12 +9,13 @@ import numpy as np
 
 from workbench.compiler.symbols import demangle
 from workbench.simulator import addresses
+from workbench.simulator.barriers import Barriers
 from workbench.simulator.batch import Batch
 from workbench.simulator.explain import explain
 from workbench.simulator.externals import EXTERNALS
 from workbench.simulator.faults import Fault, Unsupported
 from workbench.simulator.flow import Block
-from workbench.simulator.meetings import Barriers, Site, Warps
+from workbench.simulator.meetings import Site, Warps
 from workbench.simulator.operations import Barrier, Call, Choose, Collective, Leave
 from workbench.simulator.threads import Frame, Threads
 from workbench.simulator.values import Array
@@ -130,6 +131,11 @@ class Scheduler:
             if taken in (0, len(choice)):
                 return threads, block.successors[bool(taken)]
             ways = [(0, ~choice), (1, choice)]
+            early = int(block.successors[1] < block.successors[0])
+            if threads.group.size < self._batch.size and (2 * taken > len(choice)) == early:
+                # As when a few threads leave a loop: the many go on without putting their registers away.
+                self._suspend(*self._side(threads, block, *ways[1 - early]))
+                return self._side(threads, block, *ways[early])
         else:
             if choice.max() >= len(block.successors):
                 raise Fault(threads.group.ids[choice.argmax()], "jumps past the end of a table of branches.")
@@ -140,6 +146,11 @@ class Scheduler:
         for way, which in ways:
             self._queue(threads.frame, block.successors[way], threads.group.ids[which])
         return None
+
+    @staticmethod
+    def _side(threads: Threads, block: Block, way: int, which: Array) -> tuple[Threads, int]:
+        index = block.successors[way]
+        return threads.branch(np.flatnonzero(which), threads.frame.code.blocks[index].live_in), index
 
     def _gives_way(self, threads: Threads, head: int) -> bool:
         """A loop that polls memory may be waiting for a thread that has yet to run."""

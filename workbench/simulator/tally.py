@@ -9,7 +9,7 @@ import numpy as np
 from workbench.simulator.counts import LineCounts
 from workbench.simulator.operations import Op
 from workbench.simulator.threads import Group, Threads
-from workbench.simulator.values import Array
+from workbench.simulator.values import WARP, Array
 
 _SECTOR_BITS = 5
 _BANK_BYTES, _BANKS = 4, 32
@@ -30,19 +30,38 @@ def sectors(group: Group, offsets: Array) -> int:
     return int(np.count_nonzero(_distinct(group.by_warp(offsets >> _SECTOR_BITS, _ABSENT))[1]))
 
 
-def bank_conflicts(group: Group, offsets: Array, width: int) -> int:
+def _extra_wavefronts(cells: Array, banks: int) -> int:
+    """Each row is lanes that are served together. They need a wavefront for each cell in their busiest bank."""
+    cells, first = _distinct(cells)
+    places = (cells & banks - 1) + np.arange(len(cells))[:, None] * banks
+    wavefronts = np.bincount(places[first], minlength=len(cells) * banks).reshape(-1, banks).max(axis=1)
+    return int(wavefronts.sum() - np.count_nonzero(wavefronts))
+
+
+def _in_pairs(cells: Array) -> Array:
+    """The warps in which each lane asks for the same as its neighbour, or each as the next but one."""
+    paired = np.zeros(len(cells), bool)
+    for distance in (1, 2):
+        partners = cells[:, np.arange(WARP) ^ distance]
+        paired |= ((cells == partners) | (cells == _ABSENT) | (partners == _ABSENT)).all(axis=1)
+    return paired
+
+
+def bank_conflicts(group: Group, offsets: Array, width: int, loading: bool) -> int:
     """The banks serve 128 bytes a wavefront: a warp's words, half a warp's 8 bytes or a quarter's 16.
 
-    Those lanes need as many wavefronts as the busiest bank has different words wanted from it.
+    A wide load whose lanes pair up is served twice as many lanes at a time.
     """
     if len(offsets) == 1:
         return 0
     width = max(width, _BANK_BYTES)
     lanes = _BANK_BYTES * _BANKS // width
-    words, first = _distinct(group.by_warp(offsets >> width.bit_length() - 1, _ABSENT).reshape(-1, lanes))
-    banks = (words & lanes - 1) + np.arange(0, words.size, lanes)[:, None]
-    wavefronts = np.bincount(banks[first], minlength=words.size).reshape(-1, lanes).max(axis=1)
-    return int(wavefronts.sum() - np.count_nonzero(wavefronts))
+    cells = group.by_warp(offsets >> width.bit_length() - 1, _ABSENT)
+    if lanes == WARP or not loading:
+        return _extra_wavefronts(cells.reshape(-1, lanes), lanes)
+    paired = _in_pairs(cells)
+    apart, together = cells[~paired].reshape(-1, lanes), cells[paired].reshape(-1, 2 * lanes)
+    return _extra_wavefronts(apart, lanes) + _extra_wavefronts(together, lanes)
 
 
 class Tally:
@@ -65,7 +84,7 @@ class Tally:
             differs = (choice[1:] != choice[:-1]) & (group.rows[1:] == group.rows[:-1])
             counts["divergent_branches"] += len(np.unique(group.rows[1:][differs]))
 
-    def access(self, line: int | None, space: str, group: Group, offsets: Array, width: int) -> None:
+    def access(self, line: int | None, space: str, group: Group, offsets: Array, width: int, loading: bool) -> None:
         if space == "global":
             self._lines[line].update(
                 global_requests=len(group.warps),
@@ -73,7 +92,7 @@ class Tally:
                 global_bytes=width * group.size,
             )
         elif space == "shared":
-            conflicts = bank_conflicts(group, offsets, width)
+            conflicts = bank_conflicts(group, offsets, width, loading)
             self._lines[line].update(shared_requests=len(group.warps), bank_conflicts=conflicts)
 
     def counts(self) -> tuple[LineCounts, ...]:

@@ -21,6 +21,7 @@ class Group:
         self.ids = ids
         self.size = len(ids)
         self._block_stride = block_stride
+        self._starts: dict[int, Array] = {}
 
     def part(self, which: Array | None) -> Group:
         return self if which is None else Group(self.ids[which], self._block_stride)
@@ -28,6 +29,12 @@ class Group:
     @cached_property
     def blocks(self) -> Array:
         return self.ids // self._block_stride
+
+    def block_starts(self, size: int) -> Array:
+        """Where each thread's block begins, in a memory that gives every block `size` bytes."""
+        if size not in self._starts:
+            self._starts[size] = self.blocks * size
+        return self._starts[size]
 
     @cached_property
     def ranks(self) -> Array:
@@ -152,6 +159,16 @@ class Threads(dict[int, Array]):
                 frame.registers[register] = stored
                 frame.unshared.add(register)
             stored.view(value.dtype)[self.group.ids] = value
+
+    def branch(self, which: Array, live: int) -> Threads:
+        """Some of these threads, which go their own way with the registers at hand that are `live` there."""
+        part = Threads(self.batch, self.frame, self.group.part(which))
+        for register, value in self.items():
+            if live >> register & 1:
+                part[register] = select(value, which)
+                if self._fetched.get(register) is value:
+                    part._fetched[register] = part[register]
+        return part
 
     def part(self, which: Array, registers: set[int]) -> Threads:
         """Some of these threads, for one predicated instruction that reads `registers`."""

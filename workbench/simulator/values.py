@@ -26,8 +26,9 @@ DTYPES: dict[str, DType] = {
     "pred": np.dtype(np.bool_),
     **dict.fromkeys(("bf16", "e4m3x2", "e5m2x2"), UNSIGNED[2]),
     **dict.fromkeys(("f16x2", "bf16x2", "tf32", "u16x2", "s16x2"), UNSIGNED[4]),
+    "f32x2": UNSIGNED[8],
 }
-FLOATING = frozenset(("f16", "f16x2", "bf16", "bf16x2", "tf32", "f32", "f64", "e4m3x2", "e5m2x2"))
+FLOATING = frozenset(("f16", "f16x2", "bf16", "bf16x2", "tf32", "f32", "f32x2", "f64", "e4m3x2", "e5m2x2"))
 
 
 def bits_of(value: Array) -> Array:

@@ -208,3 +208,17 @@ KERNEL last_block_finishes(const int* x, int* y) {
     if (last && rank() == 0)
         for (int i = 0; i < gridDim.x; ++i) y[7] += ((volatile int*)y)[i];
 }
+
+//: x=small*1 y=*1
+KERNEL heap_list(const int* x, int* y) {
+    struct Node { int value; Node* next; };
+    Node* head = nullptr;
+    for (int i = 0; i < id() % 4; ++i) head = new Node{in(x, 0) + i, head};
+    int sum = 0;
+    while (Node* node = head) {
+        sum = 5 * sum + node->value;
+        head = node->next;
+        delete node;
+    }
+    out(y, sum);
+}
