@@ -66,13 +66,14 @@ class Batch:
 
     def __init__(self, run: Run, first: int, blocks: int) -> None:
         self.run = run
-        self.launch = launch = run.launch
+        launch = run.launch
+        self.launch: Launch = launch
         self.tally = run.tally
         self.first = first
-        self.blocks = blocks
-        self.cluster = launch.cluster or (1, 1, 1)
+        self.blocks: int = blocks
+        self.cluster: Dim3 = launch.cluster or (1, 1, 1)
         threads = math.prod(launch.block)
-        self.stride = round_up(threads, WARP)
+        self.stride: int = round_up(threads, WARP)
         self.size = blocks * self.stride
         present = np.tile(np.arange(self.stride) < threads, blocks)
         self.everyone = Group(np.flatnonzero(present), self.stride)

@@ -93,7 +93,8 @@ class Memory:
 
     def locate(self, threads: Threads, access: Access, base: Array, offset: int) -> list[Part]:
         """Raises for the first thread whose address is out of bounds or misaligned."""
-        width, parts = access.width, []
+        width = access.width
+        parts: list[Part] = []
         origin = addresses.SHARED if access.space == "shared" else 0
         group, which = threads.group, None
         self.stack.size = threads.frame.top

@@ -13,7 +13,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from workbench.simulator.values import Array
+from workbench.simulator.values import Array, select
 
 MODES = ("rn", "rz", "rm", "rp")
 
@@ -111,8 +111,7 @@ def fma32(a: Array, b: Array, c: Array) -> Array:
     doubtful = total.view(np.int64).astype(np.int32) << 4 == 0
     if doubtful.any():
         at = np.flatnonzero(doubtful)
-        product, c = (x if len(x) == 1 else x[at] for x in (product, c))
-        total[at] = sum_to_odd(product, c.astype(np.float64))
+        total[at] = sum_to_odd(select(product, at), select(c, at).astype(np.float64))
     return np.asarray(total.astype(np.float32))
 
 
@@ -133,7 +132,7 @@ def fma64(a: Array, b: Array, c: Array) -> Array:
     sound = np.isfinite(result) & ((np.abs(product) > 2.0**-900) | (a == 0) | (b == 0))
     if not sound.all():
         at = np.flatnonzero(~sound)
-        result[at] = exact_fma64(*(x if len(x) == 1 else x[at] for x in (a, b, c)), "rn")
+        result[at] = exact_fma64(select(a, at), select(b, at), select(c, at), "rn")
     return result
 
 

@@ -18,7 +18,7 @@ from workbench.simulator.flow import Block
 from workbench.simulator.meetings import Site, Warps
 from workbench.simulator.operations import Barrier, Call, Choose, Collective, Leave
 from workbench.simulator.threads import Frame, Threads
-from workbench.simulator.values import Array
+from workbench.simulator.values import WARP, Array
 
 MAX_CALL_DEPTH = 512
 MAX_STACK_BYTES = 256 << 20  # Of all the batch's threads together.
@@ -162,7 +162,7 @@ class Scheduler:
         self._spins = 0
         threads.save(threads.frame.code.blocks[head].live_in)
         # One thread wins each round, so rounds of everybody would take quadratic time. Warps stay whole.
-        cuts = np.unique(np.searchsorted(ids, ids[_CONTENDERS::_CONTENDERS] & -32)) if contended else []
+        cuts = np.unique(np.searchsorted(ids, ids[_CONTENDERS::_CONTENDERS] & -WARP)) if contended else ids[:0]
         self._resting += [Site(threads.frame, head, [piece]) for piece in np.split(ids, cuts)]
         return True
 

@@ -23,7 +23,7 @@ _Rule = Callable[["Batch"], Array | int]
 def coordinate(rank: Array, sizes: tuple[int, ...], axis: int) -> Array:
     if sizes[axis] == 1:
         return np.zeros(1, np.int64)
-    return rank // math.prod(sizes[:axis]) % sizes[axis]
+    return np.asarray(rank // math.prod(sizes[:axis]) % sizes[axis])
 
 
 def _each_block(batch: Batch, values: Array) -> Array:

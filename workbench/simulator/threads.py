@@ -60,7 +60,7 @@ class Group:
     @cached_property
     def rows(self) -> Array:
         """Each thread's warp, as an index into `warps`."""
-        return np.cumsum(self._leads_warp) - 1
+        return np.asarray(np.cumsum(self._leads_warp) - 1)
 
     @cached_property
     def whole_warps(self) -> bool:

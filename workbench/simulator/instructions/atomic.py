@@ -43,6 +43,10 @@ class Operation:
         return np.concatenate(steps)
 
 
+def _swap_if_equal(old: Array, expected: Array, new: Array) -> Array:
+    return np.asarray(np.where(old == expected, new, old))
+
+
 _OPERATIONS = {
     "add": Operation(np.add),
     "min": Operation(np.minimum),
@@ -51,9 +55,7 @@ _OPERATIONS = {
     "or": Operation(np.bitwise_or),
     "xor": Operation(np.bitwise_xor),
     "exch": Operation(lambda old, new: new, lambda old, new: new),
-    "cas": Operation(
-        lambda old, was, new: np.where(old == was, new, old), lambda old, was, new: new if old == was else old
-    ),
+    "cas": Operation(_swap_if_equal, lambda old, was, new: new if old == was else old),
     "inc": Operation(lambda old, top: np.where(old >= top, 0, old + 1), lambda old, top: 0 if old >= top else old + 1),
     "dec": Operation(
         lambda old, top: np.where((old == 0) | (old > top), top, old - 1),

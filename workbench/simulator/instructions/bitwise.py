@@ -103,8 +103,8 @@ def _find_leading_bit(d: Decoder) -> Step:
 @decodes("fns")
 def _find_nth_set_bit(d: Decoder) -> Step:
     def find(mask: Array, base: Array, offset: Array) -> Array:
-        mask, base, offset = (value[:, None] for value in np.broadcast_arrays(mask, base, offset))
-        places = base.astype(np.int64) + np.sign(offset) * np.arange(32)
+        mask, base, offset = mask[:, None], base[:, None], offset[:, None]
+        places: Array = base.astype(np.int64) + np.sign(offset) * np.arange(32)
         is_set = (places >= 0) & (places < 32) & (mask >> (places & 31) & 1 == 1)
         found = is_set & (is_set.cumsum(axis=1) == np.maximum(np.abs(offset), 1))
         return np.where(found.any(axis=1), (places * found).sum(axis=1), -1)

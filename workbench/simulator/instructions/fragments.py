@@ -97,6 +97,7 @@ class Fragment:
     def matrices(self, threads: Threads, readers: list[Reader]) -> Array:
         """One a warp, as float64, which holds every product and every integer sum exactly."""
         bits = self.elements(threads, readers).reshape(-1, self.places.size).take(np.argsort(self.places, None), axis=1)
+        numbers: Array
         if self.type == "tf32":
             numbers = (bits & 0xFFFFE000).view(np.float32)
         elif self.type in ("s4", "u4"):

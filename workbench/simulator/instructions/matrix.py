@@ -68,7 +68,8 @@ def _mma(d: Decoder) -> Collective:
 def _element_addresses(threads: Threads, matrix: Fragment, by_rows: bool, base: Array, stride: Array) -> Array:
     """A row a thread and a column for each of its elements."""
     size, count = ELEMENT_BITS[matrix.type] // 8, threads.group.size
-    for what, value, unit in (("address", base, 16), ("stride in bytes", stride * size, 16)):
+    unit = min(16, matrix.shape[by_rows] * size)
+    for what, value in (("address", base), ("stride in bytes", stride * size)):
         if (value % unit).any():
             first = (value % unit).argmax()
             raise Fault(threads.group.ids[first], f"misaligned matrix: its {what} is not a multiple of {unit}.")
