@@ -1,5 +1,7 @@
+import multiprocessing
 import pickle
 import textwrap
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -127,9 +129,12 @@ def test_a_pasted_script_runs_as_it_stands(run, capsys):
         """
         from numba import cuda, int32
         TPB = 64
+        @cuda.jit(device=True, cache=True)
+        def plus(a, b):
+            return a + b
         @cuda.jit("int32(int32)", device=True)
         def twice(v):
-            return 2 * v
+            return plus(v, v)
         @cuda.jit(["void(int32[:])", "void(float64[:])"], launch_bounds=TPB)
         def double(x):
             x[cuda.grid(1)] = twice(x[cuda.grid(1)])
@@ -206,6 +211,32 @@ def test_both_dialects_share_a_cell_and_their_helpers_stay_apart(run):
     names["second"]((1,), (4,), (x,))
     assert (launched(names["first"]), x.tolist()) == ([1, 1, 2, 2], [2, 2, 3, 3])
     assert launched(names["third"], np.int64) == [3] * 4
+
+
+def test_a_device_function_with_a_signature_can_recurse(run):
+    names = run(
+        "--quiet",
+        """
+        from numba import cuda
+        @cuda.jit("int64(int64)", device=True)
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+        @cuda.jit
+        def k(x):
+            x[cuda.grid(1)] = fibonacci(x[cuda.grid(1)] + 3)
+        """,
+    )
+    assert launched(names["k"]) == [2, 3, 5, 8]
+
+
+def test_a_sweep_runs_in_other_processes(run):
+    module = run("--quiet --knob STEP=2,3 --name m", SCALE)["m"]
+
+    def case(STEP):
+        return wb.Case((np.ones(4, np.int32),), grid=1, block=4, expect={"x": np.full(4, 11 * STEP)})
+
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        assert [trial.status for trial in wb.tune(module, case, executor=executor).trials] == ["ok", "ok"]
 
 
 def test_an_overload_in_the_cell_reaches_the_compiler(run):

@@ -39,3 +39,14 @@ def test_an_array_past_two_gibibytes_is_indexed_with_64_bits(dialect):
     whole = cp.zeros(3 * 2**30 + 1, cp.uint8)
     wb.compile(written_in(dialect).fill, sig="uint8[:], uint8")["fill"][1, 4](whole[:: 2**30], 7)
     assert whole[:: 2**30].get().tolist() == [7, 7, 7, 7]
+
+
+def test_numbas_arrays_and_streams(dialect):
+    from numba import cuda
+
+    stream = cuda.stream()
+    x, y = cuda.to_device(np.arange(64, dtype="f4"), stream), cuda.to_device(np.ones(64, "f4"), stream)
+    wb.compile(written_in(dialect).saxpy)["saxpy"][1, 32, stream](2.0, x[::2], y[32:])
+    result = y.copy_to_host(stream=stream)
+    stream.synchronize()
+    assert result.tolist() == [1] * 32 + [1 + 4 * i for i in range(32)]

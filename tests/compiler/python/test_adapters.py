@@ -106,6 +106,13 @@ def test_another_version_is_refused_with_the_fix(monkeypatch):
         wb.compile(written_in("numba").fill, sig="int8[:], int8")
 
 
+def test_numbas_own_simulator_is_refused_with_the_fix(monkeypatch):
+    kernel = written_in("numba").fill
+    monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
+    with pytest.raises(wb.UnsupportedError, match="device='sim'"):
+        wb.compile(kernel, sig="int8[:], int8", check_undefined=False)
+
+
 def test_no_other_file_imports_what_is_private():
     private = re.compile(
         r"(cupy|cupyx[\w.]*)(\._[a-z]| import _)|from numba\.(cuda\.\w|core)|numba\.cuda import (?!types)"

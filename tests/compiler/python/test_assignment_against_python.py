@@ -60,6 +60,7 @@ def explore(text):
     """The lines at which some path raises, and whether every path was tried. An endless loop is cut short."""
     # Python 3.11 fuses a store with the load that opens the next line, and then blames the wrong one.
     text = re.sub(r"(?m)^( +)(?=v \+= 1|v, w =)", r"\1len; ", text)
+    text = text.replace("range(2)", "range(1 + flip())")  # Of a fixed length, the analysis knows only that it is not 0.
     code, failing, pending, runs = compile(text, "<random>", "exec"), set(), [[]], 0
     while pending and runs < MOST_RUNS:
         script, taken, ticks, runs = pending.pop(), [], [], runs + 1

@@ -31,6 +31,9 @@ _PRELUDE_DIRECTORY = os.path.join(os.path.dirname(__file__), "include")
 _MARK = "//@"
 _GENERATED = "<cupy>"
 _ADVICE = {
+    r'type specifiers|"C" linkage|already been declared|expected an identifier': (
+        "A name here is taken in C++ (double, exp, new): choose another."
+    ),
     r"Unbound name": "Globals are read when the kernel's cell runs, or at wb.compile: define it before then.",
     r"Invalid function call": "A kernel can call CuPy's ufuncs (cupy.exp), and functions with rawkernel(device=True).",
     r"Data type mismatch of variable|Cannot cast": "A variable keeps the type of its first assignment.",

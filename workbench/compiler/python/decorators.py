@@ -40,7 +40,7 @@ def decorate(jitted: Jitted) -> Any:
     if jitted.dialect == "numba":
         from numba import cuda
 
-        return cuda.jit(jitted.function, device=jitted.device, **{**jitted.settings, "lto": False})
+        return cuda.jit(jitted.function, device=jitted.device, **{**jitted.settings, "lto": False, "cache": False})
     from cupyx import jit
 
     with warnings.catch_warnings():

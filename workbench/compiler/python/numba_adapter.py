@@ -33,7 +33,7 @@ def read_dispatcher(value: Any) -> Jitted | None:
         return Jitted(value.py_func, "numba", True, settings=settings)
     if not _is(value, "numba.cuda.dispatcher", "CUDADispatcher"):
         return None
-    settings = dict(value.targetoptions)
+    settings = {key: each for key, each in value.targetoptions.items() if key != "lto"}  # Set even if not asked for.
     declared = () if value._can_compile else tuple(map(declared_from, value.nopython_signatures))
     return Jitted(value.py_func, "numba", bool(settings.pop("device", False)), declared, settings)
 

@@ -21,6 +21,7 @@ _PLACE = re.compile(r'File "([^"\n]+)", line (\d+)|(?: at |Raised from )(\S+\.py
 _FAILED = re.compile(r"Failed in .*? pipeline \(step: [^\n]*\)\n")
 _ARRAY = re.compile(r"(readonly )?array\((\w+), (\d)d, ([CFA])\)")
 _ADVICE = {
+    r"insert_unresolved_ref": "A recursive function needs a signature in its decorator.",
     r"name '\w+' is not defined": (
         "Globals are read when the kernel's cell runs, or at wb.compile: define it before then, or make it a knob."
     ),

@@ -146,4 +146,6 @@ def _notes(definition: Definition, jitted: Jitted, options: Options) -> tuple[st
         for keyword in _LAUNCHER_ONLY
         if jitted.settings.get(keyword) not in (None, [], ())
     ]
+    if jitted.settings.get("lto") and not options.lto:
+        notes.append(f"{definition.name}: lto= in a decorator has no effect here. Use the lto option.")
     return tuple(notes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.metadata
+import os
 import re
 from pathlib import Path
 
@@ -42,6 +43,8 @@ def title(dialect: Dialect) -> str:
 
 
 def require(dialect: Dialect) -> None:
+    if dialect == "numba" and os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0"):
+        raise UnsupportedError("NUMBA_ENABLE_CUDASIM turns Numba's compiler off. Unset it, and use device='sim'.")
     version, (low, high) = installed(*_DISTRIBUTIONS[dialect]), _RANGES[dialect]
     if not low <= tuple(map(int, re.findall(r"\d+", version or "")[:2])) < high:
         wanted = "{}>={}.{},<{}.{}".format(_DISTRIBUTIONS[dialect][0], *low, *high)
