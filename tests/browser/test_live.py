@@ -257,6 +257,16 @@ def test_a_python_kernel_gets_its_panes_from_its_first_launch(tab):
         expect(pane(panel, title).locator(".wb-lit").first).to_be_attached()
 
 
+def test_fwt_compare_shows_both_paths_beside_recorded_speed_and_live_error(tab):
+    panel = show(tab, "%fwt_compare --dtype float16 --sizes 64,256")
+    expect(panel.locator(".wb-title")).to_have_text([re.compile("^fwt: "), re.compile("^tc: ")])
+    expect(panel.locator('[data-plot="Speed (recorded)"]')).to_contain_text("on NVIDIA")
+    expect(panel.locator('[data-plot^="Error"]')).to_contain_text("simulated")
+    expect(panel.locator("tbody tr")).to_have_count(2)
+    # The library's files open with comments and helpers, and the pane opens at the kernel.
+    expect(pane(panel, "Source").first.locator(".wb-row", has_text="fwt_butterfly(")).to_be_in_viewport()
+
+
 def test_init_widgets_set_the_options(tab):
     panel = show(tab, "%kernel_init")
     control(panel, "cpp_standard").select_option("17")

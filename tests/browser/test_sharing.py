@@ -1,8 +1,10 @@
 """A panel with no kernel, untrusted, restarted, converted and exported; and where the extension is missing."""
 
 import copy
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -12,6 +14,7 @@ from tests.support import lab
 from tests.support.lab import control, fact, pane, press
 from tests.support.panels import EXP, EXP_CASE, MARKUP
 from workbench.panels.payload import MIME
+from workbench.panels.views import page as pages
 
 pytestmark = pytest.mark.browser
 
@@ -139,6 +142,18 @@ def test_an_untrusted_notebook_is_whole_and_an_edited_payload_stays_text(noteboo
     assert_markup_is_text(tab.panel(2, "saved"))
     assert_markup_is_text(tab.panel(3, "saved"))
     expect(tab.panel(4, "saved")).to_contain_text("saved with schema 2")
+
+
+def test_a_panel_saved_with_schema_1_on_a_gpu_is_still_drawn(browser, tmp_path):
+    saved = json.loads(Path(__file__).with_name("schema1.json").read_text())
+    (tmp_path / "page.html").write_text(pages.document("Sample", pages.embedded(saved, ""), plots=True))
+    page, problems = offline_page(browser, tmp_path / "page.html")
+    expect(page.locator("header")).to_contain_text("NVIDIA H200")
+    expect(fact(page, "load")).to_contain_text("0.88 ms")
+    expect(pane(page, "SASS").locator('[data-line="4"]', has_text="LDG")).to_be_visible()
+    expect(page.locator('[data-plot="Speed"] .legendtext')).to_have_text(["exp_map", "copy ceiling 4,292"])
+    expect(page.locator('[data-plot="Speed"] .scatterlayer .point')).to_have_count(13)
+    assert problems == []
 
 
 def assert_whole_without_script(output):

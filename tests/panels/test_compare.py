@@ -55,7 +55,7 @@ def test_both_paths_stand_beside_speed_and_error(device):
 def test_the_table_is_the_recordings():
     (table,) = opened(dtype="float16", sizes=[256]).wait().results.tables
     assert table.columns == ("length", "FWT ms", "TC ms", "TC speed-up", "FWT error", "TC error")
-    assert table.rows == (("256", "3", "2", "1.50×", "1.0e-04", "1.0e-04"),)
+    assert table.rows == (("256", "3.00", "2.00", "1.50×", "1.0e-04", "1.0e-04"),)
 
 
 @pytest.mark.parametrize("operation", [name for name in OPERATIONS if name != "fwt"])

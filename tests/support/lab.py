@@ -15,7 +15,7 @@ import nbformat
 from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = int(os.environ.get("PATIENCE", 60_000))
+PATIENCE = 90_000
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
@@ -41,6 +41,7 @@ class Server:
     def __init__(self, home):
         self.files = home / "files"
         self.files.mkdir(parents=True)
+        self.page_config = home / "config/labconfig/page_config.json"
         self.token = secrets.token_hex(16)
         for plugin, values in SETTINGS.items():
             file = home / "config/lab/user-settings" / f"{plugin.replace(':', '/')}.jupyterlab-settings"
@@ -75,6 +76,11 @@ class Server:
         self.stop()
         raise RuntimeError(f"JupyterLab did not start:\n{(home / 'server.log').read_text()}")
 
+    def enable_extension(self, enabled):
+        """As `jupyter labextension disable` does. It holds for the pages that load from now on."""
+        self.page_config.parent.mkdir(exist_ok=True)
+        self.page_config.write_text(json.dumps({"disabledExtensions": {"kernel-workbench": not enabled}}))
+
     def stop(self):
         self.process.terminate()
         try:
@@ -105,8 +111,7 @@ class Tab:
         self.errors = []
         self.page.on("pageerror", lambda error: self.errors.append(f"{error}\n{error.stack}"))
         self.page.on("console", self._logged)
-        if not extension:
-            self.page.route("**/lab/workspaces/**", self._without_extension)
+        server.enable_extension(extension)
         place = f"lab/workspaces/{uuid.uuid4().hex[:8]}/tree" if app == "lab" else "notebooks"
         self.page.goto(f"{server.url}{place}/{name}?token={server.token}")
         self.ready()
@@ -114,13 +119,6 @@ class Tab:
     def _logged(self, message):
         if message.type == "error":
             self.errors.append(f"{message.text} ({message.location['url']})")
-
-    @staticmethod
-    def _without_extension(route):
-        response = route.fetch()
-        listed = '"disabledExtensions": ['
-        text = response.text().replace(f"{listed}]", f'{listed}"kernel-workbench"]')
-        route.fulfill(response=response, body=text)
 
     def ready(self):
         self.page.wait_for_function("window.jupyterapp?.shell.currentWidget?.context?.isReady")

@@ -105,7 +105,7 @@ def _table(asked: Comparison, bench: Bench) -> Table:
     failures = {(point.size, point.rival): plots.failure(point) for point in bench.points}
     rows = []
     for row in compare.table(bench):
-        times = (units.figure(row.ms[path]) if path in row.ms else "–" for path in paths)
+        times = (f"{row.ms[path]:#.3g}".rstrip(".") if path in row.ms else "–" for path in paths)
         errors = (
             f"{units.error(row.error[path]) if path in row.error else '–'} {failures.get((row.size, path), '')}".strip()
             for path in paths
@@ -116,12 +116,20 @@ def _table(asked: Comparison, bench: Bench) -> Table:
     return Table(f"By {kind.size_label}, {plots.provenance(bench.origin)}", columns, tuple(rows), open=True)
 
 
+def _for_dtype(bench: Bench, dtype: str) -> Bench:
+    """Without the FMA ceilings of other types."""
+    if bench.ceilings is None:
+        return bench
+    flops = {name: peak for name, peak in bench.ceilings.flops.items() if name == dtype}
+    return dataclasses.replace(bench, ceilings=dataclasses.replace(bench.ceilings, flops=flops))
+
+
 def _results(run: _Run, pin: _Run | None) -> Results:
     label = OPERATIONS[run.asked.operation].size_label
     checked = run.errors()
     benches = [bench for bench in (run.bench, run.simulated) if bench]
     figures = (
-        run.bench and plots.speed_figure(run.bench, pin.bench if pin else None, label),
+        run.bench and plots.speed_figure(_for_dtype(run.bench, run.asked.dtype), pin.bench if pin else None, label),
         checked and plots.error_figure(checked, pin.errors() if pin else None, label),
     )
     notes = [run.remark, *(note for bench in benches for note in bench.notes)]

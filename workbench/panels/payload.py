@@ -165,7 +165,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Payload:
-    """`pinned` describes the pinned build. With `stacked`, every kernel is shown, rather than one picked."""
+    """`pinned` describes the pinned build. With `stacked`, the plots lead and rivals are shown together."""
 
     title: str
     context: tuple[str, ...] = ()

@@ -74,8 +74,8 @@ def _rate(bench: Bench, timed: Sequence[Point]) -> _Rate:
     return _Rate("µs", lambda _, seconds: seconds * 1e6, {})
 
 
-def limit(name: str, value: float, x: Axis) -> Series:
-    return Series(name, (Mark(x.low, value), Mark(x.high, value)), style="limit")
+def limit(name: str, value: float, x: Axis, index: int) -> Series:
+    return Series(name, (Mark(x.low, value), Mark(x.high, value)), index, "limit")
 
 
 def speed_figure(bench: Bench, pinned: Bench | None = None, size_title: str = "size") -> Figure | None:
@@ -102,7 +102,7 @@ def speed_figure(bench: Bench, pinned: Bench | None = None, size_title: str = "s
         hover = f"{units.size(point.size)}: {speed}{units.duration(timing.median)}"
         return Mark(places[point.size], value, hover, failure(point), low, high)
 
-    limits = [limit(f"{name} {units.figure(value)}", value, x) for name, value in rate.ceilings.items()]
+    limits = [limit(f"{name} {units.figure(top)}", top, x, i) for i, (name, top) in enumerate(rate.ceilings.items())]
     title = "Speed (recorded)" if bench.origin.recorded else "Speed"
     return Figure(title, provenance(bench.origin), x, y, (*(c.series(mark) for c in curves), *limits))
 
@@ -154,7 +154,7 @@ def _table(bench: Bench, pinned: Bench | None) -> Table:
     named = [(curve.name, point) for curve in _curves(bench, pinned) for point in curve.points]
     used = {name: cell for name, cell in _COLUMNS.items() if any(cell(point) for _, point in named)}
     rows = ((name, units.size(p.size), *(cell(p) or "–" for cell in used.values())) for name, p in named)
-    method = f" ({bench.origin.method})" if bench.origin.kind == "gpu" and bench.origin.method else ""
+    method = f": {bench.origin.method}" if bench.origin.kind == "gpu" and bench.origin.method else ""
     return Table(f"The figures, {provenance(bench.origin)}{method}", ("run", "size", *used), tuple(rows))
 
 

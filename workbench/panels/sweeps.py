@@ -76,7 +76,7 @@ class _Drawing:
 
     def _baselines(self, x: Axis) -> list[Series]:
         timed = ((p.rival, p.timing.median * 1e6) for p in self.sweep.baselines if p.timing and p.status == "ok")
-        return [plots.limit(name, value, x) for name, value in timed]
+        return [plots.limit(name, value, x, index) for index, (name, value) in enumerate(timed)]
 
     def by_knob(self, knob: str, measure: _Measure) -> Figure:
         labels = self._labels(knob)

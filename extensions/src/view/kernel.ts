@@ -66,7 +66,13 @@ export class KernelView {
   private match = -1;
   private rowsHigh = FEWEST_ROWS;
   private revealing = 0;
-  private readonly changed = { titles: watcher(), facts: watcher(), marks: watcher(), charts: watcher() };
+  private readonly changed = {
+    place: watcher(),
+    titles: watcher(),
+    facts: watcher(),
+    marks: watcher(),
+    charts: watcher(),
+  };
 
   constructor() {
     this.search.addEventListener("input", () => {
@@ -105,7 +111,7 @@ export class KernelView {
     this.diff.hidden = !panes.some((pane) => pane.compared);
 
     const line = this.reading.errorLine ?? (name === this.name ? null : this.usualLine());
-    if (line !== null) requestAnimationFrame(() => this.panes[0]?.revealLine(line));
+    if (this.changed.place(name, this.reading.errorLine) && line !== null) this.panes[0]?.openAt(line);
     this.name = name;
     if (this.changed.charts(kernel?.mix, kernel?.occupancy) || fresh) this.drawCharts(kernel);
   }

@@ -39,10 +39,11 @@ export class PaneView {
   private readonly window = h("div", "wb-window");
   private readonly sheet = h("div", "wb-sheet", this.window);
   private readonly scroller = h("div", { class: "wb-scroller", tabindex: 0, role: "group" }, this.sheet);
-  private readonly resizing = new ResizeObserver(() => this.scrolled());
+  private readonly resizing = new ResizeObserver(() => this.resized());
   private readonly nextChange = button("next ↓", { title: "Go to the next change" }, () => this.toChange());
   private drawn = { first: 0, last: 0 };
   private cursor = -1;
+  private opening: number | null = null;
   private mostLive = 0;
   private countWidth = 0;
 
@@ -154,6 +155,12 @@ export class PaneView {
     if (index >= 0) this.scrollTo(index);
   }
 
+  /** Brings a line near the top, as soon as the pane has a height: an output may be drawn before it is placed. */
+  openAt(line: number): void {
+    this.opening = line;
+    requestAnimationFrame(() => this.resized());
+  }
+
   moveTo(index: number): void {
     this.cursor = index;
     const [first, last] = this.inSight();
@@ -186,6 +193,15 @@ export class PaneView {
     this.cursor = starts.find((index) => index > this.cursor) ?? starts[0];
     this.scrollTo(this.cursor);
     this.light();
+  }
+
+  private resized(): void {
+    if (this.opening !== null && this.scroller.clientHeight > 0) {
+      const index = this.rows.findIndex((row) => row.line === this.opening);
+      this.scroller.scrollTop = this.top(Math.max(index - 2, 0));
+      this.opening = null;
+    }
+    this.scrolled();
   }
 
   private scrollTo(index: number): void {

@@ -30,6 +30,7 @@ const ACTIONS = new Map([
   ["export", ["Export", "Download this panel as one page that works offline"]],
 ]);
 const MOST_TABS = 6;
+const MOST_STACKED = 2;
 
 function download(name: string, text: string): void {
   const url = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
@@ -229,7 +230,8 @@ export class PanelView {
       kernels.find((kernel) => kernel.name === this.picked) ??
       kernels.find((kernel) => family(kernel.name) === family(this.picked)) ??
       kernels.at(0);
-    const listed = stacked ? kernels : current ? [current] : payload.sources.length ? [null] : [];
+    const together = stacked && kernels.length <= MOST_STACKED;
+    const listed = together ? kernels : current ? [current] : payload.sources.length ? [null] : [];
     for (const { view } of this.kernels.splice(listed.length)) view.dispose();
     const code: HTMLElement[] = [];
     const charts: HTMLElement[] = [];
@@ -239,13 +241,16 @@ export class PanelView {
         heading: h("div", "wb-title"),
       });
       heading.textContent = kernel?.name ?? "";
-      code.push(...(stacked ? [heading, view.node, view.charts] : [view.node]));
-      charts.push(...(stacked ? [] : [view.charts]));
+      code.push(...(together ? [heading, view.node, view.charts] : [view.node]));
+      charts.push(...(together ? [] : [view.charts]));
     });
     this.body.classList.toggle("wb-stacked", stacked);
-    const picker = !stacked && kernels.length > 1 ? [this.drawPicker(current?.name ?? "")] : [];
+    const picker = !together && kernels.length > 1 ? [this.drawPicker(current?.name ?? "")] : [];
     const [results, sweep] = [this.results.node, this.sweep.node];
-    arrange(this.body, stacked ? [results, ...code] : [...picker, ...code, results, sweep, ...charts]);
+    arrange(
+      this.body,
+      stacked ? [results, ...picker, ...code, ...charts] : [...picker, ...code, results, sweep, ...charts],
+    );
 
     listed.forEach((kernel, index) => this.kernels[index].view.update(payload, kernel));
     this.results.update(payload.results, this.connection !== null);

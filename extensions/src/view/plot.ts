@@ -14,10 +14,10 @@ interface Graph extends HTMLElement {
 
 const COLOURS = ["#2f7ed8", "#e8710a", "#12a37f", "#c550b5", "#a08c00", "#7b68ee", "#d64550", "#1ba3c6"];
 const SHAPES = ["circle", "square", "diamond", "triangle-up", "triangle-down"];
+const LIMIT_DASHES = ["dot", "dashdot", "longdash"];
 const GREY = "#8a929c";
 const GRID = "rgba(138,146,156,0.2)";
 const CLEAR = "rgba(0,0,0,0)";
-const HEIGHT = 270;
 
 /** plotly reads a few tags, links among them, in any text that it is given. */
 function plain(text: string): string {
@@ -28,9 +28,14 @@ function plain(text: string): string {
     .replaceAll("\n", "<br>");
 }
 
+/** plotly makes room for any label, until there is none left for the plot. */
+function clipped(text: string, most: number): string {
+  return text.length > most ? `${text.slice(0, most - 9)}…${text.slice(-8)}` : text;
+}
+
 function common(series: Series, marks: Mark[]) {
   return {
-    name: plain(series.name),
+    name: plain(clipped(series.name, 56)),
     legendgroup: plain(series.name),
     x: marks.map((mark) => mark.x),
     y: marks.map((mark) => mark.y),
@@ -61,7 +66,8 @@ function curve(series: Series, colour: string, shape: string): object[] {
     ...common(series, good),
     mode: series.style === "points" ? "markers" : "lines+markers",
     line: { color: colour, width: pinned ? 1.5 : 2, dash: pinned ? "6px,4px" : "solid" },
-    marker: { color: colour, symbol: shape, size: pinned ? 5 : 7 },
+    // The first is drawn larger, so that it still shows where another lies on top of it.
+    marker: { color: colour, symbol: shape, size: pinned ? 5 : series.colour === 0 ? 9 : 6 },
     opacity: pinned ? 0.65 : 1,
     error_y: spread,
   };
@@ -85,7 +91,13 @@ function traces(series: Series): object[] {
   const { marks } = series;
   switch (series.style) {
     case "limit":
-      return [{ ...common(series, marks), mode: "lines", line: { color: GREY, width: 1.5, dash: "dot" } }];
+      return [
+        {
+          ...common(series, marks),
+          mode: "lines",
+          line: { color: GREY, width: 1.5, dash: LIMIT_DASHES[index % 3] },
+        },
+      ];
     case "bars": {
       const pattern = { shape: ["", "/", ".", "x", "\\"][index % 5], solidity: 0.25, fillmode: "overlay" };
       const text = marks.map((mark) => figures(mark.y));
@@ -113,11 +125,11 @@ function traces(series: Series): object[] {
 
 function axis(given: Axis, grid: boolean): object {
   return {
-    title: { text: plain(given.title), standoff: 8, font: { size: 11 } },
+    title: { text: plain(clipped(given.title, 36)), standoff: 8, font: { size: 11 } },
     type: given.log ? "log" : "linear",
     range: [given.low, given.high].map((end) => (given.log ? Math.log10(end) : end)),
     tickvals: given.ticks,
-    ticktext: given.labels.map(plain),
+    ticktext: given.labels.map((label) => plain(clipped(label, 18))),
     showgrid: grid,
     gridcolor: GRID,
     ticks: "outside",
@@ -128,17 +140,28 @@ function axis(given: Axis, grid: boolean): object {
   };
 }
 
-function layout(figure: Figure, width: number, font: string): object {
+/** Leaves out labels, evenly, until the rest fit side by side. Long ones name categories: plotly slants those. */
+function thinned(given: Axis, width: number): Axis {
+  const longest = given.labels.reduce((most, label) => Math.max(most, label.length), 1);
+  const step =
+    longest > 6 ? 1 : Math.ceil((given.ticks.length * (6 * longest + 8)) / Math.max(width - 70, 50));
+  const kept = (_: unknown, index: number) => index % step === 0;
+  return { ...given, ticks: given.ticks.filter(kept), labels: given.labels.filter(kept) };
+}
+
+function layout(figure: Figure, width: number, height: number, font: string): object {
   const cells = figure.series.some((series) => series.style === "cells");
-  const legendRows = Math.ceil(figure.series.reduce((sum, s) => sum + 52 + 6.5 * s.name.length, 0) / width);
+  const legendRows = Math.ceil(
+    figure.series.reduce((sum, s) => sum + 52 + 6.5 * Math.min(s.name.length, 56), 0) / width,
+  );
   return {
     width,
-    height: HEIGHT + 19 * Math.max(legendRows - 1, 0),
+    height: height + 19 * Math.max(legendRows - 1, 0),
     margin: { l: 52, r: 12, t: 8, b: 36 },
     paper_bgcolor: CLEAR,
     plot_bgcolor: CLEAR,
     font: { family: font, size: 11 },
-    xaxis: { ...axis(figure.x, false), showline: true, linecolor: GRID },
+    xaxis: { ...axis(thinned(figure.x, width), false), showline: true, linecolor: GRID },
     yaxis: axis(figure.y, !cells),
     showlegend: !cells,
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0 },
@@ -192,12 +215,12 @@ export class PlotView {
       const first = this.library === null;
       this.library = library;
       if (first) fill(this.graph);
-      const font = getComputedStyle(this.node).fontFamily;
+      const { fontFamily, minHeight } = getComputedStyle(this.graph);
       const config = { displayModeBar: false, showTips: false };
       await library.react(
         this.graph,
         this.figure.series.flatMap(traces),
-        layout(this.figure, width, font),
+        layout(this.figure, width, parseFloat(minHeight), fontFamily),
         config,
       );
       if (first && this.figure) {

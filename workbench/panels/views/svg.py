@@ -20,7 +20,7 @@ _SHAPES = (
     "m0,-5l5,9h-10z",
     "m0,5l5,-9h-10z",
 )
-_DASHES = {"pinned": "6 4", "limit": "2 3"}
+_LIMIT_DASHES = ("2 3", "8 3 2 3", "12 4")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -61,7 +61,7 @@ def _markers(series: Series, places: Sequence[tuple[float, float]], hollow: bool
 
 def _stroke(series: Series, places: Sequence[tuple[float, float]]) -> Markup:
     points = " ".join(f"{x:.1f},{y:.1f}" for x, y in places)
-    dashes = _DASHES.get(series.style)
+    dashes = {"pinned": "6 4", "limit": _LIMIT_DASHES[series.colour % len(_LIMIT_DASHES)]}.get(series.style)
     return tag(
         "polyline", points=points, fill="none", stroke=_colour(series), stroke_width=1.6, stroke_dasharray=dashes
     )
