@@ -131,6 +131,16 @@ def test_floats_to_integers_saturate(source, result, dtype, mode, whole):
     assert execute(f"cvt.{mode}.{result}.{source}", dtype, x).tolist() == expected
 
 
+@pytest.mark.parametrize(("name", "dtype"), [("e4m3", ml_dtypes.float8_e4m3fn), ("e5m2", ml_dtypes.float8_e5m2)])
+def test_every_eight_bit_code(name, dtype):
+    codes = np.arange(256, dtype=np.uint8)
+    halves = execute(f"cvt.rn.f16x2.{name}x2", np.uint32, codes.view(np.uint16))
+    values = codes.view(dtype).astype(np.float64)
+    assert_same(halves.view(np.float16), values.tolist(), [codes])
+    back = execute(f"cvt.rn.satfinite.{name}x2.f16x2", np.uint16, halves).view(np.uint8)
+    np.testing.assert_array_equal(back[np.isfinite(values)], codes[np.isfinite(values)])
+
+
 def test_packed_single_precision():
     a, b = np.random.default_rng(6).normal(size=(2, COUNT)).astype(np.float32)
     got = execute("mul.rn.f32x2", np.uint64, a.view(np.uint64), b.view(np.uint64))

@@ -15,7 +15,7 @@ from workbench.simulator import addresses
 from workbench.simulator.faults import Fault, OutOfBounds
 from workbench.simulator.regions import Region, SharedRegion, Stack
 from workbench.simulator.threads import Group, Threads
-from workbench.simulator.values import Array, DType, select, spread, uniform
+from workbench.simulator.values import Array, DType, select, spread
 
 if TYPE_CHECKING:
     from workbench.simulator.batch import Run
@@ -104,8 +104,8 @@ class Memory:
             if region is None or not 0 <= address - region.base <= region.size - width:
                 raise self._stray(group.ids[0], access, address, region)
             self._admit(group, access, region)
-            offsets = base + uniform(origin + offset - region.base, base.dtype)
-            if int(offsets.max()) <= region.size - width:
+            offsets = base + base.dtype.type((origin + offset - region.base) % (1 << 8 * base.itemsize))
+            if len(offsets) == 1 or int(np.maximum.reduce(offsets)) <= region.size - width:
                 return [*parts, self._part(threads, access, region, which, group, offsets)]
             inside = offsets <= region.size - width
             rows = np.arange(group.size) if which is None else which
@@ -124,7 +124,7 @@ class Memory:
         threads: Threads, access: Access, region: Region, which: Array | None, group: Group, offsets: Array
     ) -> Part:
         width = access.width
-        if width > 1 and np.bitwise_or.reduce(offsets) & width - 1:
+        if width > 1 and int(offsets[0] if len(offsets) == 1 else np.bitwise_or.reduce(offsets)) % width:
             first = np.flatnonzero(offsets & width - 1)[0]
             name = _name_of(threads, region)
             raise Fault(

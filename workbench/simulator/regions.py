@@ -36,6 +36,7 @@ class Region:
         self.base = base
         self.size = len(data)
         self.data = data
+        self._views: dict[tuple[DType, int], Array] = {}
 
     def positions(self, group: Group, offsets: Array) -> Array:
         """Where in `data` each thread's offset lies."""
@@ -43,9 +44,11 @@ class Region:
 
     def cells(self, dtype: DType, count: int = 1) -> Array:
         """The memory as aligned vectors of `count` elements, or as plain elements."""
-        width = dtype.itemsize * count
-        flat = self.data[: len(self.data) // width * width].view(dtype)
-        return flat if count == 1 else flat.reshape(-1, count)
+        if (view := self._views.get((dtype, count))) is None:
+            width = dtype.itemsize * count
+            flat = self.data[: len(self.data) // width * width].view(dtype)
+            view = self._views[dtype, count] = flat if count == 1 else flat.reshape(-1, count)
+        return view
 
 
 class SharedRegion(Region):
@@ -84,6 +87,7 @@ class Stack(Region):
     def reserve(self, size: int) -> None:
         if (missing := size * self._threads - len(self.data)) > 0:
             self.data = np.concatenate([self.data, np.zeros(max(missing, len(self.data) // 2), np.uint8)])
+            self._views.clear()
 
     def positions(self, group: Group, offsets: Array) -> Array:
         return np.asarray((group.ids << 4) + ((offsets & -16) * self._threads + (offsets & 15)))

@@ -43,6 +43,19 @@ TO_INTEGER: dict[str, Callable[[Array], Array]] = {
 }
 
 
+def _byte_values(form: Format, infinite: bool) -> Array:
+    """What each code of an 8-bit format stands for."""
+    exponent, fraction = np.divmod(np.arange(128), 1 << form.precision - 1)
+    significand = fraction + (exponent > 0) * (1 << form.precision - 1)
+    values = np.ldexp(significand, np.maximum(exponent, 1) + form.least_exponent - form.precision)
+    values = np.where(values <= form.largest, values, np.where(infinite & (fraction == 0), np.inf, np.nan))
+    return np.concatenate([values, -values])
+
+
+# ml_dtypes has these formats too, but importing it would add a second to the first launch.
+_BYTE_VALUES = {"e4m3": _byte_values(FORMATS["e4m3"], False), "e5m2": _byte_values(FORMATS["e5m2"], True)}
+
+
 def round_to(x: Array, name: str, mode: str) -> Array:
     """The float64 values `x`, rounded to those that a narrower format can hold."""
     form = FORMATS[name]
@@ -58,6 +71,8 @@ def round_to(x: Array, name: str, mode: str) -> Array:
 
 def widen(value: Array, name: str) -> Array:
     """A register's value as float64."""
+    if name in _BYTE_VALUES:
+        return np.asarray(_BYTE_VALUES[name][value])
     if name == "bf16":
         value = (value.astype(np.uint32) << 16).view(np.float32)
     return value.astype(np.float64, copy=False)
@@ -67,8 +82,11 @@ def narrow(x: Array, name: str, mode: str = "rn") -> Array:
     """Float64 values, rounded into a register's type."""
     if name == "f64":
         return x
-    if mode != "rn" or name in ("bf16", "tf32"):
+    if mode != "rn" or name not in ("f16", "f32"):
         x = round_to(x, name, mode)
+    if name in _BYTE_VALUES:
+        code = np.searchsorted(_BYTE_VALUES[name][:128], np.abs(x)) + 128 * np.signbit(x)
+        return np.where(np.isnan(x), 0x7F, code).astype(np.uint8)
     if name == "f32":
         return x.astype(np.float32)
     if name == "tf32":

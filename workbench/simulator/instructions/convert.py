@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ml_dtypes
 import numpy as np
 
 from workbench.simulator import rounding
@@ -12,19 +11,7 @@ from workbench.simulator.instructions.floating import Function, flushed, saturat
 from workbench.simulator.operations import Step
 from workbench.simulator.values import DTYPES, FLOATING, Array, join, split, uniform
 
-_BYTE_FORMATS = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
 _WHOLE_MODES = ("rni", "rzi", "rmi", "rpi")
-
-
-def _widen(value: Array, name: str) -> Array:
-    return value.view(_BYTE_FORMATS[name]).astype(np.float64) if name in _BYTE_FORMATS else rounding.widen(value, name)
-
-
-def _narrow(x: Array, name: str, mode: str) -> Array:
-    if name not in _BYTE_FORMATS:
-        return rounding.narrow(x, name, mode)
-    encoded = rounding.round_to(x, name, mode).astype(_BYTE_FORMATS[name]).view(np.uint8)
-    return np.where(np.isnan(x), np.uint8(0x7F), encoded)
 
 
 def _between_integers(d: Decoder, result: str, source: str) -> Function:
@@ -76,12 +63,12 @@ def _between_floats(d: Decoder, result: str, source: str) -> Function:
     largest = rounding.FORMATS[result].largest
 
     def convert(a: Array) -> Array:
-        x = _widen(flushed(a, source) if flush and source == "f32" else a, source)
+        x = rounding.widen(flushed(a, source) if flush and source == "f32" else a, source)
         if whole:
             x = rounding.TO_INTEGER[whole[:2]](x)
         if rectify:
             x = np.where(x <= 0, 0, x)
-        value = _narrow(np.clip(x, -largest, largest) if finite else x, result, mode)
+        value = rounding.narrow(np.clip(x, -largest, largest) if finite else x, result, mode)
         if flush and result == "f32":
             value = flushed(value, result)
         return saturated(value, result) if saturate else value

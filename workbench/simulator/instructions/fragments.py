@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
 from workbench.simulator import rounding
@@ -29,10 +28,10 @@ _NUMBERS = {
     "s8": np.int8,
     "u8": np.uint8,
     "s32": np.int32,
-    "e4m3": ml_dtypes.float8_e4m3fn,
-    "e5m2": ml_dtypes.float8_e5m2,
+    "e4m3": np.uint8,
+    "e5m2": np.uint8,
     "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
+    "bf16": np.uint16,
     "f32": np.float32,
     "f64": np.float64,
 }
@@ -104,7 +103,7 @@ class Fragment:
             numbers = (bits << 4).view(np.int8) >> 4 if self.type == "s4" else bits
         else:
             numbers = bits.view(_NUMBERS[self.type])
-        return np.asarray(numbers.astype(np.float64).reshape(-1, *self.shape))
+        return rounding.widen(numbers, self.type).reshape(-1, *self.shape)
 
     def assign_matrices(self, threads: Threads, writers: list[Writer], matrices: Array) -> None:
         values = matrices.reshape(len(matrices), -1).take(self.places.reshape(-1), axis=1)
