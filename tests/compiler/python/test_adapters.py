@@ -127,10 +127,11 @@ def test_nothing_is_patched_in_this_process(dialect):
 
     def snapshot():
         loaded = [(name, module) for name, module in sys.modules.items() if re.match(r"numpy|numba|cupy", name)]
-        return {name: {key: id(value) for key, value in vars(module).items()} for name, module in loaded}
+        # A submodule that is imported meanwhile is no patch.
+        return {(name, k): id(v) for name, module in loaded for k, v in vars(module).items() if not inspect.ismodule(v)}
 
     wb.compile(kernels.total)
     before = snapshot()
     wb.compile(kernels.total, sig=parse("float32[:], float32[:]"), offline_cache=False)
-    after = snapshot()
-    assert {name: after[name] for name in before} == before
+    modules = {name for name, _ in before}
+    assert {key: value for key, value in snapshot().items() if key[0] in modules} == before

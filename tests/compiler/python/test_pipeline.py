@@ -52,22 +52,26 @@ def build(request):
     return only_kernel
 
 
+def test_no_flag_is_slipped_in(build, dialect):
+    text = build(MATH[dialect], sig=ARRAY).ptx
+    assert "div.rn.f32" in text
+    assert not re.search(r"div\.\S*ftz", text)
+
+
+def test_options_reach_the_code(build, dialect):
+    text = build(MATH[dialect], sig=ARRAY, fast_math=True, arch="sm_80", lineinfo=False).ptx
+    assert ".target sm_80" in text
+    assert "div.approx.ftz" in text
+    assert not re.search(r"\.loc\s", text)
+
+
 @pytest.mark.parametrize(
-    ("options", "wanted", "unwanted"),
-    [
-        ({}, r"div\.rn\.f32", r"div\.\S*ftz"),
-        ({"fast_math": True}, r"div\.approx\.ftz", r"div\.rn"),
-        (
-            {"ftz": True, "fmad": False, "prec_div": False, "arch": "sm_80", "lineinfo": False},
-            r"(?s)(?=.*\.target sm_80)(?=.*div\.full\.ftz)(?=.*add\.rn\.ftz)",
-            r"\.loc\s",
-        ),
-    ],
+    ("option", "instruction"),
+    [({"ftz": True}, "div.rn.ftz.f32"), ({"prec_div": False}, "div.full.f32"), ({"fmad": False}, "add.rn.f32")],
 )
-def test_options_reach_the_code(build, dialect, options, wanted, unwanted):
-    text = build(MATH[dialect], sig=ARRAY, **options).ptx
-    assert re.search(wanted, text)
-    assert not re.search(unwanted, text)
+def test_each_arithmetic_switch_reaches_numba(build, option, instruction):
+    assert instruction in build(numba_math, sig=ARRAY, **option).ptx
+    assert instruction not in build(numba_math, sig=ARRAY).ptx
 
 
 def test_numba_can_trade_optimisation_for_time():

@@ -62,7 +62,7 @@ def _compile(request: Request, definition: Definition, signature: Signature, lto
     options = request.options
     versions.require(definition.dialect)
     settings = {name: value for name, value in options.build_values().items() if name not in _LINK_OPTIONS}
-    settings["gpu_max_reg"] = bool(options.gpu_max_reg)  # Any cap overrides the decorator's.
+    settings["gpu_max_reg"] = options.gpu_max_reg > 0 and definition.dialect == "numba"  # It overrides the decorator's.
     key = cache.digest(
         "python",
         _script(request).digest,
