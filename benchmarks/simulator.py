@@ -14,7 +14,7 @@ import simulator_numba
 import workbench as wb
 
 BLOCK = 256
-PEER_BLOCKS, SMALL, LARGE = 2, 512, 5120
+PEER_BLOCKS, SMALL, LARGE = 2, 1024, 10240
 INPUTS_A_THREAD = {"saxpy": 1, "matmul": 4, "reduction": 1, "mandelbrot": 2}
 
 
@@ -60,7 +60,7 @@ def main() -> None:
     idle = wb.compile(
         "__global__ void k(int* y) { __shared__ int s[256]; s[threadIdx.x] = 1; atomicAdd(y, s[threadIdx.x]); }"
     )
-    for blocks in (SMALL, 100 * SMALL):
+    for blocks in (SMALL, 50 * SMALL):
         used = peak_megabytes(lambda blocks=blocks: idle["k"][blocks, BLOCK](np.zeros(1, np.int32)))
         print(f"Peak memory with {blocks * BLOCK:,} threads: {used:.1f} MB")
 
