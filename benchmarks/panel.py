@@ -9,7 +9,6 @@ The bare compile is NVRTC alone, on the same kernel, taken between the moves so 
 import itertools
 import os
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,26 +16,21 @@ from pathlib import Path
 import nbformat
 from cuda.bindings import nvrtc
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
 from tests.support import lab
 from tests.support.panels import EXP, EXP_CASE
 
-BLOCKS = list(range(33, 65, 2))
-LONG_ROUNDS = 6700
+BLOCKS = list(range(33, 57, 2))
+PAUSE = 0.6  # Between moves, as a reader would: the last move's plots are drawn and saved in it.
 
-LONG = f"""\
+# The compiler will not unroll so far, so macros write it out: 20,000 dependent FMAs.
+LONG = """\
 %%cuda_kernel
-__global__ void long_chain(float* x) {{
-    float a = x[0], b = x[1], c = x[2];
-#pragma unroll
-    for (int i = 0; i < {LONG_ROUNDS}; i++) {{
-        a = a * b + c;
-        b = b * c + a;
-        c = c * a + b;
-    }}
-    x[0] = a + b + c;
-}}"""
+#define TEN(x) x x x x x x x x x x
+__global__ void long_chain(float* x) {
+    float a = x[0], b = x[1];
+    TEN(TEN(TEN(TEN(a = a * b + a; b = b * a + b;))))
+    x[0] = a + b;
+}"""
 
 MOVE = """async (panel, [index, block]) => {
     const slider = panel.querySelector('[aria-label="BLOCK"]');
@@ -90,9 +84,11 @@ def moves(tab):
         bare.append(bare_compile(block))
         new.append(panel.evaluate(MOVE, [index, block]))
         tab.panel(1)
+        time.sleep(PAUSE)
     for index, block in enumerate(BLOCKS[:-1]):
         seen.append(panel.evaluate(MOVE, [index, block]))
         tab.panel(1)
+        time.sleep(PAUSE)
     report("bare NVRTC compile", bare)
     report("move to a new value", new)
     report("  less the bare compile (aim: 200 ms)", [move - alone for move, alone in zip(new, bare, strict=True)])

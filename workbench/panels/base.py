@@ -118,8 +118,8 @@ class Panel:
     def _compose(self) -> Payload:
         raise NotImplementedError
 
-    def _lane(self, name: str, grace: float) -> Lane:
-        self._lanes.append(Lane(f"workbench panel: {name}", grace))
+    def _lane(self, name: str, grace: float, delay: float = 0) -> Lane:
+        self._lanes.append(Lane(f"workbench panel: {name}", grace, delay))
         return self._lanes[-1]
 
     def _publish(self) -> None:

@@ -25,6 +25,9 @@ from workbench.runtime import Kernel, Module
 
 _KEPT_BUILDS = 24
 
+# Two nvdisasm and a bench would take the cores just as the browser needs them to draw the registers and PTX.
+_HEAD_START = 0.1
+
 
 @dataclass(frozen=True)
 class CellLink:
@@ -65,8 +68,8 @@ class KernelPanel(Panel):
         self._progress: float | None = None
 
         self._builds = self._lane("build", grace=1.0)
-        self._disassembly = self._lane("disassemble", grace=60.0)
-        self._measuring = self._lane("measure", grace=1.5)
+        self._disassembly = self._lane("disassemble", grace=60.0, delay=_HEAD_START)
+        self._measuring = self._lane("measure", grace=1.5, delay=_HEAD_START)
         self._queued: list[Inspection] = []
         self._tuning = Tuning(self._base, case, self._sizes or (), where, self._lane("tune", grace=0), self._publish)
         self._base.watch(self._retyped)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import threading
+import time
 from collections.abc import Callable
 
 from workbench import worker
@@ -14,12 +15,14 @@ class Lane:
     """Runs one job at a time, on a thread that exists only while there is work.
 
     A new job replaces any that is waiting. A running one has `grace` more seconds before it is cancelled:
-    cancelling kills a worker, and warming another takes longer than most jobs do.
+    cancelling kills a worker, and warming another takes longer than most jobs do. A job starts after
+    `delay`, in which another may still replace it.
     """
 
-    def __init__(self, name: str, grace: float) -> None:
+    def __init__(self, name: str, grace: float, delay: float = 0) -> None:
         self._name = name
         self._grace = grace
+        self._delay = delay
         self._context = contextvars.copy_context()  # So that jobs see the `wb.using` of the panel's cell.
         self._changed = threading.Condition()
         self._waiting: Callable[[], None] | None = None
@@ -56,6 +59,8 @@ class Lane:
             return self._changed.wait_for(lambda: not self._running, timeout)
 
     def _next(self) -> Callable[[], None] | None:
+        if self._waiting is not None:
+            time.sleep(self._delay)
         with self._changed:
             if self._timer is not None:
                 self._timer.cancel()

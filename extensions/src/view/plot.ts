@@ -180,6 +180,7 @@ export class PlotView {
   private figure: Figure | null = null;
   private library: Plotly | null = null;
   private timer = 0;
+  private width = 0;
 
   constructor(
     private readonly plotly: () => Promise<Plotly>,
@@ -212,9 +213,14 @@ export class PlotView {
       const library = await this.plotly();
       const width = this.graph.clientWidth;
       if (!this.figure || !width || !this.changed(this.figure, width)) return;
-      const first = this.library === null;
+      // Redrawn in place at another width, a legend keeps the position that it had.
+      const first = width !== this.width;
+      if (first) {
+        this.library?.purge(this.graph);
+        fill(this.graph);
+      }
       this.library = library;
-      if (first) fill(this.graph);
+      this.width = width;
       const { fontFamily, minHeight } = getComputedStyle(this.graph);
       const config = { displayModeBar: false, showTips: false };
       await library.react(
