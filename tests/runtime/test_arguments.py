@@ -141,3 +141,15 @@ def test_a_dlpack_host_array_is_written_in_place(device):
     o = np.zeros(1, np.float32)
     k("o[0] = 3;")[1, 1](Foreign(o))
     assert o[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("field", "right", "wrong"),
+    [("const float*", "f4", "f8"), ("uint32_t*", "u4", "i8"), ("float4*", "f4", "i4"), ("__half*", "f2", "f4")],
+)
+def test_a_structs_pointer_field_checks_its_array(field, right, wrong):
+    source = f"#include <cuda_fp16.h>\nstruct S {{ {field} p; S* next; }};\n__global__ void f(S s) {{}}"
+    launch = wb.compile(source, device="sim")["f"][1, 1]
+    launch({"p": np.zeros(4, right), "next": None})
+    with pytest.raises(wb.LaunchError, match=f"field p: got an? {np.dtype(wrong)} array"):
+        launch({"p": np.zeros(4, wrong), "next": None})

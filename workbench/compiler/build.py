@@ -110,8 +110,9 @@ class Parameter:
     """One parameter of a kernel, as its source declares it.
 
     For a `value`, `dtype` is its exact layout: structured for a struct or vector type, with pointer fields as
-    uint64 whose dtype carries `metadata={"pointer": True}`. For a `pointer` it is the layout of the element,
-    or None for `void*` and types that NumPy cannot describe.
+    uint64 whose dtype carries `metadata={"pointer": True}`, and under `"target"` the dtype of any number or vector
+    that it points to. For a `pointer` it is the layout of the element, or None for `void*` and types that NumPy
+    cannot describe.
     """
 
     name: str

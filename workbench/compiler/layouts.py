@@ -78,13 +78,14 @@ class _Reader:
         return self.get(self._nodes[base], attribute) if base else None
 
     def type_of(self, owner: Node, follow: bool = True) -> Layout:
-        """Only the outermost pointer is followed, since a type may point to itself."""
+        """An inner pointer is followed only to a number or a vector, since a type may point to itself."""
         node = self._nodes.get(self.get(owner, _TYPE))
         if node is None:
             return {"spelling": "void", "size": 0}
         name, size = self.get(node, _NAME) or "", self.get(node, _BYTE_SIZE) or 0
         if node.tag in (_POINTER, _REFERENCE):
-            target: Layout = self.type_of(node, follow=False) if follow else {"spelling": self._name(node), "size": 0}
+            known = follow or self._points_to_numbers(node)
+            target: Layout = self.type_of(node, follow=False) if known else {"spelling": self._name(node), "size": 0}
             sign = "*" if node.tag == _POINTER else "&"
             return {"spelling": target["spelling"] + sign, "size": 8, "align": 8, "target": target}
         if node.tag in (_CONST, _VOLATILE, _RESTRICT, _TYPEDEF):
@@ -100,6 +101,15 @@ class _Reader:
         if node.tag in (_STRUCT, _CLASS, _UNION):
             return layout | self._record(node, name, size)
         return layout
+
+    def _points_to_numbers(self, pointer: Node) -> bool:
+        node = self._nodes.get(self.get(pointer, _TYPE))
+        if node is None:
+            return False
+        if node.tag in (_CONST, _VOLATILE, _TYPEDEF):
+            return self._points_to_numbers(node)
+        name = (self.get(node, _NAME) or "").rpartition("::")[2]
+        return node.tag in (_BASE, _ENUM) or name in SCALAR_CLASSES or bool(_VECTOR.fullmatch(name))
 
     def _enum_scalar(self, node: Node, size: int) -> str:
         """DWARF 2 does not give the underlying type. It is unsigned if an enumerator needs it to be."""

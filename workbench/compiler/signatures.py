@@ -129,7 +129,8 @@ def _dtype(layout: Layout) -> np.dtype[Any] | None:
             scalar = getattr(ml_dtypes, scalar)
         return np.dtype(scalar)
     if "target" in layout:
-        return np.dtype(np.uint64, metadata={"pointer": True})
+        target = _dtype(layout["target"])
+        return np.dtype(np.uint64, metadata={"pointer": True, **({} if target is None else {"target": target})})
     if "element" in layout:
         element = _dtype(layout["element"])
         return None if element is None else np.dtype((element, tuple(layout["shape"])))

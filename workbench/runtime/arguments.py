@@ -13,7 +13,15 @@ import numpy as np
 from workbench.compiler.build import Parameter
 from workbench.errors import LaunchError
 from workbench.runtime.arrays import ArrayView, view_array
-from workbench.runtime.layouts import dtype_name, elements_match, is_float, is_pointer, pointer_offsets, same_layout
+from workbench.runtime.layouts import (
+    dtype_name,
+    elements_match,
+    is_float,
+    is_pointer,
+    pointer_offsets,
+    same_layout,
+    target_of,
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
         try:
             if parameter.kind == "pointer":
                 slots.append(bytes(8))
-                if view := _pointee(parameter, value):
+                if view := _pointee(parameter.name, parameter.dtype, value):
                     written = not parameter.const
                     references.append(Reference(slot, 0, view, parameter.name, label, written, parameter.alignment))
             elif parameter.kind == "composite":
@@ -103,10 +111,9 @@ def _dense_array(name: str, value: Any) -> ArrayView:
     return view
 
 
-def _pointee(parameter: Parameter, value: Any) -> ArrayView | None:
+def _pointee(name: str, wanted: np.dtype[Any] | None, value: Any) -> ArrayView | None:
     if value is None:
         return None
-    name, wanted = parameter.name, parameter.dtype
     view = _dense_array(name, value)
     if wanted is not None and not elements_match(wanted, view.dtype):
         raise LaunchError(wrong_elements(name, wanted, view))
@@ -159,8 +166,8 @@ def _store(packed: bytearray, at: int, path: str, dtype: np.dtype[Any], value: A
     else:
         try:
             if is_pointer(dtype) and not isinstance(value, numbers.Integral):
-                if value is not None:
-                    fields.append((at, path, _dense_array(path.rpartition(".")[2], value)))
+                if view := _pointee(path.rpartition(".")[2], target_of(dtype), value):
+                    fields.append((at, path, view))
             else:
                 packed[at : at + dtype.itemsize] = scalar(dtype, value).tobytes()
         except LaunchError as error:

@@ -21,6 +21,11 @@ def is_pointer(dtype: DType) -> bool:
     return dtype.metadata is not None and bool(dtype.metadata.get("pointer"))
 
 
+def target_of(pointer: DType) -> DType | None:
+    """What a struct's pointer field points to, if that is a number or a vector."""
+    return None if pointer.metadata is None else pointer.metadata.get("target")
+
+
 def dtype_name(dtype: DType) -> str:
     """As a user would type it."""
     return f"{'np' if dtype.type.__module__ == 'numpy' else 'ml_dtypes'}.{dtype.name}"
