@@ -117,3 +117,28 @@ def test_the_stack_limit_lets_deep_recursion_run():
     assert o[0] == 60 * 61 // 2
     with pytest.raises(wb.DeviceFault):
         wb.compile(source)["f"][1, 1](o, 6000)
+
+
+TABLE = "__constant__ T TABLE[N];\n__global__ void last(double* o) { o[0] = TABLE[1]; }"
+
+
+@pytest.mark.parametrize("knobs", [{"T": "int"}, {"T": "double"}, {"N": 8}, {"N": 2}, {"T": "double", "N": 2}])
+def test_assigned_globals_keep_their_values_when_a_knob_changes_their_type(device, knobs):
+    m = wb.compile(TABLE, knobs={"T": "float", "N": 4})
+    m.globals["TABLE"] = [1, 2]
+    o = np.zeros(1)
+    m.rebuild(knobs)["last"][1, 1](o)
+    assert o[0] == 2
+
+
+@pytest.mark.parametrize("knobs", [{"T": "int"}, {"N": 2}])
+def test_an_assigned_global_that_no_longer_fits_is_left_with_a_warning(knobs):
+    m = wb.compile(TABLE, knobs={"T": "float", "N": 4}, device="sim")
+    m.globals["TABLE"] = [1, 2.5, 3]
+    with pytest.warns(UserWarning, match="does not fit the new build.*TABLE"):
+        assert not m.rebuild(knobs).globals["TABLE"].any()
+
+
+def test_a_knob_given_as_a_keyword_is_told_where_it_belongs(m):
+    with pytest.raises(wb.OptionError, match=r"Write knobs=\{'GAIN': 2\}"):
+        m.rebuild(GAIN=2)

@@ -179,6 +179,8 @@ class Module:
     def variant(self, knobs: Mapping[str, Any] | None, options: Mapping[str, Any]) -> tuple[Request, dict[str, Knob]]:
         """The request and the knobs that `rebuild` would use."""
         space, knobs = dict(self.knob_space), dict(knobs or {})
+        if name := next((name for name in options if name in space and name not in OPTIONS), None):
+            raise OptionError(f"{name} is a knob, not an init option. Write knobs={{{name!r}: {options[name]!r}}}.")
         # A sweep's point may hold init options among its knobs.
         options = {name: knobs.pop(name) for name in list(knobs) if name in OPTIONS and name not in space} | dict(
             options
@@ -197,7 +199,7 @@ class Module:
         """The same source with some knobs or options changed. Assigned globals carry over; this module stays."""
         request, space = self.variant(knobs, options)
         module = Module(compiler.build(request), space)
-        module.globals.inherit(self.globals.assigned)
+        module.globals.carry_over(self.globals)
         return module
 
     @property

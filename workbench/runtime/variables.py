@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from workbench import compiler
 from workbench.compiler.build import Build, Variable
-from workbench.errors import LaunchError, UnknownNameError
+from workbench.errors import LaunchError, UnknownNameError, WorkbenchWarning
 from workbench.options import at_launch
 from workbench.runtime.arguments import scalar
 from workbench.runtime.arrays import to_host, view_array
@@ -42,6 +43,17 @@ def encode(variable: Variable, value: Any) -> bytes:
     if len(data) > variable.size or not data:
         raise LaunchError(f"{label}: got {len(data)} bytes, and the variable has {variable.size}.")
     return data.ljust(variable.size, b"\0")  # As a short initialiser would be in C++.
+
+
+def _converted(data: bytes, old: Variable, new: Variable) -> bytes:
+    """A variable's value for a build in which a knob may have changed its type or its length."""
+    if (old.dtype, old.shape, old.size) == (new.dtype, new.shape, new.size):
+        return data
+    if old.dtype is None or new.dtype is None or (old.shape or ())[1:] != (new.shape or ())[1:]:
+        raise LaunchError(f"globals[{new.name!r}]: its layout has changed.")
+    unpadded = max(-(-len(data.rstrip(b"\0")) // old.dtype.itemsize), 1)
+    items = np.frombuffer(data, old.dtype, unpadded)
+    return encode(new, items if old.dtype.names or new.dtype.names else items.tolist())
 
 
 class Globals(Mapping[str, Any]):
@@ -118,10 +130,20 @@ class Globals(Mapping[str, Any]):
                 self._push(self._holder)
 
     def inherit(self, assigned: Mapping[str, bytes]) -> None:
-        """Takes over what the user assigned on an earlier build of the same source, where it still fits."""
+        """Takes over what the user assigned on a build with the same knobs."""
         for name, data in assigned.items():
             if name in self and (variable := self._find(name)).size == len(data):
                 self.assigned[name] = self._values[variable.symbol] = data
+
+    def carry_over(self, earlier: Globals) -> None:
+        """Takes over what the user assigned on a build with other knobs, as values rather than bytes."""
+        for name, data in earlier.assigned.items():
+            if name in self:
+                try:
+                    self.inherit({name: _converted(data, earlier._find(name), self._find(name))})
+                except LaunchError as error:
+                    message = f"An assigned value does not fit the new build, and was left behind: {error}"
+                    warnings.warn(message, WorkbenchWarning, stacklevel=3)
 
     def hold_in(self, loaded: Loaded) -> None:
         """Makes a module that is loaded in this process the keeper of the variables."""
