@@ -35,10 +35,10 @@ def test_a_check_leaves_the_cases_arrays_alone(device):
     np.testing.assert_array_equal(case.args["y"], before)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.bool_])
 def test_an_element_that_is_never_written_fails(device, dtype):
     m = wb.compile("__global__ void f(T* o) { o[threadIdx.x] = -1; }", knobs={"T": dtype})
-    check = wb.check(m, wb.Case((wb.out(4, dtype),), grid=1, block=3, expect={"o": -1}))
+    check = wb.check(m, wb.Case((wb.out(4, dtype),), grid=1, block=3, expect={"o": dtype(-1)}))
     assert not check
     assert "o[3] was never written" in repr(check)
 
@@ -162,3 +162,30 @@ def test_a_simulated_sweep_stops_at_its_budget_and_lists_the_rest(monkeypatch):
 def test_counts_come_on_request(device):
     (point,) = wb.bench(wb.compile(SAXPY), saxpy_case(128), counts=True).points
     assert sum(line.global_sectors for line in point.counts) == 3 * 128 * 4 // 32
+
+
+def test_a_case_function_that_fails_at_one_size_costs_only_that_size(device):
+    def case(n):
+        if n == 200:
+            raise MemoryError("no room")
+        return saxpy_case(n)
+
+    m = wb.compile(SAXPY)
+    points = wb.bench(m, case, sizes="100..400").points
+    assert [(p.rival, p.status, p.message) for p in points] == [
+        ("saxpy", "ok", ""),
+        ("saxpy", "invalid", "MemoryError: no room"),
+        ("saxpy", "ok", ""),
+    ]
+    with pytest.raises(MemoryError):
+        wb.bench(m, case, sizes="200..400")
+
+
+def test_a_rival_that_the_simulator_cannot_run_does_not_stop_the_others():
+    wb.init(device="sim", arch="sm_90a")
+    hopper, plain = wb.Launch(k('asm volatile("wgmma.fence.sync.aligned;");'), 1, 128), wb.Launch("k", 1, 1)
+    ours, arguments = k("o[0] = 1;"), (wb.out(1, "f4"),)
+    points = wb.bench(ours, wb.Case(arguments, run={"hopper": hopper, "plain": plain}, expect={0: 1})).points
+    assert [point.status for point in points] == ["invalid", "ok"]
+    with pytest.raises(wb.UnsupportedError, match="needs a GPU"):
+        wb.bench(ours, wb.Case(arguments, run=hopper))

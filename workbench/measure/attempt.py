@@ -123,7 +123,8 @@ def _judge(attempt: Attempt, session: Session, returned: NDArray[Any] | None) ->
         check = compare(got, expected.reference, name=expected.name, rtol=attempt.rtol, atol=attempt.atol)
         buffer = attempt.job.buffers[expected.window.buffer]
         if check.mismatch and buffer.data is None and got is not returned:
-            element = got[check.mismatch.index].tobytes()
+            # As a slice, since a scalar would tidy a bool's byte.
+            element = got[tuple(slice(at, at + 1) for at in check.mismatch.index) or None].tobytes()
             if element == bytes([buffer.fill]) * len(element):
                 check = dataclasses.replace(check, mismatch=dataclasses.replace(check.mismatch, unwritten=True))
         checks.append(check)

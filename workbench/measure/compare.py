@@ -72,7 +72,9 @@ def compare(
     allowed = 0.0 if exact else (atol or 0.0) + (default_rtol(got.dtype) if rtol is None else rtol) * largest
     # Extreme values are scaled to near 1, so that their squares neither overflow nor vanish.
     unit = 1.0 if 1e-60 < largest < 1e60 else 2.0 ** min(max(math.frexp(largest)[1], -1000), 1000)
-    parts = _over_chunks(flat.size, lambda chunk: _part(flat[chunk], wanted[chunk], chunk.start, allowed, unit))
+    # A bool goes by its byte, or the poison of a `wb.out` would pass for true.
+    raw = flat.view(np.uint8) if flat.dtype.kind == "b" else flat
+    parts = _over_chunks(flat.size, lambda chunk: _part(raw[chunk], wanted[chunk], chunk.start, allowed, unit))
 
     mismatch = None
     if wrong := sum(part.wrong for part in parts):

@@ -149,13 +149,22 @@ class _Sweep:
         elif self.gpu and self.counts:
             self.notes[f"Counts stop where the simulator would pass {SIMULATOR_BUDGET_SECONDS:g} s."] = None
         self.points += points
+        if len(self.errors) == len(self.points) and all(isinstance(each, UnsupportedError) for each in self.errors):
+            raise self.errors[0]  # No other size would fare better.
         return True
+
+    def reject(self, size: Size, error: Exception) -> None:
+        """Marks a size at which the case could not be made, for each rival so far."""
+        reason = f"{type(error).__name__}: {error}"
+        for rival, baseline in {point.rival: point.baseline for point in self.points}.items():
+            self.errors.append(LaunchError(reason))
+            self.points.append(Point(rival, size, "invalid", reason, baseline=baseline))
 
     def _point(self, plan: Plan, rival: str, size: Size) -> Point:
         try:
             attempt = plan.attempt(rival, self.options, counts=not self.gpu)
             result = run(plan, attempt, self.l2, self.on_event)
-        except FAILURES as error:
+        except (*FAILURES, UnsupportedError) as error:
             self.errors.append(error)
             if status_of(error) == "timeout":
                 self.notes[f"{rival} timed out at size {size}, and was not run at later sizes."] = None
@@ -216,7 +225,14 @@ def bench(
         )
         for position, size in enumerate(listed):
             worker.check_cancelled()
-            if not sweep.measure(Plan(target, make_case(case, size, module.knobs), stands_for), size):
+            plan = None  # The last size's arrays go before the next are made.
+            try:
+                plan = Plan(target, make_case(case, size, module.knobs), stands_for)
+            except Exception as error:  # The case function is the user's, and may run out of memory.
+                if not sweep.points:
+                    raise
+                sweep.reject(size, error)
+            if plan and not sweep.measure(plan, size):
                 skipped = listed[position:]
                 names = ", ".join(map(str, skipped))
                 sweep.notes[f"The simulator stops a sweep at {SIMULATOR_BUDGET_SECONDS:g} s. Skipped: {names}."] = None
