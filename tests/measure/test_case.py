@@ -21,6 +21,8 @@ def holding(*values):
         (lambda n, **knobs: holding(knobs), 9, (KNOBS,)),
         (lambda shape, BLOCK: holding(shape), (2, 3), ((2, 3),)),
         (lambda m, n, BLOCK: holding(m, n, BLOCK), (2, 3), (2, 3, 64)),
+        (lambda m, n, k=1, BLOCK=1: holding(m, n, k, BLOCK), (2, 3, 4), (2, 3, 4, 64)),
+        (lambda shape, scale=1: holding(shape, scale), (2, 3), ((2, 3), 1)),
         (lambda BLOCK: holding(BLOCK), None, (64,)),
     ],
 )
@@ -33,6 +35,7 @@ def test_a_case_function_gets_the_size_and_the_knobs_it_names(function, size, go
     [
         (lambda: make_case(lambda n, BLOCKS: None, 9, KNOBS), "knobs BLOCK, TILE: missing .* 'BLOCKS'"),
         (lambda: make_case(lambda n: None, None, {}), "got no size"),
+        (lambda: make_case(lambda BLOCK, n=1: holding(), 9, KNOBS), "size in BLOCK, which is a knob"),
         (lambda: make_case(lambda n: 3, 9, {}), "returned int"),
         (lambda: make_case(holding(), 9, {}), "A fixed Case has one size"),
         (lambda: wb.Case(np.ones(2), grid=1, block=1), r"write \(x,\)"),

@@ -154,10 +154,15 @@ def make_case(source: CaseSource, size: Size, knobs: Mapping[str, Any]) -> Case:
         return source
     named, parameters = knobs_named(source, knobs), _parameters(source)
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    free = [p for p in positional if p.name not in knobs and p.default is p.empty]
-    sized = () if size is None else size if isinstance(size, tuple) and len(free) == len(size) > 1 else (size,)
-    for parameter in positional[: len(sized)]:
-        named.pop(parameter.name, None)
+    free = [p for p in positional if p.name not in knobs]
+    required = sum(p.default is p.empty for p in free)
+    spread = size if isinstance(size, tuple) and 1 < required <= len(size) <= len(free) else (size,)
+    sized = () if size is None else spread
+    if taken := next((p.name for p in positional[: len(sized)] if p.name in knobs), None):
+        raise LaunchError(
+            f"The case function {getattr(source, '__name__', '')}{inspect.signature(source)} would get the size in "
+            f"{taken}, which is a knob. Put a parameter for the size before the knobs, or give no size."
+        )
     try:
         inspect.signature(source).bind(*sized, **named)
     except TypeError as error:
