@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import math
+import os
 from pathlib import Path
 
 import pytest
@@ -78,3 +79,16 @@ def test_a_damaged_file_is_refused_by_place(tmp_path, change, message):
     (tmp_path / "s.json").write_text(change(sweep(trial(1, 1.0)).to_json()))
     with pytest.raises(wb.WorkbenchError, match=message):
         wb.load_sweep(tmp_path / "s.json")
+
+
+def test_a_file_that_cannot_be_written_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"missing/sweep\.csv"):
+        sweep(trial(1, 1.0)).to_csv(tmp_path / "missing" / "sweep.csv")
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), newline="") as reader:
+        text = sweep(trial(1, 1.0)).to_csv(pipe)
+        assert reader.read() == text
+    assert pipe.is_fifo()

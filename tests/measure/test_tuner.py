@@ -167,3 +167,43 @@ def test_a_baseline_is_measured_once(m):
     sweep = wb.tune(m, case, knobs={"STEP": [1, 2]})
     assert [(point.rival, point.status) for point in sweep.baselines] == [("CuPy", "ok")]
     assert sweep.best.knobs == {"STEP": 1}
+
+
+RANDOM_CASE = """
+OFFSET = 0.0
+def reference(x, STEP):
+    return x + STEP * 1.0
+def case(STEP, gain=1.0):
+    x = np.random.default_rng().random(4, np.float32)
+    return wb.Case((x,), grid=1, block=x.size, expect={"o": gain * reference(x, STEP) + OFFSET + 0.00}, rtol=1e-5)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("1e-5", "1e-12"), ("+ 0.00", "+ 0.5"), ("= 0.0", "= 0.5"), ("* 1.0", "* 2.0"), ("gain=1.0", "gain=2.0")],
+)
+def test_an_edited_case_that_draws_new_data_is_another_case(m, tmp_path, old, new):
+    def tune(text, **others):
+        exec(text, namespace := {"np": np, "wb": wb, **others})
+        return wb.tune(m, namespace["case"], knobs={"STEP": [1]}, save=tmp_path / "sweep.json")
+
+    tune(RANDOM_CASE)
+    assert "Resumed: 1 points were tried before." in tune(RANDOM_CASE, size=3).notes
+    with pytest.raises(wb.WorkbenchError, match="another case"):
+        tune(RANDOM_CASE.replace(old, new))
+
+
+def test_an_empty_file_may_be_saved_to(m, tmp_path):
+    (path := tmp_path / "sweep.json").touch()
+    wb.tune(m, bump_case, knobs={"STEP": [1]}, save=path)
+    assert tried(wb.load_sweep(path)) == [1]
+
+
+def test_a_case_function_may_reject_the_first_point(m):
+    def case(STEP):
+        return bump_case(STEP, 8 // (STEP - 2))
+
+    assert [trial.status for trial in wb.tune(m, case, knobs={"STEP": [2, 3]}).trials] == ["invalid", "ok"]
+    with pytest.raises(ZeroDivisionError):
+        wb.tune(m, case, knobs={"STEP": [2]})

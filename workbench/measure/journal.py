@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import dis
+import functools
 import hashlib
 import json
+import numbers
 import time
 import types
 import warnings
@@ -30,7 +34,9 @@ def _outline(value: Any, contents: bool) -> Any:
         real = contents and view.library != "blank"
         data = np.ascontiguousarray(to_host(value)).reshape(-1).view(np.uint8) if real else None
         return view.shape, str(view.dtype), None if data is None else zlib.crc32(data.data)
-    if isinstance(value, Case | Launch):
+    if isinstance(value, Case):
+        return _outline(vars(value), contents), value.rtol, value.atol
+    if isinstance(value, Launch):
         return _outline(vars(value), contents)
     if isinstance(value, Kernel):
         return value.name, value.module.build.key
@@ -38,12 +44,43 @@ def _outline(value: Any, contents: bool) -> Any:
         return [(str(key), _outline(item, contents)) for key, item in value.items()]
     if isinstance(value, tuple | list):
         return [_outline(item, contents) for item in value]
-    if isinstance(value, types.CodeType):
-        return value.co_code, value.co_names, _outline(value.co_consts, contents)
     if callable(value):
-        return _outline(getattr(value, "__code__", None), contents)
+        return _written(value, set())
     # A number may be as random as an array: the sum that a reduction expects.
     return repr(value) if contents or isinstance(value, int | str | None) else type(value).__name__
+
+
+def _written(value: Any, seen: set[int]) -> Any:
+    """A function as its author wrote it: its code, and the constants and the author's other functions that it names.
+
+    Where a case draws new data each time, this alone shows that its reference has been edited.
+    """
+    if isinstance(value, numbers.Number | str | None):
+        return repr(value)
+    if isinstance(value, tuple):
+        return [_written(item, seen) for item in value]
+    if isinstance(value, types.CodeType):
+        return value.co_code, value.co_names, _written(value.co_consts, seen)
+    if isinstance(value, functools.partial):
+        return _written((value.func, value.args, tuple(value.keywords.items())), seen)
+    function = value.__func__ if isinstance(value, types.MethodType) else value
+    if not isinstance(function, types.FunctionType) or id(function) in seen:
+        return None
+    seen.add(id(function))
+    named = [function.__globals__.get(name) for name in _names(function.__code__)]
+    own = [each for each in named if getattr(each, "__globals__", function.__globals__) is function.__globals__]
+    enclosed = []
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # Not assigned yet.
+            enclosed.append(cell.cell_contents)
+    defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
+    return _written((function.__code__, defaults, *own, *enclosed), seen)
+
+
+def _names(code: types.CodeType) -> list[str]:
+    """The globals that code reads. `co_names` holds attributes too, and `x.size` is not the notebook's `size`."""
+    own = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    return own + [name for inner in code.co_consts if isinstance(inner, types.CodeType) for name in _names(inner)]
 
 
 def _digest(*parts: Any) -> str:
@@ -94,7 +131,7 @@ class Journal:
             self._path = Path(experiment.options.cache_dir, "sweeps", f"{name}.json")
         self._next_write = 0.0
         self.earlier: tuple[Trial, ...] = ()
-        if self._path is not None and self._path.is_file():
+        if self._path is not None and self._path.is_file() and self._path.stat().st_size:
             try:
                 self.earlier = _same_sweep(self._path, experiment).trials
             except WorkbenchError as error:

@@ -30,6 +30,7 @@ from workbench.runtime.progress import progress_line
 
 _TRIES = 3  # For a point whose executor lost it.
 _TIMED_EXPLORING = 12
+_HOME_TRIES = 16
 
 
 def _limits(budget: int | str | None) -> tuple[float, float]:
@@ -79,6 +80,22 @@ def _bar(sweep: Sweep, width: int = 24) -> str:
     return f"Tuning {'█' * filled}{'░' * (width - filled)} {sweep.done} of {sweep.planned} points"
 
 
+def _home(experiment: Experiment, points: list[Values]) -> Values:
+    """A point that the case accepts, the module's own if possible. A case that accepts none has a slip in it,
+    which is raised and not put down to every trial.
+    """
+    own = [point for point in points if experiment.module.knobs.items() <= point.items()]
+    candidates = own[:1] + points[:: -(-len(points) // _HOME_TRIES)]
+    errors: list[Exception] = []
+    for point in candidates:
+        try:
+            experiment.case_at(point)
+            return point
+        except Exception as error:
+            errors.append(error.with_traceback(None) if errors else error)  # A traceback keeps the case's arrays.
+    raise errors[0]
+
+
 def _baselines(experiment: Experiment, point: Values) -> Iterator[Point]:
     """No knob moves a baseline, so each is measured once."""
     if experiment.case_at(point).baselines and card(experiment.options):
@@ -126,8 +143,7 @@ def tune(
     kernel = target if isinstance(target, Kernel) else None
     size = None if size is None else plain_size(size)
     experiment = Experiment(module, kernel, case, stands_for or original, size, timing.checked_l2(l2), options)
-    # The case is first made at the module's own point, where a slip in it is raised and not put down to a trial.
-    home = next((point for point in points if module.knobs.items() <= point.items()), points[0])
+    home = _home(experiment, points)
     with contextlib.suppress(*runs.FAILURES):  # A Python kernel's trials are then built side by side.
         give_types(module if kernel is None else module[kernel.name], experiment.case_at(home), stands_for=original)
     journal = Journal(experiment, home, save)
