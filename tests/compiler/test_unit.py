@@ -57,6 +57,23 @@ def test_a_header_sees_the_knobs():
     assert constants(["AREA"], '#include <cmath>\n#include "sees_knob.cuh"', knobs={"SIDE": 3}) == [9]
 
 
+def test_a_knob_that_a_header_tests_is_a_macro():
+    text = "#ifndef SIDE\n#define SIDE 16\n#endif\n#if WIDE\n#define PICK 2\n#else\n#define PICK 1\n#endif"
+    compiler.keep_file("tests_knobs.cuh", text)
+    assert constants(["SIDE", "PICK"], '#include "tests_knobs.cuh"', knobs={"SIDE": 3, "WIDE": 1}) == [3, 2]
+
+
+def test_a_header_that_would_override_a_knob_is_refused():
+    compiler.keep_file("sets_knob.cuh", "#define SIDE 16\n#define OWN 1\n#undef OWN")
+    assert constants(["OWN"], '#include "sets_knob.cuh"', knobs={"OWN": 3}) == [3]
+    with pytest.raises(wb.OptionError, match="Knob SIDE is also a macro in sets_knob"):
+        wb.compile(kernel("o[0] = SIDE;", '#include "sets_knob.cuh"'), knobs={"SIDE": 3})
+
+
+def test_a_sum_keeps_its_value_as_a_macro():
+    assert constants(["2 * PITCH"], "#if PITCH\n#endif", knobs={"PITCH": "32 + 1"}) == [66]
+
+
 @pytest.mark.parametrize("head", ["#define B 32", "constexpr int B = 32;", "__device__ void f() { const int B = 2; }"])
 def test_a_cell_that_would_override_its_knob_is_refused(head):
     with pytest.raises(wb.OptionError, match="Knob B is also defined on line 1"):

@@ -38,6 +38,8 @@ class Text:
     computed: bool
     used: frozenset[str]  # Identifiers,
     declared: frozenset[str]  # and those of them that it seems to define.
+    tested: frozenset[str] = frozenset()  # The names in its `#if` and kin.
+    macros: frozenset[str] = frozenset()  # Those that it defines as macros, and does not undefine.
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,21 @@ def read_text(text: str) -> Text:
     used = {*lexical.IDENTIFIER.findall(code), *re.findall(r"(?<!cuda::)\b(?:std::\w+|using namespace std)", code)}
     declared = {"".join(groups) for groups in _DECLARED.findall(code)}
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
-    return Text(digest, tuple(names), computed, frozenset(used), frozenset(declared))
+    return Text(digest, tuple(names), computed, frozenset(used), frozenset(declared), *_preprocessor_names(code))
+
+
+def _preprocessor_names(code: str) -> tuple[frozenset[str], frozenset[str]]:
+    tested: set[str] = set()
+    macros: set[str] = set()
+    for directive in lexical.directives(code):
+        names = lexical.IDENTIFIER.findall(directive.rest)
+        if directive.keyword.startswith(("if", "elif")):
+            tested.update(names)
+        elif directive.keyword == "define":
+            macros.update(names[:1])
+        elif directive.keyword == "undef":
+            macros.difference_update(names[:1])
+    return frozenset(tested), frozenset(macros)
 
 
 @functools.lru_cache(maxsize=4096)

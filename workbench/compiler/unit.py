@@ -21,6 +21,7 @@ _TYPE_WORDS = re.compile(
     r"const|volatile|signed|unsigned|bool|char|short|int|long|float|double|size_t|u?int\d+_t|uint|ushort|ulong"
     r"|(u?(char|short|int|long|longlong)|float|double)[1-4](_\d+a)?|(__)?half2?|(__)?nv_bfloat162?|__nv_fp8\w+"
 )
+_ARITHMETIC = re.compile(r"-?\d[\w.]*(\s*([-+*/%|&^]|<<|>>)\s*\d[\w.]*)+")  # As a macro, it needs brackets.
 _TEMPLATE_ID = re.compile(r"(::)?[A-Za-z_][\w:]*(?<!_v)<.*>(::type)?[ *]*")
 
 
@@ -86,7 +87,7 @@ def prepare(request: Request) -> Unit:
     for name, value in request.knobs.items():
         if name in request.defines:
             raise OptionError(f"{name} is both a knob and a -D macro. Keep one of them.")
-        declaration, early = _declare(request, code, name, value)
+        declaration, early = _declare(request, code, name, value, headers)
         places.setdefault(max(leading_end, 0 if early else _before_use(code, name)), []).append(declaration)
     body = "".join(_numbered(request, compiled, places))
 
@@ -133,15 +134,19 @@ def _leading_includes(text: str, external: frozenset[str]) -> tuple[list[str], i
     return names, end
 
 
-def _declare(request: Request, code: str, name: str, value: KnobValue) -> tuple[str, bool]:
+def _declare(request: Request, code: str, name: str, value: KnobValue, headers: includes.Headers) -> tuple[str, bool]:
     """The knob's declaration, and whether it can stand ahead of all that the cell declares."""
     spelled = spell(value)
     words = lexical.IDENTIFIER.findall(lexical.code_of(spelled))
     named_by = [d for d in lexical.directives(code) if d.keyword != "include" and _mention(name, d.rest)]
+    # To a header's `#if`, a constant would be 0, and its `#ifndef` would put a default in the knob's place.
+    tested_by_header = any(name in each.tested for each in headers.texts.values())
     if not any(d.keyword.startswith(("if", "elif")) for d in named_by):
         _refuse_second_definition(request, code, name)
-    if named_by:
-        return f"#define {name} {spelled}", True
+    if not tested_by_header:
+        _refuse_header_definition(headers, name)
+    if named_by or tested_by_header:
+        return f"#define {name} {f'({spelled})' if _ARITHMETIC.fullmatch(spelled) else spelled}", True
     built_in = all(_TYPE_WORDS.fullmatch(word) or word in ("true", "false") for word in words)
     if isinstance(value, str) and _is_type(value, words, code):
         return f"{_ALIAS.format(name)} {spelled};", built_in
@@ -188,6 +193,14 @@ def _refuse_second_definition(request: Request, code: str, name: str) -> None:
                 f"Knob {name} is also defined on line {line} of {request.source.name}, which would override it. "
                 f"Delete that definition, or put it between #ifndef {name} and #endif."
             )
+
+
+def _refuse_header_definition(headers: includes.Headers, name: str) -> None:
+    if path := next((path for path, each in headers.texts.items() if name in each.macros), None):
+        raise OptionError(
+            f"Knob {name} is also a macro in {path}, which would override it. "
+            f"Rename the knob, or put that definition between #ifndef {name} and #endif."
+        )
 
 
 def _before_use(code: str, name: str) -> int:
