@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -142,3 +143,10 @@ def test_an_assigned_global_that_no_longer_fits_is_left_with_a_warning(knobs):
 def test_a_knob_given_as_a_keyword_is_told_where_it_belongs(m):
     with pytest.raises(wb.OptionError, match=r"Write knobs=\{'GAIN': 2\}"):
         m.rebuild(GAIN=2)
+
+
+def test_launches_from_several_threads_lose_no_change_to_a_variable(device):
+    m = wb.compile("__device__ int count;\n__global__ void tick() { atomicAdd(&count, 1); }")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: m["tick"][1, 1](), range(20)))
+    assert m.globals["count"] == 20

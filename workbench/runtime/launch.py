@@ -130,13 +130,14 @@ def _launch_as_job(
         handle, others = streams.choose_stream(stream, views)
         streams.wait(devices[0], {handle, *others})
     staging = Staging(((r.view, r.written) for r in binding.references), in_place=in_place)
-    step = staging.step(module.globals.program(), kernel.entry, shape, binding)
     announce_simulator(options)
-    with progress_line() as show:
+    # Variables travel with the job and back, so another thread's launch in between would lose its changes.
+    with module.globals.held(), progress_line() as show:
+        step = staging.step(module.globals.program(), kernel.entry, shape, binding)
         job = bounds.with_guards(Job(options, staging.buffers(), (step,)))
         outcome = run_on_device(options, execute, job, on_event=show, subject=kernel.name)
-    staging.write_back(outcome.buffers)
-    module.globals.update(outcome.variables)
+        staging.write_back(outcome.buffers)
+        module.globals.update(outcome.variables)
     module.note_load(outcome.report.loads.get(module.build.key))
     sys.stdout.write(outcome.report.output)
     bounds.warn(module.build.key, outcome.report.unchecked)

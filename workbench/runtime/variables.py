@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
@@ -110,6 +111,10 @@ class Globals(Mapping[str, Any]):
         with self._lock:
             self.assigned[variable.name] = data
             self.update({**self.program().values, variable.symbol: data})
+
+    def held(self) -> contextlib.AbstractContextManager[Any]:
+        """Keeps other threads from the variables, if there are any."""
+        return self._lock if len(self) else contextlib.nullcontext()
 
     def program(self, overrides: Mapping[str, Any] | None = None) -> Program:
         """The build with its variables as they stand, and `overrides` (by name) on top."""
