@@ -18,6 +18,8 @@ class _TerminalLine:
         self._width = 0
 
     def write(self, text: str) -> None:
+        if not sys.stderr.isatty():  # A log file cannot be wiped.
+            return
         print(f"\r{text:{self._width}}", end="" if text else "\r", file=sys.stderr, flush=True)
         self._width = len(text)
 
