@@ -264,6 +264,7 @@ def test_fwt_compare_shows_both_paths_beside_recorded_speed_and_live_error(tab):
     expect(panel.locator('[data-plot^="Error"]')).to_contain_text("simulated")
     expect(panel.locator("tbody tr")).to_have_count(2)
     # The library's files open with comments and helpers, and the pane opens at the kernel.
+    pane(panel, "Source").first.scroll_into_view_if_needed()
     expect(pane(panel, "Source").first.locator(".wb-row", has_text="fwt_butterfly(")).to_be_in_viewport()
 
 

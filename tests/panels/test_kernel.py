@@ -8,7 +8,7 @@ import workbench as wb
 from tests.support.panels import CUPY, EXP, EXP_CASE, HUNGRY, defined
 from workbench import compiler, panels
 from workbench.options import OPTIONS
-from workbench.panels import listings
+from workbench.panels import inspection, listings
 
 exp_case = defined(EXP_CASE, "exp_case")
 
@@ -40,6 +40,14 @@ def test_registers_and_ptx_come_first_and_sass_follows(module):
     assert load.line == 3
     assert load.live > 0
     assert (whole.status.activity, facts(whole)["load"].value) == ("", "–")
+
+
+def test_large_code_is_shown_before_its_live_registers_are_known(module, monkeypatch):
+    monkeypatch.setattr(inspection, "_SMALL_CUBIN", 0)
+    panel, seen = wb.panel(module), []
+    panel.subscribe(lambda payload: seen.append(listing(payload, "SASS")))
+    panel.wait()
+    assert [listings.decode(rows)[0].live is None for rows in dict.fromkeys(filter(None, seen))] == [True, False]
 
 
 def test_widgets_suit_their_values_and_cover_the_option_table():

@@ -240,8 +240,7 @@ class ComparePanel(Panel):
             self._publish()
         for _, build, _ in code.builds:
             if self._code is code and wanted == self._wanted:
-                build.disassemble()
-                self._publish()
+                build.disassemble(self._publish)
 
     def _measure(self, run: _Run) -> None:
         def progress(so_far: Bench) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from workbench import compiler
@@ -16,6 +16,10 @@ from workbench.runtime import Kernel, Module
 
 _BLOCKS = range(32, 1025, 32)
 _ASSUMED_BLOCK = 256
+
+# nvdisasm's time for live registers grows with the square of a kernel's length: half a minute at 20,000 rows.
+_SMALL_CUBIN = 256 * 1024
+_MOST_ROWS_WITH_LIVE_REGISTERS = 10_000
 
 Rows = tuple[Row, ...]
 
@@ -43,13 +47,22 @@ class Inspection:
         self.problem = ""
         self.remark = ""  # Why the case cannot run here, which is nobody's mistake.
         self.measured = False
-        self._panes: dict[tuple[str, str], tuple[Rows | None, Pane]] = {}
+        self._panes: dict[tuple[str, str], tuple[Rows, Rows | None, Pane]] = {}
 
-    def disassemble(self) -> None:
+    def disassemble(self, changed: Callable[[], None]) -> None:
+        """Large code is shown first without its live registers, and very large code goes without them."""
+        small = len(self.build.cubin) <= _SMALL_CUBIN
+        self._read_sass(live_registers=small)
+        changed()
+        if not small and self.sass and max(map(len, self.sass.values())) <= _MOST_ROWS_WITH_LIVE_REGISTERS:
+            self._read_sass(live_registers=True)
+            changed()
+
+    def _read_sass(self, *, live_registers: bool) -> None:
         try:
             self.sass = {
                 name: listings.assembly_rows(
-                    compiler.sass_listing(self.build, kernel.entry, live_registers=True), "sass"
+                    compiler.sass_listing(self.build, kernel.entry, live_registers=live_registers), "sass"
                 )
                 for name, kernel in self.kernels.items()
             }
@@ -82,13 +95,13 @@ class Inspection:
         return KernelView(name, source, facts, panes, mix, self._occupancy_bars(name))
 
     def _pane(self, name: str, language: Literal["ptx", "sass"], rows: Rows, pinned: Rows | None) -> Pane:
-        """Kept until the pin changes, since a panel composes its payload many times for each build."""
+        """Kept until either listing changes, since a panel composes its payload many times for each build."""
         kept = self._panes.get((name, language))
-        if kept is None or kept[0] is not pinned:
+        if kept is None or kept[0] is not rows or kept[1] is not pinned:
             encoded = listings.encode(rows if pinned is None else diff.merge(pinned, rows))
             pane = Pane(language.upper(), language, encoded, compared=pinned is not None)
-            kept = self._panes[name, language] = pinned, pane
-        return kept[1]
+            kept = self._panes[name, language] = rows, pinned, pane
+        return kept[2]
 
     def _resources(self, name: str, pin: Inspection | None, other: str | None) -> tuple[Fact, ...]:
         now = self.kernels[name].resources

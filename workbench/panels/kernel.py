@@ -227,8 +227,7 @@ class KernelPanel(Panel):
     def _disassemble(self) -> None:
         for build in (self._shown, self._pin):
             if build and build.sass is None:
-                build.disassemble()
-                self._publish()
+                build.disassemble(self._publish)
 
     def _measure_all(self, builds: Iterable[Inspection], counts: bool) -> None:
         for build in builds:

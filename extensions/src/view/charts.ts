@@ -45,7 +45,7 @@ export function registerChart(listing: Row[], go: (row: Row) => void): HTMLEleme
   }
   const local = rows.filter((row) => row.kind === "s").length;
   const line = rows[peak]?.line ? ` at line ${rows[peak].line}` : "";
-  const caption = live[peak] ? `peak ${live[peak]}${line}` : "nvdisasm gives none for this code";
+  const caption = live[peak] ? `peak ${live[peak]}${line}` : "not known for this code";
   const picture = svg(
     "svg",
     { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": caption },

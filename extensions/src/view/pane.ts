@@ -8,7 +8,7 @@ import { type State, tokens } from "./syntax";
 export const ROW_HEIGHT = 18;
 const WHOLE_ASSEMBLY = 250;
 const WHOLE_SOURCE = 1000;
-const MARGIN = 20;
+const MARGIN = 8;
 const BANDS = 8;
 const CLASS_OF: Record<string, string> = { m: "memory", s: "memory", t: "tensor", c: "flow" };
 

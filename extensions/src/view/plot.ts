@@ -179,6 +179,7 @@ export class PlotView {
   private readonly changed = watcher();
   private figure: Figure | null = null;
   private library: Plotly | null = null;
+  private frame = 0;
   private timer = 0;
   private width = 0;
 
@@ -205,7 +206,8 @@ export class PlotView {
   /** A plot takes tens of milliseconds, so it waits until the code and the figures have been painted. */
   private schedule(): void {
     clearTimeout(this.timer);
-    this.timer = setTimeout(() => void this.draw(), 40);
+    cancelAnimationFrame(this.frame);
+    this.frame = requestAnimationFrame(() => (this.timer = setTimeout(() => void this.draw(), 50)));
   }
 
   private async draw(): Promise<void> {
