@@ -7,9 +7,12 @@ holds everything up to that cell's error, and the exit status is 1.
 from __future__ import annotations
 
 import argparse
+import asyncio
 import os
 import re
+import signal
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -46,15 +49,34 @@ def _execute(notebook: Any, directory: Path) -> str | None:
             cell.outputs, cell.execution_count = [], None
     # With no directories to search, "python3" is this interpreter, which is known to have the workbench.
     specs = KernelSpecManager(kernel_dirs=[])
-    manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=specs)
-    client = NotebookClient(notebook, manager, store_widget_state=False)
-    try:
-        client.execute(cwd=str(directory), cleanup_kc=True)
-    except CellExecutionError as error:
-        message = re.sub(r"\x1b\[[0-9;]*m", "", error.evalue)
-        return f"Code cell {client.code_cells_executed} failed. {error.ename}: {message}"
-    except DeadKernelError:
-        return f"The kernel died in code cell {client.code_cells_executed}."
+    stopped: list[bool] = []
+
+    def stop(task: asyncio.Task[Any]) -> None:
+        client.shutdown_kernel = "immediate"  # It is busy, and would not answer a polite request.
+        stopped.append(task.cancel())
+
+    def take_signals(**_: Any) -> None:
+        """nbclient's own handlers take the kernel away from under the running cell, which ends in a traceback."""
+        task = asyncio.current_task()
+        assert task is not None
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop, task)
+
+    # Sockets in a private directory, where a TCP port would be open to every user. Their paths must be short.
+    with tempfile.TemporaryDirectory(prefix="wb-", dir="/tmp") as sockets:
+        manager = AsyncKernelManager(
+            kernel_name="python3", kernel_spec_manager=specs, transport="ipc", ip=f"{sockets}/k"
+        )
+        client = NotebookClient(notebook, manager, store_widget_state=False, on_cell_start=take_signals)
+        try:
+            client.execute(cwd=str(directory), cleanup_kc=True)
+        except CellExecutionError as error:
+            message = re.sub(r"\x1b\[[0-9;]*m", "", error.evalue)
+            return f"Code cell {client.code_cells_executed} failed. {error.ename}: {message}"
+        except (DeadKernelError, asyncio.CancelledError):
+            if stopped:
+                raise KeyboardInterrupt from None
+            return f"The kernel died in code cell {client.code_cells_executed}."
     return None
 
 

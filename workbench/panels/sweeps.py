@@ -29,13 +29,15 @@ class _Measure:
 _TIME = _Measure("Time", "µs (lower is faster)", lambda t: t.seconds and t.seconds * 1e6, lowest=True)
 _REGISTERS = _Measure("Registers", "registers a thread", lambda t: t.resources.registers if t.resources else None)
 _OCCUPANCY = _Measure("Occupancy", "percent", lambda t: 100 * t.occupancy.fraction if t.occupancy else None)
+
+
+def _counting(name: str) -> Callable[[Trial], float | None]:
+    return lambda trial: counts.MEASURES[name](trial.counts) if trial.counts else None
+
+
 _UNTIMED = (
-    _Measure("Sectors", "for each global request", lambda t: t.counts and counts.MEASURES["sectors/request"](t.counts)),
-    _Measure(
-        "Bank conflicts",
-        "for each shared request",
-        lambda t: t.counts and counts.MEASURES["conflicts/request"](t.counts),
-    ),
+    _Measure("Sectors", "for each global request", _counting("sectors/request")),
+    _Measure("Bank conflicts", "for each shared request", _counting("conflicts/request")),
     _OCCUPANCY,
     _REGISTERS,
 )
@@ -136,7 +138,7 @@ def settings(sweep: Sweep, trial: Trial) -> str:
 
 def _counted(name: str) -> Callable[[Trial], str | None]:
     def cell(trial: Trial) -> str | None:
-        value = counts.MEASURES[name](trial.counts) if trial.counts else None
+        value = _counting(name)(trial)
         return None if value is None else units.figure(value)
 
     return cell

@@ -1,5 +1,8 @@
 """`workbench run`. The browser tests open its pages."""
 
+import subprocess
+import sys
+
 import pytest
 
 from workbench import cli
@@ -26,6 +29,13 @@ def test_a_failing_cell_ends_the_run_and_the_page_keeps_what_ran(tmp_path, capsy
     assert "ZeroDivisionError" in page
     assert "never" not in page
     assert (tmp_path / "a.ipynb").read_bytes() == before
+
+
+def test_a_run_that_is_told_to_stop_ends_quietly(tmp_path):
+    write("import os, signal, time; os.kill(int(os.environ['JPY_PARENT_PID']), signal.SIGTERM); time.sleep(60)")
+    done = subprocess.run([sys.executable, "-m", "workbench", "run", "a.ipynb"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (cli.INTERRUPTED, "")
+    assert not (tmp_path / "a.html").exists()
 
 
 @pytest.mark.parametrize(
