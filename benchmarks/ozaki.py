@@ -20,17 +20,14 @@ from workbench.runtime import card
 
 
 def sustained_seconds(cp, work, duration: float) -> float:
-    """The mean of whole calls, back to back, by the wall clock.
-
-    Under its power limit the card's clock swings for about a second before it settles, so the first half is dropped.
-    """
+    """Whole calls by the wall clock, back to back. The first half is dropped, while the clock settles under load."""
     samples, deadline = [], time.perf_counter() + duration
     while len(samples) < 4 or time.perf_counter() < deadline:
         began = time.perf_counter()
         work()
         cp.cuda.Device().synchronize()
         samples.append(time.perf_counter() - began)
-    return statistics.mean(samples[len(samples) // 2 :])
+    return statistics.median(samples[len(samples) // 2 :])
 
 
 def compare_at(cp, n: int, counts: list[int | str], duration: float) -> bool:
@@ -61,7 +58,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sizes", default="1024..16384")
     parser.add_argument("--moduli", type=int, action="append", default=[], help="beside auto; may be repeated")
-    parser.add_argument("--seconds", type=float, default=2.0, help="how long each row runs")
+    parser.add_argument("--seconds", type=float, default=1.0, help="how long each row runs")
     args = parser.parse_args()
     if (gpu := card(resolve())) is None:
         sys.exit("This benchmark needs an NVIDIA GPU.")

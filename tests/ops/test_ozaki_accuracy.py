@@ -22,11 +22,11 @@ def test_the_moduli_are_coprime_and_are_the_kernels():
 def test_the_basis_is_exact_in_the_limbs_that_are_read(count):
     basis, limbs = moduli.basis(count), moduli.limbs(count)
     assert limbs == (3 if count <= 15 else 4)  # As rebuild.cu assumes.
-    assert sum(map(int, basis[-1, :limbs])) == math.prod(MODULI[:count])
+    assert sum(map(int, basis["product"][:limbs])) == math.prod(MODULI[:count])
     for i in range(len(MODULI)):
-        weight = sum(map(int, basis[i, :limbs]))
+        weight = sum(map(int, basis["weights"][i, :limbs]))
         assert [weight % p for p in MODULI[:count]] == [int(i == j) for j in range(count)]
-    for column in basis[:-1].T:
+    for column in basis["weights"].T:
         parts = [int(part) for part in column]
         assert 255 * sum(parts) // (math.gcd(*parts) or 1) < 2**53
 

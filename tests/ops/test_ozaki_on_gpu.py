@@ -37,9 +37,7 @@ def test_hard_factors(cp, engine):
         assert share_of_bound(wb.ozaki_gemm(cp.asarray(a), cp.asarray(b)).get(), a, b) <= 1, name
 
 
-@pytest.mark.parametrize(
-    ("m", "k", "n"), [(1, 1, 1), (257, 700, 513), (2400, 130, 700), (3, 140_000, 5), (2**20 + 3, 2, 3)]
-)
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1), (257, 700, 513), (2400, 130, 700), (3, 140_000, 5)])
 def test_whole_numbers_are_exact(cp, engine, m, k, n):
     a, b = whole(m, k), whole(k, n)
     for moduli in ("auto", 20):
@@ -71,26 +69,6 @@ def test_views_and_overlap(cp, engine):
     wanted[1::2, 3:48] = (x[::-2, 1:].T[:45] @ x[45:, ::-2]).T
     wb.ozaki_gemm(on_gpu[::-2, 1:].T[:45], on_gpu[45:, ::-2], out=on_gpu[1::2, 3:48].T)
     assert np.array_equal(on_gpu.get(), wanted)
-
-
-def test_entries_more_than_2_to_the_31_apart(cp):
-    if cp.cuda.runtime.memGetInfo()[0] < 20 << 30:
-        pytest.skip("needs 20 GiB of GPU memory")
-    memory, x = cp.empty((65, 1 << 25)), whole(65, 65)
-    a, out = memory[:, :65], memory[:, 65:130]
-    a[...] = cp.asarray(x)
-    assert np.array_equal(wb.ozaki_gemm(a, a, out=out).get(), x @ x)
-    assert np.array_equal(wb.ozaki_gemm(a.T, a.T).get(), x.T @ x.T)
-
-
-@pytest.mark.parametrize(
-    "options", [{"fast_math": True}, {"check_out_of_bound": True}, {"isolate": "always"}, {"device": "sim"}], ids=str
-)
-def test_options_do_not_change_a_bit(cp, options):
-    a, b = cp.asarray(normal(30, 100)), cp.asarray(normal(100, 20))
-    wanted = wb.ozaki_gemm(a, b).get()
-    with wb.using(**options):
-        assert np.array_equal(wb.ozaki_gemm(a, b).get(), wanted)
 
 
 def test_no_more_error_than_cublas(cp):

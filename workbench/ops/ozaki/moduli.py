@@ -6,7 +6,6 @@ import functools
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 # As in kernels/ozaki/residues.cuh.
 MODULI = (256, 255, 253, 251, 247, 241, 239, 233, 229, 227, 223, 217, 211, 199, 197, 193, 191, 181, 179, 173)
@@ -14,6 +13,7 @@ COUNTS = range(2, len(MODULI) + 1)
 
 _LIMB_BITS = 40  # Twenty bytes times limbs of this size add up to less than 2^53.
 _MARGIN = 2.0**-16  # In bits. It keeps a result far enough from P / 2 for a double to tell which side it is on.
+_BASIS = np.dtype([("weights", "f8", (len(MODULI), 4)), ("product", "f8", 4), ("inverse", "f8")])
 
 
 @functools.cache
@@ -22,20 +22,13 @@ def capacity(count: int) -> float:
     return math.log2(math.prod(MODULI[:count])) - 1 - _MARGIN
 
 
-def inverse(count: int) -> float:
-    return 1 / math.prod(MODULI[:count])
-
-
 def limbs(count: int) -> int:
     return 3 if math.prod(MODULI[:count]).bit_length() <= 3 * _LIMB_BITS else 4
 
 
 @functools.cache
-def basis(count: int) -> NDArray[np.float64]:
-    """The kernel's `Basis`: a row of limbs for each weight, then one for the moduli's product.
-
-    Weight i leaves 1 by modulus i, and 0 by every other.
-    """
+def basis(count: int) -> np.void:
+    """The kernel's `Basis`. Weight i leaves 1 by modulus i, and 0 by every other."""
     product = math.prod(MODULI[:count])
 
     def cut(number: int) -> list[float]:
@@ -46,7 +39,9 @@ def basis(count: int) -> NDArray[np.float64]:
             number = below
         return parts
 
-    table = np.zeros((len(MODULI) + 1, 4))
-    table[:count] = [cut(product // p * pow(product // p, -1, p)) for p in MODULI[:count]]
-    table[-1] = cut(product)
-    return table
+    record = np.zeros(1, _BASIS)
+    for i, p in enumerate(MODULI[:count]):
+        record["weights"][0, i] = cut(product // p * pow(product // p, -1, p))
+    record["product"], record["inverse"] = cut(product), 1 / product
+    packed: np.void = record[0]
+    return packed

@@ -84,7 +84,6 @@ class Product:
         memory = self._xp.empty(sum(sizes), np.int8)
         a_residues, b_residues, c_residues, products = (memory[start:stop] for start, stop in edges)
         c_residues, c = c_residues.view(np.uint32), Lines.rows_of(result)
-        basis = self._xp.asarray(moduli.basis(count))
 
         for column, row in itertools.product(range(0, n, block.n), range(0, m, block.m)):
             a_norms, b_norms = self._a_norms[row:], self._b_norms[column:]
@@ -95,8 +94,8 @@ class Product:
                 if row == 0 or block.k < k:  # Otherwise they are still there.
                     self._split(b, b_norms, choice.b_bits, count, b_residues)
                 self._multiply(a_residues, b_residues, size, count, start > 0, products, c_residues)
-            constants = basis, moduli.inverse(count), a_norms, choice.a_bits, b_norms, choice.b_bits
-            self._rebuild(c_residues, count, constants, c.part(row, block.m, column, block.n))
+            scales = a_norms, choice.a_bits, b_norms, choice.b_bits
+            self._rebuild(c_residues, count, scales, c.part(row, block.m, column, block.n))
 
     def _padded(self, lines: int) -> int:
         return padded(lines, blocks.line_unit(self._kernels.engine))
@@ -133,8 +132,8 @@ class Product:
             self._launch("multiply", (m // 32 * (n // 32), count), 128, a, b, m, n, k, products)
         self._launch("reduce", (cdiv(m * n // 4, 256), count), 256, products, m * n // 4, accumulate, c)
 
-    def _rebuild(self, residues: Any, count: int, constants: tuple[Any, ...], c: Lines) -> None:
+    def _rebuild(self, residues: Any, count: int, scales: tuple[Any, ...], c: Lines) -> None:
         name, row_words = "rebuild" if moduli.limbs(count) == 3 else "rebuild_wide", self._padded(c.length) // 4
         layout = count, self._padded(c.count) * row_words, row_words
         grid = cdiv(c.count * row_words, 256)
-        self._launch(name, grid, 256, residues, *layout, *constants, *c.arguments)
+        self._launch(name, grid, 256, residues, *layout, moduli.basis(count), *scales, *c.arguments)

@@ -7,17 +7,18 @@
 #include "residues.cuh"
 
 // The most significant limb is first. Each is held at its true size. 3 limbs serve up to 15 moduli.
-struct alignas(16) Basis {
+struct Basis {
     double weights[MOST_MODULI][4];
     double product[4];
+    double inverse;  // 1 / P
 };
 
 // Through the bits of 2^52 + byte: the conversion instruction runs at a quarter of the rate.
 __device__ __forceinline__ double to_double(u32 byte) { return __hiloint2double(0x43300000, byte) - 0x1p52; }
 
 template <int LIMBS>
-__device__ __forceinline__ double nearest_to_zero(const double (&sums)[LIMBS], const Basis& basis, double inverse) {
-    const double multiple = rint((sums[0] + sums[1]) * inverse);
+__device__ __forceinline__ double nearest_to_zero(const double (&sums)[LIMBS], const Basis& basis) {
+    const double multiple = rint((sums[0] + sums[1]) * basis.inverse);
     double total = fma(-multiple, basis.product[0], sums[0]), lost = 0;
 #pragma unroll
     for (int l = 1; l < LIMBS; ++l) {
@@ -33,12 +34,12 @@ __device__ __forceinline__ double scaled(double x, int exponent) {
     return in_range ? x * __hiloint2double((1023 + exponent) << 20, 0) : ldexp(x, exponent);
 }
 
-// `inverse` is 1 / P. Weights beyond the last modulus are zero.
 template <int LIMBS>
-__global__ void __launch_bounds__(256)
-rebuild(const u32* __restrict__ residues, int moduli, i64 plane_words, int row_words, const Basis* __restrict__ basis,
-        double inverse, const double* __restrict__ a_norms, double a_bits, const double* __restrict__ b_norms,
-        double b_bits, double* __restrict__ c, i64 origin, i64 row_stride, i64 column_stride, int rows, int columns) {
+__global__ void __launch_bounds__(256) rebuild(const u32* __restrict__ residues, int moduli, i64 plane_words,
+                                               int row_words, Basis basis, const double* __restrict__ a_norms,
+                                               double a_bits, const double* __restrict__ b_norms, double b_bits,
+                                               double* __restrict__ c, i64 origin, i64 row_stride, i64 column_stride,
+                                               int rows, int columns) {
     constexpr int MOST = LIMBS == 3 ? 15 : MOST_MODULI;
     const u32 word = blockIdx.x * 256 + threadIdx.x;
     const int row = word / row_words, first = first_column_of(word % row_words);
@@ -47,33 +48,31 @@ rebuild(const u32* __restrict__ residues, int moduli, i64 plane_words, int row_w
     u32 words[MOST];
 #pragma unroll
     for (int m = 0; m < MOST; ++m) words[m] = m < moduli ? residues[m * plane_words + word] : 0;
-    double sums[4][LIMBS] = {};
-#pragma unroll
-    for (int m = 0; m < MOST; ++m) {
-#pragma unroll
-        for (int byte = 0; byte < 4; ++byte) {
-            const double residue = to_double(byte_of(words[m], byte));
-#pragma unroll
-            for (int l = 0; l < LIMBS; ++l) sums[byte][l] = fma(residue, basis->weights[m][l], sums[byte][l]);
-        }
-    }
-
     const int row_shift = shift_of(a_norms[row], a_bits);
     c += origin + row * row_stride;
+
 #pragma unroll
     for (int pair = 0; pair < 2; ++pair) {
         const int column = first + 8 * pair;
-        auto result = [&](int e) {
+        double results[2];
+#pragma unroll
+        for (int e = 0; e < 2; ++e) {
+            double sums[LIMBS] = {};
+#pragma unroll
+            for (int m = 0; m < MOST; ++m) {
+                const double residue = to_double(byte_of(words[m], 2 * pair + e));
+#pragma unroll
+                for (int l = 0; l < LIMBS; ++l) sums[l] = fma(residue, basis.weights[m][l], sums[l]);
+            }
             const int shift = row_shift + shift_of(b_norms[min(column + e, columns - 1)], b_bits);
-            return scaled(nearest_to_zero(sums[2 * pair + e], *basis, inverse), -shift);
-        };
-        const double2 results = {result(0), result(1)};
+            results[e] = scaled(nearest_to_zero(sums, basis), -shift);
+        }
         double* target = c + column * column_stride;
         if (column_stride == 1 && column + 1 < columns && reinterpret_cast<u64>(target) % 16 == 0) {
-            *reinterpret_cast<double2*>(target) = results;
+            *reinterpret_cast<double2*>(target) = {results[0], results[1]};
         } else {
-            if (column < columns) target[0] = results.x;
-            if (column + 1 < columns) target[column_stride] = results.y;
+            if (column < columns) target[0] = results[0];
+            if (column + 1 < columns) target[column_stride] = results[1];
         }
     }
 }
