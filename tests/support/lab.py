@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -21,6 +22,12 @@ SETTINGS = {
     "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
     "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
 }
+
+# Notebook 7.7 reports these from its own start-up code, before any output is drawn.
+NOTEBOOKS_OWN = re.compile(
+    r"(Failed to restore the file browser|Cannot read properties of undefined \(reading 'schema'\)).*notebook_core",
+    re.DOTALL,
+)
 
 expect.set_options(timeout=PATIENCE)
 
@@ -172,7 +179,7 @@ class Tab:
         return nbformat.read(self.server.files / self.name, as_version=4)
 
     def close(self):
-        errors = list(self.errors)
+        errors = [error for error in self.errors if not NOTEBOOKS_OWN.match(error)]
         self.notebook("await panel.sessionContext.shutdown()")
         self.context.close()
         return errors
