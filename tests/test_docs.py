@@ -70,7 +70,8 @@ def test_examples_run(shell, page, with_gpu):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)]*))?\)", BLOCK.sub("", page.read_text())):
+    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text()))
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)]*))?\)", prose):
         file = page.parent / target if target else page
         assert file.exists(), target
         if anchor:
