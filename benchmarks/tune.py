@@ -12,6 +12,7 @@ os.environ["CUDA_CACHE_DISABLE"] = "1"
 os.environ["CUPY_CACHE_DIR"] = (cupy_cache := tempfile.TemporaryDirectory()).name
 
 import cupy as cp
+import cupyx
 import kernel_tuner
 import numpy as np
 
@@ -56,6 +57,7 @@ def theirs() -> dict[str, int]:
 
 def main() -> None:
     cp.zeros(1)
+    cupyx.get_runtime_info()  # Kernel Tuner asks for this, which imports every CUDA library.
     seconds = {}
     for name, sweep in (("workbench", ours), (f"Kernel Tuner {kernel_tuner.__version__}", theirs)):
         start = time.perf_counter()
