@@ -19,6 +19,8 @@ VERSIONS = ((14, 0), (15, 0))  # From the first, and below the second.
 
 # What CuPy puts ahead of every kernel.
 HEADERS = ("cupy/complex.cuh", "cupy/carray.cuh", "cupy/atomics.cuh", "cupy/math_constants.h", "cupy/float16.cuh")
+# What those include for their tuples, under NVRTC.
+TUPLE_HEADER = "cupy/cuda_workaround.h"
 
 CPP_STANDARD = 17  # Those headers need what C++17 added, and what C++20 took away.
 

@@ -131,7 +131,7 @@ def compile_function(restored: Restored, definition: Definition, signature: Sign
         except cupy_adapter.Refusal as refusal:
             raise _explain(restored, jitted, signature, str(refusal), trees.places(refusal.nodes)) from None
     lines = list(_placed(made.code))
-    product = _compile(restored, made, "".join(_numbered(lines)), "ltoir" if lto else "ptx")
+    product = _compile(restored, definition, made, "".join(_numbered(lines)), "ltoir" if lto else "ptx")
     log = "\n".join(filter(None, [*(f"warning: {each.message}" for each in caught), diagnostics.tidy(product.log)]))
     if product.failed:
         errors = [message for message in diagnostics.read_log(log) if message.is_error]
@@ -154,7 +154,14 @@ def _private_but(symbol: str, ptx: str) -> str:
     return re.sub(rf"(?m)^\.visible (?=\.func(?!.*\s{re.escape(symbol)}\())", "", ptx)
 
 
-def _compile(restored: Restored, made: cupy_adapter.Transpiled, body: str, goal: Goal) -> Product:
+def _needs_libcudacxx(definition: Definition, code: str) -> bool:
+    """A tuple that a device function takes or returns must be the one that C++ callers know."""
+    return bool(re.search(r"\bstd::|#include <(cub|thrust)/", code)) or (definition.device and "STD::" in code)
+
+
+def _compile(
+    restored: Restored, definition: Definition, made: cupy_adapter.Transpiled, body: str, goal: Goal
+) -> Product:
     request, options = restored.request, restored.request.options
     with_nvcc = options.compiler == "nvcc" or (made.needs_nvcc and options.compiler == "auto")
     own = "-DCUPY_JIT_NVCC" if with_nvcc else "--device-as-default-execution-space"
@@ -169,8 +176,15 @@ def _compile(restored: Restored, made: cupy_adapter.Transpiled, body: str, goal:
     blank = unit.prepare(Request(Source("", request.source.name), options, defines=request.defines))
     headers = ("cupy_prelude.cuh", *cupy_adapter.HEADERS)
     includes = "".join(f"#include <{header}>\n" for header in headers)
-    prepared = replace(blank, heavy=headers, body=includes + body)
-    return nvcc.compile_unit(prepared, goal) if with_nvcc else nvrtc.compile_unit(prepared, goal)
+    prepared = replace(blank, body=includes + body)
+    if with_nvcc:
+        return nvcc.compile_unit(prepared, goal)
+    if not _needs_libcudacxx(definition, body):
+        light = replace(prepared, kept={cupy_adapter.TUPLE_HEADER: "#include <cupy_tuples.cuh>\n"})
+        product = nvrtc.compile_unit(light, goal)
+        if not product.failed or not re.search(r"(?i)\bstd\b|tuple", product.log):
+            return product
+    return nvrtc.compile_unit(replace(prepared, heavy=headers), goal)
 
 
 def _explain(
