@@ -26,6 +26,13 @@ def test_common_names_need_no_include():
     assert math.isnan(constants(["NAN"], compiler="nvrtc")[0])
 
 
+def test_128_bit_integers_need_no_flag():
+    high = wb.compile("__global__ void k(long long* x) { *x = (__int128)*x * *x >> 64; }", compiler="nvrtc")["k"]
+    x = np.array([3**39])
+    high[1, 1](x)
+    assert x[0] == 3**78 >> 64
+
+
 def test_source_that_declares_those_names_itself_still_builds():
     head = "typedef unsigned long uint64_t;\nconstexpr float M_PI = 3;"
     assert constants(["sizeof(uint64_t)", "M_PI"], head, compiler="nvrtc") == [8, 3]

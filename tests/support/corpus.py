@@ -78,8 +78,7 @@ def samples(source):
 
 def build(source, **options):
     """Without contraction, since the assembler may fuse a multiply and an add that the PTX keeps apart."""
-    flags = [] if options.get("compiler") == "nvcc" else ["--device-int128"]
-    return wb.compile(source, **{"device": "sim", "arch": "sm_90", "fmad": False, "compiler_flags": flags, **options})
+    return wb.compile(source, **{"device": "sim", "arch": "sm_90", "fmad": False, **options})
 
 
 def simulate(module, sample, x):

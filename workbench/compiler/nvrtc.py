@@ -9,6 +9,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from workbench.compiler import flags, library, toolkit
@@ -19,6 +20,9 @@ from workbench.compiler.unit import Unit
 _PCH_HEAP_BYTES = 1 << 30
 _PCH_KEPT = 4
 _PCH_CHATTER = re.compile(r'^"[^\n]*": (creating|using) precompiled header file[^\n]*\n', re.MULTILINE)
+
+_INT128 = "--device-int128"
+_CUB_NEEDS_STD = re.compile(r'/cub/.*: error: namespace "std" has no member')  # CUDA 12's CUB does.
 
 _pch_directories: dict[str, str] = {}
 
@@ -85,6 +89,23 @@ def _delete_orphans() -> None:
 
 
 def compile_unit(unit: Unit, goal: Goal) -> Product:
+    while (product := _attempt(unit, goal)).failed and (mended := _as_under_nvcc(unit, product.log)):
+        unit = mended
+    return product
+
+
+def _as_under_nvcc(unit: Unit, log: str) -> Unit | None:
+    """`unit` with what nvcc gives unasked, if the log shows that it is missed."""
+    options = unit.request.options
+    if _INT128 in log and _INT128 not in options.compiler_flags:
+        options = replace(options, compiler_flags=(*options.compiler_flags, _INT128))
+        return replace(unit, request=replace(unit.request, options=options))
+    if _CUB_NEEDS_STD.search(log) and "type_traits" not in unit.implied:
+        return replace(unit, implied=(*unit.implied, "type_traits"), libcudacxx=True)
+    return None
+
+
+def _attempt(unit: Unit, goal: Goal) -> Product:
     # With the cache off, a build takes what it would on a cold start.
     if unit.heavy and unit.request.options.offline_cache and toolkit.locate().version >= (12, 8):
         with contextlib.suppress(OSError):  # Precompiling only saves time, so a full disk must not matter.
