@@ -86,6 +86,47 @@ def test_what_the_cell_derives_from_a_knob_follows_it(run, dialect):
     assert [(trial.knobs, trial.status) for trial in sweep.trials] == [({"STEP": 2}, "ok"), ({"STEP": 3}, "ok")]
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "table[0][0] = STEP",
+        "table[0, 0] = from_an_earlier_cell()",
+        "np.add(table, STEP, out=table)",
+        "np.fill_diagonal(table, STEP)",
+        "fill(table, STEP)",
+    ],
+)
+def test_a_table_that_is_filled_from_a_knob_follows_it(run, shell, statement):
+    shell.run_cell("def from_an_earlier_cell(): return STEP\ndef fill(array, value): array[:] = value")
+    body = f"{{imports}}\ntable = np.zeros((1, 1))\n{statement}\n{{kernel}}\ndef k(x):\n    x[0] = table[0, 0]\n"
+    assert launched(run("--quiet --knob STEP=2,7 --name m", body)["m"].rebuild({"STEP": 7})["k"]) == [7, 1, 2, 3]
+
+
+def test_a_kernel_keeps_the_globals_that_its_compiler_would_have_read(run):
+    names = run(
+        "--quiet --knob STEP=1,2 --name m",
+        """
+        from numba import cuda
+        SHIFT = 10 * STEP
+        @cuda.jit("void(int32[:])")
+        def declared(x):
+            x[0] = SHIFT
+        SHIFT = 20
+        @cuda.jit
+        def used(x):
+            x[0] = SHIFT
+        used[1, 1](np.zeros(1, np.int32))
+        @cuda.jit
+        def unused(x):
+            x[0] = SHIFT
+        SHIFT = 30
+        """,
+    )
+    assert [launched(names[name])[0] for name in ("declared", "used", "unused")] == [10, 20, 30]
+    with pytest.raises(wb.CompileError, match="line 15: `SHIFT` is bound again after declared has read it"):
+        names["m"].rebuild({"STEP": 2})
+
+
 def test_a_late_knob_that_others_were_derived_from_is_refused(run):
     module = run("--quiet --name m", "STEP = 2\n" + SCALE.lstrip())["m"]
     trials = wb.tune(module, scale_case, size=4, knobs={"STEP": [3]}).trials
@@ -313,6 +354,23 @@ def test_the_check_reaches_a_device_function_and_follows_a_knob(run, dialect):
     module = run("--quiet --knob COUNT=2,0 --name m", body, dialect)["m"]
     with pytest.raises(wb.UndefinedVariableError, match=r"(?s)line 7: `value`.* in last.*5 \|.*the loop does not run"):
         module.rebuild({"COUNT": 0})
+
+
+def test_the_check_reaches_a_jitable_function(run):
+    body = """
+    {imports}
+    from numba.cuda.extending import register_jitable
+    @register_jitable
+    def sign(v):
+        if v > 0:
+            result = 1
+        return result
+    {kernel}
+    def k(x):
+        x[0] = sign(x[0])
+    """
+    with pytest.raises(wb.UndefinedVariableError, match=r"line 8: `result`.* in sign"):
+        run("--quiet", body)
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,8 @@ class PythonRun:
             self._made.append(decorators.decorate(jitted))
         else:
             self._made.append(_Defined(**vars(jitted), kernel=self._kernel))
+            if jitted.signatures and not jitted.device:
+                self._cell.settle(self._made[-1])
         return self._made[-1]
 
     def _targets(self) -> dict[str, Any]:
@@ -99,6 +101,7 @@ class PythonRun:
             raise LaunchError(f"{jitted.function.__name__} is a device function: only a kernel can call it.")
         if name is not None and self._running:
             self._warming.join()
+            self._cell.settle(jitted)
             known = self._module if self._named.get(name) is jitted else None
             return (known or self._build(complete=False))[name]
         for known_as, made in self._named.items():

@@ -66,7 +66,7 @@ def _type_of(definition: Definition, name: str, value: Any) -> Type:
     if isinstance(value, complex):
         return Scalar(np.dtype(np.complex64 if narrow else np.complex128))
     if isinstance(value, tuple) and numba:
-        return Group(tuple(_type_of(definition, name, each) for each in value))
+        return Group(tuple(_type_of(definition, name, each) for each in value), getattr(value, "_fields", ()))
     if (view := view_array(value)) is None:
         hint = f" Pass np.array({name}, dtype=...)." if isinstance(value, list | tuple) else ""
         takes = "an array, a number or a tuple of them" if numba else "an array or a number"

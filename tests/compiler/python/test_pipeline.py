@@ -1,7 +1,10 @@
 """Options, the cache and linking, through `wb.compile` and through `wb.compile_all`."""
 
+import collections
+import importlib
 import math
 import re
+import sys
 import threading
 
 import cupy as cp
@@ -15,6 +18,8 @@ import workbench as wb
 from tests.support.builds import needs_nvcc
 from tests.support.triplets import DIALECTS, in_cupy, in_numba, written_in
 from workbench.errors import WorkbenchWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore:cupyx.jit.rawkernel is experimental")
 
 ARRAY = "float32[::1]"
 FACTOR = 2
@@ -137,6 +142,88 @@ def test_a_helper_in_a_module_of_the_users_is_taken_as_it_is_now(monkeypatch):
     monkeypatch.setattr(in_numba, "TILE", 100)
     wb.compile(k, device="sim")["k"][1, 1](x := np.full(1, 3))
     assert x[0] == 109
+
+
+@pytest.mark.parametrize("decorator", ["cuda.jit", "jit.rawkernel()"])
+def test_a_file_that_is_edited_and_reloaded_is_read_again(decorator, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def built(body):
+        imports = "from cupyx import jit\nfrom numba import cuda\n"
+        (tmp_path / "edited.py").write_text(f"{imports}@{decorator}\ndef k(x):\n    {body}\n")
+        importlib.invalidate_caches()
+        kernel = importlib.import_module("edited").k
+        del sys.modules["edited"]
+        return wb.compile(kernel, device="sim")["k"]
+
+    built("x[0] = 2")
+    built("x[0] = 33")[1, 1](x := np.zeros(1, np.int32))
+    assert x[0] == 33
+    with pytest.raises(wb.UndefinedVariableError):
+        built("if x[0]: v = 1\n    x[0] = v")
+
+
+def test_a_knob_reaches_a_variable_that_only_a_helper_closes_over():
+    step = 1
+
+    @cuda.jit(device=True)
+    def stepped(v):
+        return v + step
+
+    @cuda.jit
+    def k(x):
+        x[0] = stepped(x[0])
+
+    wb.compile(k, knobs={"step": 8}, device="sim")["k"][1, 1](x := np.ones(1))
+    assert x[0] == 9
+
+
+def test_numba_takes_a_named_tuple(device):
+    @cuda.jit
+    def k(x, line):
+        x[0] = line.slope * x[0] + line.offset
+
+    wb.compile(k)["k"][1, 1](x := np.full(1, 2.0), collections.namedtuple("Line", "slope offset")(3, 0.5))
+    assert x[0] == 6.5
+
+
+def test_a_misspelt_keyword_of_numbas_is_noted():
+    notes = wb.compile(cuda.jit(fastmth=True)(numba_math.py_func), sig=ARRAY).build.notes
+    assert notes == ("numba_math: fastmth= is not a keyword of cuda.jit, and has no effect.",)
+
+
+def test_cupys_tuples_need_no_library(device):
+    @jit.rawkernel(device=True)
+    def split(v):
+        return v // 10, (v % 10, 0.5, v)
+
+    @jit.rawkernel()
+    def k(x, y):
+        i, j = jit.grid(2)
+        rows, columns = x.shape
+        tens, (units, half, whole) = split(x[i, j])
+        tens, units = units, tens
+        y[j, i, 0] = 10 * tens + units + half
+        y[j, i][1] = whole * rows + columns + y.strides[2]
+
+    kernel = wb.compile(k)["k"]
+    kernel[1, (2, 3)](x := np.array([[12, 34, 56], [78, 90, 13]]), y := np.zeros((3, 2, 2)))
+    np.testing.assert_array_equal(y.T, [x % 10 * 10 + x // 10 + 0.5, x * 2 + 3 + 8])
+    assert "cuda3std" not in kernel.ptx
+
+
+def test_cupy_cannot_write_a_read_only_array_through_a_helper():
+    @jit.rawkernel(device=True)
+    def clear(row):
+        row[0] = 0
+
+    @jit.rawkernel()
+    def k(x):
+        first = x[0]
+        clear(first)
+
+    with pytest.raises(wb.CompileError, match=r"(?s)`row` is read-only.*called from.*clear\(first\)"):
+        wb.compile(k, sig="const float32[:, :]")
 
 
 def test_a_global_that_cannot_travel_is_named():

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dis
-from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Iterable, Iterator
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 
@@ -24,6 +24,12 @@ def globals_read(code: CodeType) -> list[str]:
 def names_bound(code: CodeType) -> set[str]:
     """By a top-level statement."""
     return {step.argval for step in dis.get_instructions(code) if step.opname in ("STORE_NAME", "DELETE_NAME")}
+
+
+def stores_in_place(code: CodeType) -> bool:
+    """Whether it assigns to an item, a slice or an attribute of anything."""
+    steps = (step for each in _nested(code) for step in dis.get_instructions(each))
+    return any(step.opname in ("STORE_SUBSCR", "STORE_SLICE", "STORE_ATTR") for step in steps)
 
 
 def attributes_named(code: CodeType) -> list[str]:
@@ -47,6 +53,12 @@ def outer_values(function: FunctionType) -> dict[str, Any]:
         with contextlib.suppress(ValueError):  # Not assigned yet.
             values[name] = cell.cell_contents
     return values
+
+
+def cells_named(name: str, functions: Iterable[FunctionType]) -> list[CellType]:
+    """The distinct closure variables of that name."""
+    pairs = (pair for f in functions for pair in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True))
+    return list({id(cell): cell for known_as, cell in pairs if known_as == name}.values())
 
 
 def module_members(function: FunctionType) -> Iterator[tuple[ModuleType, str, Any]]:

@@ -38,7 +38,7 @@ _INSTALLED = tuple(
 )
 
 
-def _is_installed(module: ModuleType | None) -> bool:
+def is_installed(module: ModuleType | None) -> bool:
     """Such a module is the same in the worker, and travels by name."""
     if module is None or module.__name__ == "__main__" or sys.modules.get(module.__name__) is not module:
         return False
@@ -111,14 +111,14 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, FunctionType):
-            return super().reducer_override(value) if _is_installed(_home(value)) else self._by_value(value)
+            return super().reducer_override(value) if is_installed(_home(value)) else self._by_value(value)
         if isinstance(value, CellType):
             try:
                 return _cell, (), (value.cell_contents,), None, None, _fill_cell
             except ValueError:
                 return _cell, ()
         if isinstance(value, ModuleType):
-            if not _is_installed(value):
+            if not is_installed(value):
                 return _module, (value.__name__,)
             self.stamps.append(toolkit.stamp(getattr(value, "__file__", None)))
         elif jitted := decorators.as_jitted(value):
@@ -132,7 +132,7 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _jitted(self, value: Any, jitted: Jitted) -> Any:
         home, name = _home(jitted.function), jitted.function.__name__
-        if home and _is_installed(home) and getattr(home, name, None) is value:
+        if home and is_installed(home) and getattr(home, name, None) is value:
             self.stamps.append(toolkit.stamp(home.__file__))
             return _imported, (home.__name__, name)
         self.links += jitted.settings.get("link") or ()
@@ -144,7 +144,7 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         scope = function.__globals__
         skipped = self.skipped if scope is self.main_scope else {decorators.HOOK}
         names = (name for name in bytecode.globals_read(function.__code__) if name in scope and name not in skipped)
-        members = [member for member in bytecode.module_members(function) if not _is_installed(member[0])]
+        members = [member for member in bytecode.module_members(function) if not is_installed(member[0])]
         state = {name: scope[name] for name in names}, members, function.__defaults__, function.__kwdefaults__
         code = bytecode.relabelled(function.__code__, self._label(function.__code__.co_filename))
         return (
@@ -172,8 +172,15 @@ def is_cell(path: str) -> bool:
     return "ipykernel_" in path or not os.path.isfile(path)
 
 
+def _lines(path: str) -> list[str]:
+    """As they are now: `linecache` would keep those from before a module was edited and reloaded."""
+    linecache.checkcache(path)
+    return linecache.getlines(path)
+
+
 def define(name: str, jitted: Jitted) -> Definition:
     code = jitted.function.__code__
+    linecache.checkcache(code.co_filename)
     # Numba lets a function that is not marked as a device function serve as one, and no kernel returns a value.
     tree = syntax.find(code, "".join(linecache.getlines(code.co_filename, jitted.function.__globals__)))
     returns = tree is not None and any(syntax.returns_value(node) for node in syntax.own_nodes(tree))
@@ -215,7 +222,7 @@ def capture(
             f"The globals that {', '.join(targets)} reads are larger than the limit of {MAX_BYTES >> 20} MiB. "
             "Pass large arrays as arguments."
         )
-    files = {name: "".join(linecache.getlines(each)) for each, name in recorder.labels.items()}
+    files = {name: "".join(_lines(each)) for each, name in recorder.labels.items()}
     described = ((name, decorators.as_jitted(value)) for name, value in targets.items())
     definitions = tuple(define(name, jitted) for name, jitted in described if jitted)
     linked: tuple[Source | Code, ...] = links.resolve(map(links.describe, recorder.links), None)

@@ -6,7 +6,7 @@ import ast
 import linecache
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,13 @@ from workbench.compiler.python.signature import dtype_named
 from workbench.errors import CompileError, OptionError
 
 NAME = "cell.py"
+# The input that holds, for each kernel, the globals that it read before the cell rebound them.
+SETTLED = "__settled__"
 
 # Numba's decorators that work by changing its registries, which the worker has its own of.
 _REGISTERING = ("overload", "overload_method", "overload_attribute", "register_jitable")
+# NumPy's functions that change an argument.
+_FILLING = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "shuffle")
 
 
 @dataclass(frozen=True)
@@ -53,15 +57,46 @@ def knob_global(value: KnobValue, scope: Mapping[str, Any]) -> Any:
 
 
 def _filled(node: ast.stmt, scope: Mapping[str, Any]) -> set[str]:
-    """The containers that a statement may change in place: `table[i] = x`, `weights.append(x)`."""
-    owners = []
+    """What a statement may change in place: `table[i][j] = x`, `weights.append(x)`, `fill(table)`, `out=table`."""
+    stored, passed = [], []
     for each in () if isinstance(node, ast.FunctionDef) else ast.walk(node):
         if isinstance(each, ast.Subscript | ast.Attribute) and isinstance(each.ctx, ast.Store):
-            owners.append(each.value)
-        elif isinstance(each, ast.Expr) and isinstance(each.value, ast.Call):
-            owners.append(getattr(each.value.func, "value", each.value))
-    names = {each.id for each in owners if isinstance(each, ast.Name)}
-    return {name for name in names if isinstance(scope.get(name), list | dict | set | np.ndarray)}
+            stored.append(each)
+        elif isinstance(each, ast.keyword) and each.arg == "out":
+            passed.append(each.value)
+        elif isinstance(each, ast.Expr) and isinstance(call := each.value, ast.Call):
+            passed += [call.func, *(call.args if _fills_arguments(call, scope) else ())]
+    containers = {name for name in map(_root, passed) if isinstance(scope.get(name), list | dict | set | np.ndarray)}
+    owners = {name: scope[name] for name in map(_root, stored) if name in scope}
+    libraries = {name for name, each in owners.items() if isinstance(each, ModuleType) and capture.is_installed(each)}
+    return containers | (owners.keys() - libraries)
+
+
+def _root(node: ast.expr) -> str:
+    """`table`, of `table[i].flat`."""
+    while isinstance(node, ast.Subscript | ast.Attribute):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _fills_arguments(call: ast.Call, scope: Mapping[str, Any]) -> bool:
+    called = scope.get(call.func.id) if isinstance(call.func, ast.Name) else None
+    if isinstance(called, FunctionType) and called.__globals__ is scope:
+        return bytecode.stores_in_place(called.__code__)
+    return decorators.last_name(call) in _FILLING
+
+
+def _reached(values: Iterable[Any], scope: Mapping[str, Any]) -> set[str]:
+    """The globals of `scope` that any functions among `values` read, and those that their callees read."""
+    names: set[str] = set()
+    seen: set[FunctionType] = set()
+    for value in (pending := list(values)):
+        function = jitted.function if (jitted := decorators.as_jitted(value)) else value
+        if isinstance(function, FunctionType) and function.__globals__ is scope and function not in seen:
+            seen.add(function)
+            names.update(bytecode.globals_read(function.__code__))
+            pending += bytecode.outer_values(function).values()
+    return names - {decorators.HOOK}
 
 
 def _derivations(statements: Mapping[int, Statement], knobs: Collection[str], wanted: Iterable[str]) -> list[int]:
@@ -69,8 +104,10 @@ def _derivations(statements: Mapping[int, Statement], knobs: Collection[str], wa
     moving = _spread(set(knobs), [(each.reads, each.binds) for each in statements.values()])
     needed = _spread(set(wanted), [(each.binds, each.reads) for each in statements.values()])
     again = moving & needed - set(knobs)
+    # A module of the user's travels by value, so the worker must not import it.
+    candidates = {number: each for number, each in statements.items() if not isinstance(each.node, ast.Import)}
     while True:
-        chosen = [number for number, each in statements.items() if each.binds & again]
+        chosen = [number for number, each in candidates.items() if each.binds & again]
         # A name that is bound twice had, at the time, a value other than its last.
         read = {name for number in chosen for name in statements[number].reads}
         rebound = {name for name in read if sum(name in each.binds for each in statements.values()) > 1}
@@ -112,6 +149,7 @@ class PythonCell:
             raise CompileError(f"{NAME} cannot be read as Python: {error}") from None
         self._statements = {number: each for number, each in enumerate(every) if not self._sets_knob(each)}
         self._begun = 0
+        self._settled: dict[Any, dict[str, Any]] = {}
 
     def _sets_knob(self, statement: Statement) -> bool:
         """A pasted `TILE = 16` gives way to the knob. Any other binding would undo it, and is refused."""
@@ -142,6 +180,12 @@ class PythonCell:
     def run(self, hook: decorators.Hook) -> None:
         self._execute(self._statements, self._knobs, hook)
 
+    def settle(self, kernel: Any) -> None:
+        """Notes its globals, at the point where its own compiler would read them for good."""
+        if kernel not in self._settled:
+            names = sorted((_reached([kernel], self._namespace) & self._namespace.keys()) - self._knobs.keys())
+            self._settled[kernel] = {name: self._namespace[name] for name in names}
+
     def move_knobs(self, script: Script, knobs: Mapping[str, KnobValue], hook: decorators.Hook) -> None:
         """Gives the knobs, and what the kernels derive from them, other values."""
         self._execute(script.derivations, knobs, hook)
@@ -150,7 +194,9 @@ class PythonCell:
         """Of the cell as far as it has run. `words` are the knobs' values that may name globals."""
         scope = self._namespace
         statements = {
-            number: replace(each, binds=each.binds | _filled(each.node, scope))
+            number: replace(
+                each, reads=each.reads | self._read_through(each), binds=each.binds | _filled(each.node, scope)
+            )
             for number, each in self._statements.items()
             if number < self._begun
         }
@@ -167,6 +213,7 @@ class PythonCell:
         # As functions, the statements take along all that they read.
         inputs["__statements__"] = [FunctionType(statements[n].code, scope) for n in (*derivations, *registrations)]
         starts = {name: self._before[name] for name in self._inherited(statements, derivations) if name in self._before}
+        inputs[SETTLED] = {name: self._overtaken(made) for name, made in targets.items()}
         script, shown = capture.capture(targets, scope, inputs, self._knobs, self._path, starts)
         script = replace(
             script,
@@ -177,6 +224,17 @@ class PythonCell:
             digest=cache.digest(script.digest, derivations, registrations),
         )
         return script, replace(self._body, name=NAME, language=shown.language)
+
+    def _read_through(self, statement: Statement) -> set[str]:
+        """What it reads by way of earlier cells' functions. This cell's own have statements to say so."""
+        scope = self._namespace
+        earlier = (name for name in statement.reads if name in scope and scope[name] is self._before.get(name))
+        return _reached((scope[name] for name in earlier), scope)
+
+    def _overtaken(self, made: Any) -> dict[str, Any]:
+        """The globals that a kernel has settled and the cell has since rebound, as they were."""
+        settled = self._settled.get(made, {})
+        return {name: value for name, value in settled.items() if self._namespace.get(name) is not value}
 
     def _inherited(self, statements: Mapping[int, Statement], derivations: Sequence[int]) -> list[str]:
         """Names that the derivations read from an earlier cell before they rebind them, as `N = N * TILE` does."""

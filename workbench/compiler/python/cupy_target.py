@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from workbench.compiler import diagnostics, nvcc, nvrtc, translate, unit
 from workbench.compiler.build import Line, Request, Source
 from workbench.compiler.product import Goal, Product
-from workbench.compiler.python import cupy_adapter, decorators, syntax, versions
+from workbench.compiler.python import bytecode, cupy_adapter, decorators, syntax, versions
 from workbench.compiler.python.compiled import Compiled
 from workbench.compiler.python.messages import Place
 from workbench.compiler.python.script import Definition, Jitted
@@ -51,7 +51,10 @@ class _Trees:
     def tree_of(self, function: FunctionType) -> ast.FunctionDef:
         found = copy.deepcopy(self._restored.tree(function))
         if found is None:
-            raise CompileError(f"CuPy needs the source of {function.__name__}. Define it in a file or a notebook.")
+            raise CompileError(
+                f"CuPy needs the source of {function.__name__}. Define it in a file or a notebook, "
+                "and reload a file that has been edited."
+            )
         name = self._symbol if function is self._target.function else getattr(found, "name", "lambda_")
         tree = ast.copy_location(ast.parse("def f(): pass").body[0], found)
         assert isinstance(tree, ast.FunctionDef)
@@ -99,27 +102,41 @@ def _listing(lines: list[tuple[str, Place | None]], main: str) -> tuple[Line, ..
     )
 
 
-def _refuse_writes(restored: Restored, jitted: Jitted, definition: Definition, signature: Signature) -> None:
+def _array_of(node: ast.expr) -> str:
+    """`x`, of `x[i][j]`."""
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _refuse_writes(restored: Restored, function: FunctionType, const: set[str], calls: tuple[Place, ...] = ()) -> None:
     """CuPy has no const arrays, and what a kernel stored in one would never be copied back."""
-    tree = restored.tree(jitted.function)
-    types = zip(definition.parameters, signature.parameters, strict=True)
-    const = {name for name, each in types if isinstance(each, Array) and each.const}
-    for node in ast.walk(tree) if tree and const else ():
-        stored = node if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store) else None
-        atomic = isinstance(node, ast.Call) and decorators.last_name(node).startswith("atomic_") and node.args[:1]
-        target = atomic[0] if atomic else stored
-        while isinstance(target, ast.Subscript):
-            target = target.value
-        if isinstance(target, ast.Name) and target.id in const:
-            place = jitted.function.__code__.co_filename, target.lineno
-            raise restored.error([place], f"`{target.id}` is read-only.", advice="Pass a writable array: x.copy().")
+    tree, outer = restored.tree(function), bytecode.outer_values(function)
+    for node in syntax.own_nodes(tree) if tree and const else ():
+        places = ((function.__code__.co_filename, getattr(node, "lineno", 0)), *calls)
+        written = ""
+        match node:
+            case ast.Assign([ast.Name(alias)], value):
+                const = const | {alias} if _array_of(value) in const else const - {alias}
+            case ast.Subscript(ctx=ast.Store()):
+                written = _array_of(node)
+            case ast.Call(_, [first, *_]) if decorators.last_name(node).startswith("atomic_"):
+                written = _array_of(first)
+            case ast.Call(ast.Name(name), arguments) if places[0] not in calls:
+                if callee := decorators.as_jitted(outer.get(name)):
+                    given = zip(callee.function.__code__.co_varnames, arguments, strict=False)
+                    passed = {parameter for parameter, argument in given if _array_of(argument) in const}
+                    _refuse_writes(restored, callee.function, passed, places)
+        if written in const:
+            raise restored.error([*places], f"`{written}` is read-only.", advice="Pass a writable array: x.copy().")
 
 
 def compile_function(restored: Restored, definition: Definition, signature: Signature, lto: bool) -> Compiled:
     request, jitted = restored.request, restored.target(definition.name)
     started = time.perf_counter()
     restored.reachable(jitted)
-    _refuse_writes(restored, jitted, definition, signature)
+    types = zip(definition.parameters, signature.parameters, strict=True)
+    _refuse_writes(restored, jitted.function, {name for name, each in types if isinstance(each, Array) and each.const})
     trees = _Trees(restored, jitted, definition.symbol)
     attributes = f'extern "C" {"__device__" if definition.device else "__global__"}'
     attributes += " __forceinline__ __attribute__((used))" * request.forceinline

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import re
 import time
 import warnings
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 
 # The decorator's keywords that act on Numba's own launcher, which is not used.
 _LAUNCHER_ONLY = ("extensions", "shared_memory_carveout")
+_KEYWORDS = (
+    *("debug", "opt", "lineinfo", "fastmath", "inline", "forceinline", "max_registers", "launch_bounds", "lto"),
+    *("cache", "abi", "abi_info", "nopython", *_LAUNCHER_ONLY),
+)
 # Each function gets a slot for a Python environment, which no kernel reads.
 _ENVIRONMENT = re.compile(r"^\.common \.global [^\n]*_ZN08NumbaEnv[^\n]*\n", re.MULTILINE)
 # LTO refuses to join modules that disagree on how to merge this flag. Numba says 2 (warn), and NVRTC 1 (fail).
@@ -50,7 +55,8 @@ def _type(given: Type) -> Any:
     from numba.cuda import types
 
     if isinstance(given, Group):
-        return types.Tuple([_type(each) for each in given.members])
+        kind = collections.namedtuple("Named", given.fields, rename=True) if given.fields else None
+        return types.BaseTuple.from_types([_type(each) for each in given.members], kind)
     element = getattr(types, given.dtype.name.replace("bool", "boolean"), None) or numba.from_dtype(given.dtype)
     if isinstance(given, Array):
         return types.Array(element, given.ndim, given.layout, readonly=given.const)
@@ -145,6 +151,11 @@ def _notes(definition: Definition, jitted: Jitted, options: Options) -> tuple[st
         f"{definition.name}: {keyword}= belongs to Numba's own launcher, and has no effect here."
         for keyword in _LAUNCHER_ONLY
         if jitted.settings.get(keyword) not in (None, [], ())
+    ]
+    notes += [
+        f"{definition.name}: {keyword}= is not a keyword of cuda.jit, and has no effect."
+        for keyword in jitted.settings
+        if keyword not in (*_KEYWORDS, "link")
     ]
     if jitted.settings.get("lto") and not options.lto:
         notes.append(f"{definition.name}: lto= in a decorator has no effect here. Use the lto option.")

@@ -31,7 +31,9 @@ class Restored(pickle.Unpickler):
         except ImportError as error:
             raise UnsupportedError(f"The compiler's process cannot import what the kernel uses: {error}") from None
         self._scope.update(inputs)
+        self._derived: dict[str, int] = {}  # The line of each name that was worked out again.
         self._replay(starts)
+        self._final = dict(self._scope)
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
@@ -51,10 +53,7 @@ class Restored(pickle.Unpickler):
         self._set_knobs()
         if not script.cell:
             for target in self._targets.values():
-                function = self._made[id(target)][1].function
-                for name, variable in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-                    if name in self.request.knobs:
-                        variable.cell_contents = self._scope[name]
+                self._set_closures(self._made[id(target)][1].function)
             return
         numbers = set(script.registrations)
         # Under the cell's own knobs nothing is derived again, so a random table stays the notebook's.
@@ -76,10 +75,33 @@ class Restored(pickle.Unpickler):
                 frames = reversed(traceback.extract_tb(error.__traceback__))
                 places = [(frame.filename, frame.lineno or 0) for frame in frames if frame.filename in script.files]
                 raise self.error(places, f"with these knobs, {type(error).__name__}: {error}") from None
+            if number in script.derivations:
+                self._derived |= dict.fromkeys(statements[number].binds, statements[number].node.lineno)
             self._set_knobs()
         self._targets = {name: self._scope[name] for name in self._targets}
 
+    def _set_closures(self, kernel: FunctionType) -> None:
+        """A knob may be a variable of the function that made the kernel, which only its helpers read."""
+        maker = kernel.__code__.co_qualname.rpartition(".")[0]
+        siblings = [
+            each.function for _, each in self._made.values() if each.function.__code__.co_qualname.startswith(maker)
+        ]
+        for name in self.request.knobs:
+            variables = bytecode.cells_named(name, [kernel]) or bytecode.cells_named(name, siblings if maker else [])
+            if len(variables) == 1:
+                variables[0].cell_contents = self._scope[name]
+
+    def _put_back(self, name: str) -> None:
+        """The globals as the kernel had them, if the cell launched it and then rebound some."""
+        settled = self._final.get(cell.SETTLED, {}).get(name, {})
+        if stale := sorted(settled.keys() & self._derived.keys()):
+            reason = f"`{stale[0]}` is bound again after {name} has read it, so it cannot follow a knob."
+            raise self.error([(self.request.source.name, self._derived[stale[0]])], reason, advice="Use a new name.")
+        self._scope.update(self._final | {key: each for key, each in settled.items() if key not in self.request.knobs})
+
     def target(self, name: str) -> Jitted:
+        """The globals are this one's until the next call."""
+        self._put_back(name)
         value = self._targets[name] if self.script.cell else next(iter(self._targets.values()))
         if id(value) not in self._made:
             raise CompileError(f"With these knobs, {name} is no longer a kernel.")
@@ -121,17 +143,31 @@ def _mentioned(function: FunctionType) -> Iterator[Any]:
         yield from value if isinstance(value, tuple) else (value,)
 
 
+def _compiled_with(restored: Restored, start: Jitted) -> list[FunctionType]:
+    """`start` and its callees. One under `@register_jitable` is still a plain function."""
+    found = [jitted.function for _, jitted in restored.reachable(start)]
+    for function in found:
+        for value in _mentioned(function):
+            tree = restored.tree(value) if isinstance(value, FunctionType) and value not in found else None
+            if "register_jitable" in map(decorators.last_name, getattr(tree, "decorator_list", ())):
+                found += [each.function for _, each in restored.reachable(Jitted(value, start.dialect))] + [value]
+    return list(dict.fromkeys(found))
+
+
 def check_assignments(request: Request) -> list[str]:
     """Raises `UndefinedVariableError`. The result has a note for each function that could not be checked."""
     restored = Restored(request)
-    starts = [restored.target(each.name) for each in restored.script.definitions]
-    notes, findings = [], []
-    for function in dict.fromkeys(jitted.function for start in starts for _, jitted in restored.reachable(start)):
-        if tree := restored.tree(function):
-            found = assignment.undefined_reads(tree, bytecode.outer_values(function))
-            findings += [(function.__code__.co_filename, finding) for finding in found]
-        else:
-            notes.append(f"{function.__name__} was not checked for undefined variables: its source is not to be had.")
+    notes = []
+    findings: dict[object, tuple[str, assignment.Finding]] = {}
+    for definition in restored.script.definitions:
+        for function in _compiled_with(restored, restored.target(definition.name)):
+            if tree := restored.tree(function):
+                for finding in assignment.undefined_reads(tree, bytecode.outer_values(function)):
+                    findings.setdefault(finding.read, (function.__code__.co_filename, finding))
+            else:
+                name = function.__name__
+                notes.append(f"{name} was not checked for undefined variables: its source is not to be had.")
     if findings:
-        raise messages.undefined(restored.script.files, request.source.name, *findings[0], len(findings) - 1)
-    return notes
+        first, *others = findings.values()
+        raise messages.undefined(restored.script.files, request.source.name, *first, len(others))
+    return list(dict.fromkeys(notes))

@@ -88,9 +88,10 @@ class Pointer:
 
 @dataclass(frozen=True)
 class Group:
-    """A tuple."""
+    """A tuple. A named one has `fields`."""
 
     members: tuple[Type, ...]
+    fields: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"({', '.join(map(str, self.members))}{',' * (len(self.members) == 1)})"
@@ -232,8 +233,8 @@ def _type_from(given: Any) -> Type:
             return Array(_dtype_from(given.dtype), given.ndim, given.layout, const=not given.mutable)
         if kind == "CPointer":
             return Pointer(_dtype_from(given.dtype))
-        if kind in ("Tuple", "UniTuple"):
-            return Group(tuple(map(_type_from, given.types)))
+        if kind in ("Tuple", "UniTuple", "NamedTuple", "NamedUniTuple"):
+            return Group(tuple(map(_type_from, given.types)), tuple(getattr(given, "fields", ())))
         return Scalar(_dtype_from(given))
     raise OptionError(f"sig: {given!r:.80} is not a type. {_EXAMPLE}")
 
