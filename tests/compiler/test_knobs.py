@@ -46,6 +46,12 @@ def test_bad_text(text, message):
         parse_knob(text)
 
 
+def test_python_takes_the_flags_notation_and_leaves_single_values_whole():
+    knobs = knobs_from({"A": "32,[64]", "B": "1..4", "C": "Tile<4,4>", "D": ["1,2"]})
+    assert (knobs["A"].values, knobs["A"].current, knobs["B"].values) == ((32, 64), 64, (1, 2, 4))
+    assert (knobs["C"].values, knobs["D"].values) == (("Tile<4,4>",), ("1,2",))
+
+
 def test_python_values():
     knobs = knobs_from({"A": np.arange(2), "B": [np.float32, np.dtype("f2"), ml_dtypes.bfloat16], "C": np.True_})
     assert knobs["A"] == Knob("A", (0, 1), 0)

@@ -3,6 +3,7 @@ import pytest
 
 import workbench as wb
 from workbench.measure import parse_sizes
+from workbench.measure.sizes import one_size
 
 NAMES = {
     "shapes": [(1, 2), [3, np.int64(4)]],
@@ -50,3 +51,8 @@ def test_sizes(text, sizes):
 def test_refusals(text, message):
     with pytest.raises(wb.OptionError, match=message):
         parse_sizes(text, NAMES)
+
+
+@pytest.mark.parametrize(("given", "size"), [("2**6", 64), ("small", "small"), ("1080p", "1080p"), (None, None)])
+def test_one_size_is_arithmetic_or_a_label(given, size):
+    assert one_size(given) == size

@@ -145,6 +145,12 @@ def test_a_knob_given_as_a_keyword_is_told_where_it_belongs(m):
         m.rebuild(GAIN=2)
 
 
+def test_an_argument_given_by_name_is_refused(m):
+    kernel = next(iter(m.kernels.values()))
+    with pytest.raises(wb.LaunchError, match=r"takes no n=.*by position"):
+        kernel[1, 1](n=4)
+
+
 def test_launches_from_several_threads_lose_no_change_to_a_variable(device):
     m = wb.compile("__device__ int count;\n__global__ void tick() { atomicAdd(&count, 1); }")
     with ThreadPoolExecutor(4) as pool:

@@ -102,7 +102,7 @@ def _make(name: str, values: Iterable[Any], current: int = 0) -> Knob:
 
 
 def knobs_from(mapping: Mapping[str, Any] | None) -> dict[str, Knob]:
-    """Each value is a `Knob`, one value, or several of which the first is current."""
+    """Each value is a `Knob`, one value, several of which the first is current, or a list as `--knob` writes it."""
     if mapping is not None and not isinstance(mapping, Mapping):
         raise OptionError(f"knobs must map names to values, as {{'BLOCK': [128, 256]}} does; got {mapping!r}.")
     knobs = {}
@@ -110,6 +110,8 @@ def knobs_from(mapping: Mapping[str, Any] | None) -> dict[str, Knob]:
         _check_name(name)
         if isinstance(given, Knob):
             knobs[name] = Knob(name, given.values, given.current)
+        elif isinstance(given, str) and (len(split_values(given)) > 1 or re.fullmatch(r"\d[\d*<]*\.\.\d.*", given)):
+            knobs[name] = parse_knob(f"{name}={given}")
         elif isinstance(given, Iterable) and not isinstance(given, str | bytes | type | Mapping):
             knobs[name] = _make(name, sorted(given) if isinstance(given, set | frozenset) else given)
         else:

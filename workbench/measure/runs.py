@@ -23,7 +23,7 @@ from workbench.measure.ceilings import ceilings
 from workbench.measure.compare import worst
 from workbench.measure.plan import Plan, Target, module_of
 from workbench.measure.records import Bench, Check, Origin, Point, Size, Status
-from workbench.measure.sizes import plain_size, size_list
+from workbench.measure.sizes import one_size, size_list
 from workbench.options import Options, at_launch
 from workbench.runtime import Module, bounds, card, run_on_device
 from workbench.runtime.devices import announce_simulator
@@ -83,7 +83,7 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
     """
     module = module_of(target)
     options = at_launch(module.options)
-    plan = Plan(target, make_case(case, None if size is None else plain_size(size), module.knobs))
+    plan = Plan(target, make_case(case, one_size(size), module.knobs))
     if not plan.case.expect:
         raise LaunchError("The case has no expect=, so there is nothing to check.")
     announce_simulator(options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -50,6 +51,14 @@ def size_list(sizes: Any, namespace: Mapping[str, Any] | None = None) -> list[Si
     if isinstance(sizes, str):
         return parse_sizes(sizes, {k: v for k, v in (namespace or {}).items() if v is not sizes})
     return _bounded(map(plain_size, sizes if isinstance(sizes, Iterable) else [sizes]))
+
+
+def one_size(size: Any) -> Size:
+    """What `size=` stands for. Text is arithmetic, as in `sizes=`, if it reads as one number; else it is a label."""
+    if isinstance(size, str):
+        with contextlib.suppress(ValueError):
+            (size,) = parse_sizes(size)
+    return None if size is None else plain_size(size)
 
 
 def plain_size(size: Any) -> Size:

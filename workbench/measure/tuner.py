@@ -20,7 +20,7 @@ from workbench.measure.journal import Journal
 from workbench.measure.plan import Target, give_types, module_of
 from workbench.measure.records import Point
 from workbench.measure.search import Search
-from workbench.measure.sizes import plain_size
+from workbench.measure.sizes import one_size
 from workbench.measure.space import Where, axes_of, points_of
 from workbench.measure.sweep import StrPath, Sweep, Trial, Values, point_key
 from workbench.measure.trials import Experiment, Runner, runner
@@ -141,7 +141,7 @@ def tune(
     if executor is None:
         warm_up(options)
     kernel = target if isinstance(target, Kernel) else None
-    size = None if size is None else plain_size(size)
+    size = one_size(size)
     experiment = Experiment(module, kernel, case, stands_for or original, size, timing.checked_l2(l2), options)
     home = _home(experiment, points)
     with contextlib.suppress(*runs.FAILURES):  # A Python kernel's trials are then built side by side.

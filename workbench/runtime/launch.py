@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from workbench.errors import LaunchError, UnsupportedError
 from workbench.options import Options, at_launch, stamp
@@ -42,7 +42,13 @@ class Configured:
         stream: Any = None,
         cluster: Dims | None = None,
         cooperative: bool = False,
+        **others: NoReturn,
     ) -> None:
+        if others:
+            raise LaunchError(
+                f"{self._kernel.name}: a launch takes no {next(iter(others))}=. The kernel's arguments go by position, "
+                "and the keywords are shared, stream, cluster and cooperative."
+            )
         setting = shared, cluster, cooperative, stamp()
         last = self._repeat
         if last is not None and last[0] == setting and last[1](arguments, stream):
