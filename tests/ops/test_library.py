@@ -60,3 +60,10 @@ def test_a_launch_can_travel_to_a_worker():
     copy = pickle.loads(pickle.dumps(launch))
     assert copy.kernel.module.build.cubin == launch.kernel.module.build.cubin
     assert (copy.grid, copy.block, copy.arguments) == (launch.grid, launch.block, launch.arguments)
+
+
+def test_variants_of_a_kernel_take_no_second_compile_for_their_parameters(monkeypatch):
+    built("float16", 1024, "tc")
+    monkeypatch.delattr(compiler, "parameters")
+    launch = pickle.loads(pickle.dumps(built("float16", 2, "tc")))
+    assert launch.kernel.parameter_names == ["x", "y", "rows", "columns", "scale"]

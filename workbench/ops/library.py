@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench import compiler
+from workbench.compiler.build import Parameter
 from workbench.ops.passes import Pass, Variant
 from workbench.options import Options, resolve, stamp
 from workbench.runtime import Kernel, Module, card, targeted
@@ -20,6 +21,7 @@ KERNELS = Path(__file__).with_name("kernels")
 _OLDEST_STANDARD = 17
 
 _resolved: tuple[object, Options] | None = None
+_parameters: dict[str, tuple[Parameter, ...]] = {}
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,18 @@ class Launch:
     arguments: tuple[Any, ...]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.kernel.module, self.kernel.name, self.grid, self.block, self.shared, self.arguments)
+        return _unpickle, (self.kernel, self.kernel.parameters, self.grid, self.block, self.shared, self.arguments)
 
 
-def _unpickle(module: Module, name: str, *rest: Any) -> Launch:
-    return Launch(module[name], *rest)
+def _unpickle(kernel: Kernel, parameters: tuple[Parameter, ...], *rest: Any) -> Launch:
+    kernel.parameters = parameters
+    return Launch(kernel, *rest)
+
+
+def _described(kernel: Kernel) -> Kernel:
+    """Parameters cost a second compile. No knob or option changes them, so one variant's serve for all."""
+    kernel.parameters = _parameters[kernel.name] = _parameters.get(kernel.name) or kernel.parameters
+    return kernel
 
 
 def options_in_force() -> Options:
@@ -67,7 +76,7 @@ def build(variant: Variant, options: Options) -> Kernel:
     space = compiler.knobs_from(knobs)
     request = make_request(KERNELS / variant.file, options, knobs=space, instantiate=variant.kernel)
     (kernel,) = Module(compiler.build(request), space).kernels.values()
-    if card(options):
+    if card(options) and not variant.knobs:
         _ = kernel.parameters  # A launch needs this second compile, and here it runs beside other builds.
     return kernel
 
@@ -84,7 +93,7 @@ def build_all(variants: Iterable[Variant], options: Options) -> None:
 def prepare(passes: Sequence[Pass], options: Options) -> tuple[Launch, ...]:
     if len(passes) > 1:
         build_all((step.variant for step in passes), options)
-    return tuple(Launch(build(p.variant, options), p.grid, p.block, p.shared, p.arguments) for p in passes)
+    return tuple(Launch(_described(build(p.variant, options)), p.grid, p.block, p.shared, p.arguments) for p in passes)
 
 
 def run(launches: Iterable[Launch], source: Any, target: Any, stream: int | None = None) -> None:

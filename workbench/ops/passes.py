@@ -86,12 +86,18 @@ def _tiles_for(method: Method, bits: int, inner: int) -> list[Tile]:
 
 
 @functools.lru_cache(maxsize=4096)
+def _priced_tiles(method: Method, bits: int, inner: int) -> tuple[tuple[float, Tile], ...]:
+    return tuple((method.cost(tile), tile) for tile in _tiles_for(method, bits, inner))
+
+
+@functools.lru_cache(maxsize=4096)
 def cheapest_tiles(method: Method, bits: int, inner: int) -> tuple[float, tuple[Tile, ...]]:
     """The cost, and the tile of each pass, from the lowest bits up."""
-    choices = []
-    for first in range(min(bits, method.largest_tile), 0 if bits else -1, -1):
-        cost, rest = cheapest_tiles(method, bits - first, inner << first) if first < bits else (0.0, ())
-        choices += [(cost + method.cost(tile), (tile, *rest)) for tile in _tiles_for(method, first, inner)]
+    choices, largest = [], method.largest_tile
+    for first in range(min(bits, largest), 0 if bits else -1, -1):
+        stride = min(inner << first, 1 << largest)  # Strides of a whole tile or more all cost the same.
+        cost, rest = cheapest_tiles(method, bits - first, stride) if first < bits else (0.0, ())
+        choices += [(cost + price, (tile, *rest)) for price, tile in _priced_tiles(method, first, inner)]
     return min(choices, key=lambda choice: round(choice[0], 6))
 
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from workbench.errors import WorkbenchError
+from workbench.ptx import collector
 from workbench.ptx.operands import NAME, integer, parse_initialiser, parse_operand
 from workbench.ptx.tree import (
     TYPE_BYTES,
@@ -340,6 +341,7 @@ def parse(text: str, *, bodies: bool = True) -> Module:
     """
     parser = _Parser(text, bodies)
     try:
-        return parser.module()
+        with collector.paused():
+            return parser.module()
     except ValueError as error:
         raise parser.error(str(error)) from None

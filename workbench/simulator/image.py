@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench import ptx
 from workbench.errors import UnsupportedError
+from workbench.ptx import collector
 from workbench.simulator import addresses
 from workbench.simulator.code import Code
 from workbench.simulator.decoder import literal
@@ -70,7 +71,8 @@ class Image:
         number = self._numbers[name]
         with self._lock:
             if number not in self._codes:
-                self._codes[number] = Code(self, self.functions[number])
+                with collector.paused():
+                    self._codes[number] = Code(self, self.functions[number])
             return self._codes[number]
 
     def initial_bytes(self, variable: ptx.Variable) -> Array:
