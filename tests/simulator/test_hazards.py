@@ -38,6 +38,11 @@ FAULTS = {
     "two writes at once": ("s[t / 2] = t; __syncthreads(); y[t] = s[t / 2];", "line 3, .*race.*another value"),
     "within a warp": ("s[t] = t;\ny[t] = s[t ^ 1];", "line 4, .*race.*__syncwarp"),
     "a warp's barrier for a block's": ("s[t] = t; __syncwarp();\ny[t] = s[t ^ 32];", "line 4, .*race"),
+    "half a warp's barrier": ("s[t] = t; __syncwarp(0xffffu << (t & 16));\ny[t] = s[t ^ 16];", "line 4, .*race"),
+    "a counter with no atomic": (
+        "if (!t) s[0] = 0; __syncthreads();\ns[0]++;\n__syncthreads(); y[t] = s[0];",
+        "line 4, .*race: writes byte 0 of (part 0 of )?s, .*atomicAdd",
+    ),
     "a fence for a barrier": ("s[t] = t; __threadfence_block();\ny[t] = s[t ^ 32];", "line 4, .*race"),
     "bytes within a word": ("s[t] = t;\ny[t] = ((char*)s)[255 - 4 * t];", "line 4, .*race: reads byte 255"),
     "atomics before the zeroing ends": (
@@ -78,6 +83,11 @@ FAULTS = {
         "int sum = 0; for (int i = t; i < y[63] + 20; i += 64) { sum += i;\n__syncthreads(); }\ny[t] = sum;",
         "line 4, .*divergent barrier",
     ),
+    "a barrier in a reduction's conditional": (
+        "s[t] = t; __syncthreads(); for (int g = blockDim.x / 2; g; g /= 2) if (t < g) { s[t] += s[t + g];\n"
+        "__syncthreads(); }\nif (!t) y[0] = s[0];",
+        r"line 4, .*divergent barrier.*thread \(32, 0, 0\) went past it",
+    ),
     "a named barrier that never fills": ('asm volatile("bar.sync %0, 64;" : : "r"(1 + t / 32));', "32 of the 64"),
     "a mask that names lanes elsewhere": (
         "int v = t; if (t < 8)\nv = __shfl_down_sync(~0u, v, 1);\n__syncthreads(); y[t] = v;",
@@ -90,7 +100,7 @@ FAULTS = {
     ),
     "a misaligned vector": ("if (t < 9) *(int4*)(y + t) = *(int4*)(y + 32);", "line 3, .*misaligned.*16 bytes"),
     "assert": ('printf("at %d\\n", t);\nassert(t != 37);', r"(?s)line 4, thread \(37, 0, 0\).*`t != 37` failed.*at 63"),
-    "trap": ("if (t == 5)\n__trap();", r"line 4, thread \(5, 0, 0\).*trap"),
+    "trap": ("if (t == 5)\n__trap();", r"line 4, thread \(5, 0, 0\).*trap instruction\.\n"),
     "freeing twice": ("void* volatile p = malloc(8); free(p);\nfree(p);", "line 4, .*free already"),
 }
 
@@ -109,6 +119,11 @@ CORRECT = {
     "its own cell": ("s[t] = t; s[t] += y[t]; y[t] = s[y[t]];", 2 * T),
     "syncwarp": ("s[t] = t; __syncwarp(); y[t] = s[t ^ 1];", T ^ 1),
     "syncwarp in halves": ("s[t] = t; __syncwarp(0xffffu << (t & 16)); y[t] = s[t ^ 1];", T ^ 1),
+    "word by way of a third lane": ("s[t] = t; __syncwarp(0xffffu << (t & 16)); __syncwarp(0x55555555u << (t & 1)); "
+                                    "y[t] = s[t ^ 17];", T ^ 17),
+    "a struct's padding": ("struct P { double d; int i; }; __shared__ P p[64]; p[t].d = t; p[t].i = 2 * t; "
+                           "__syncthreads(); if (t < 32) p[t] = p[t + 32]; __syncthreads(); y[t] = p[t].d + p[t].i;",
+                           3 * (T | 32)),
     "all write the same": ("s[y[0]] = 7; y[63 - t] = s[y[0]] * (t < 63);", 7 * (T > 0)),
     "some raise a flag": ("s[t] = 0; __syncthreads(); if (t & 1) s[0] = 1; else if (t & 2) s[y[0]] = 1; "
                           "__syncthreads(); y[t] = s[0];", T * 0 + 1),
@@ -152,6 +167,16 @@ def test_out_of_bounds(body, where):
     error = caught.value
     assert (error.kernel, error.line) == ("k", 3)
     assert (error.argument, error.index, error.extent, error.block, error.thread) == where
+
+
+def test_an_atomic_on_a_local_variable():
+    with pytest.raises(wb.DeviceFault, match=r"line 3, .*atomic on a local variable"):
+        run("int v[4] = {}; int* volatile p = v; atomicAdd(p, 1); y[t] = v[0];", debug=True)
+
+
+def test_a_null_write_that_the_optimiser_made_a_trap():
+    with pytest.raises(wb.DeviceFault, match=r"line 3, .*null pointer.*debug=True"):
+        run("*(int*)0 = 1;")
 
 
 def test_overrunning_a_local_array():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import workbench as wb
 from tests.support.corpus import edges
 from tests.support.instructions import execute
 
@@ -105,3 +106,16 @@ def test_conversions_wrap_or_saturate(result, source):
     (a,), limits = operands(TYPES[source], 1), np.iinfo(TYPES[result])
     check(f"cvt.{result}.{source}", TYPES[result], lambda a: a, a)
     check(f"cvt.sat.{result}.{source}", TYPES[result], lambda a: max(limits.min, min(limits.max, a)), a)
+
+
+def test_128_bit_division_mixes_borrows_and_carries():
+    source = """__global__ void k(const unsigned long long* x, unsigned long long* y) {
+        x += 3 * threadIdx.x;
+        auto product = (unsigned __int128)x[0] * x[1];
+        y[2 * threadIdx.x] = product / x[2];
+        y[2 * threadIdx.x + 1] = product % x[2];
+    }"""
+    x, y = np.stack(operands(np.dtype("u8"), 3), axis=1), np.zeros((COUNT, 2), np.uint64)
+    x[:, 2] |= 1
+    wb.compile(source, device="sim", isolate="never", compiler_flags=["--device-int128"])["k"][1, COUNT](x, y)
+    assert y.tolist() == [[a * b // c % 2**64, a * b % c] for a, b, c in x.tolist()]

@@ -130,7 +130,7 @@ class Barriers(Waiting):
         )
 
     def note_work(self, threads: Threads, index: int) -> None:
-        """Marks threads that write memory in code that lies past a barrier at which others wait.
+        """Marks threads that write memory, or go round a loop, in code that lies past a barrier at which others wait.
 
         That is what tells a barrier inside a conditional from an early return, which is allowed.
         """

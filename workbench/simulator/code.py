@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -47,14 +48,34 @@ def _predicated(step: Step, guard: Reader, reads: set[int], writes: set[int]) ->
     return run
 
 
+def _mark_copies(blocks: list[Block]) -> None:
+    """Finds where one source line loads several values that are only stored again."""
+    computed_with: set[int] = set()
+    loads: defaultdict[tuple[int, int | None], list[Op]] = defaultdict(list)
+    for index, block in enumerate(blocks):
+        for op in (*block.ops, block.last or Op()):
+            opcode = op.instruction and op.instruction.opcode
+            if opcode != "st":
+                computed_with |= op.reads
+            if op.instruction and opcode == "ld" and "param" not in op.instruction.modifiers:
+                loads[index, op.line].append(op)
+    for together in loads.values():
+        pieces = [op for op in together if op.writes.isdisjoint(computed_with)]
+        if sum(len(op.writes) for op in pieces) > 1:
+            for op in pieces:
+                op.copies = True
+
+
 class Code:
     def __init__(self, image: Image, function: ptx.Function) -> None:
         assert function.body
         self._image = image
         self._last_line: int | None = None
+        self._located: tuple[ptx.Location | None, int | None] = None, None
         self._symbols = Symbols(image, function)
         self.blocks = flow.arrange(_basic_blocks(self._decode(function.body)))
         flow.mark_live_registers(self.blocks)
+        _mark_copies(self.blocks)
         self.register_types = self._symbols.register_types
         self.frame_bytes = self._symbols.frame_bytes
         crossing = 0
@@ -75,7 +96,9 @@ class Code:
 
     def _op(self, instruction: ptx.Instruction) -> Op:
         image, location = self._image, instruction.location
-        op = Op(instruction, image.module.source_line(location, image.file_name))
+        if location is not self._located[0]:
+            self._located = location, image.module.source_line(location, image.file_name)
+        op = Op(instruction, self._located[1])
         if op.line is None and location and location.line and "debug" in image.module.target:
             op.line = self._last_line  # A debug build does not say where a header's function was inlined.
         op.last_line = self._last_line = op.line or self._last_line

@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.simulator.faults import Fault, at_line
 from workbench.simulator.threads import Group, Threads
-from workbench.simulator.values import Array
+from workbench.simulator.values import FULL_MASK, Array
 
 if TYPE_CHECKING:
     from workbench.simulator.memory import Access
@@ -24,6 +24,7 @@ _LINE_SHIFT, _TIME_SHIFT = 11, 29
 _LINES = 1 << _TIME_SHIFT - _LINE_SHIFT
 _NEVER, _SETTLED = 0, 1  # Stamps from before time began: not written, and written by no thread in particular.
 _LOGGED_READS = 1 << 21
+_WIDEST_ALIGNMENT = 16  # Padding shares an aligned stretch of this many bytes with a member.
 
 
 class Ordering:
@@ -37,6 +38,9 @@ class Ordering:
         # Rows: met others of its warp; made its accesses known; took notice of what others made known.
         self._times = np.zeros((3, blocks * stride), np.int64)
         self._warps_met = 0
+        # The lanes that each thread last met, and by warp, its latest meeting of lanes that have since regrouped.
+        self._parties = np.zeros(blocks * stride, np.uint32)
+        self._regrouped = np.zeros(blocks * stride >> 5, np.int64)
 
     def _tick(self) -> int:
         self.now += 1
@@ -47,11 +51,15 @@ class Ordering:
         if blocks is None:
             self.everyone_met = self.now
 
-    def lanes_meet(self, threads: Threads) -> None:
-        if threads.group.size == threads.batch.alive:
+    def lanes_meet(self, threads: Threads, mask: Array) -> None:
+        if threads.group.size == threads.batch.alive and (mask == FULL_MASK).all():
             self._warps_met = self._tick()
-        else:
-            self._times[0, threads.group.ids] = self._tick()
+            return
+        ids, met = threads.group.ids, self._times[0]
+        if len(moved := ids[self._parties[ids] != mask]):
+            np.maximum.at(self._regrouped, moved >> 5, met[moved])
+            self._parties[ids] = mask
+        met[ids] = self._tick()
 
     def release(self, group: Group) -> None:
         self._times[1, group.ids] = self._tick()
@@ -79,7 +87,11 @@ class Ordering:
         then, other = stamp >> _TIME_SHIFT, block * self._stride + (stamp & _RANK)
         met, released, acquired = self._times
         ordered = self._block_met[block] > then
-        ordered |= (this >> 5 == other >> 5) & (np.maximum(np.minimum(met[this], met[other]), self._warps_met) > then)
+        # Once lanes regroup, word may have gone from one to another by way of a third.
+        linked = (self._parties[this] >> (other & 31) & 1 == 1) | (
+            np.minimum(self._regrouped[this >> 5], met[other]) > then
+        )
+        ordered |= (this >> 5 == other >> 5) & ((self._warps_met > then) | (linked & (met[this] > then)))
         ordered |= (released[other] > then) & (acquired[this] > then)
         if strong:
             ordered |= stamp & _STRONG != 0
@@ -238,6 +250,9 @@ class Shadow:
     def _require_written(self, threads: Threads, access: Access, group: Group, cells: Array, stamps: Array) -> None:
         """A value that is written in part passes, as a struct with padding must. CUB reads ahead on purpose."""
         written = stamps.any(axis=1) if stamps.shape[1] else np.ones(1, bool)
+        if threads.batch.op.copies and access.width < _WIDEST_ALIGNMENT:
+            around = self._rows(self._writes, _WIDEST_ALIGNMENT)[cells * access.width // _WIDEST_ALIGNMENT]
+            written = around.any(axis=1)
         if not written.all() and not threads.batch.op.in_toolkit:
             row = int(written.argmin())
             copies = threads.batch.copies
@@ -258,6 +273,8 @@ class Shadow:
         advice = "Put a __syncthreads() between them."
         if did.startswith("writes"):
             advice = "Let one thread write, or use an atomic."
+        elif access.verb == "writes" and line == threads.line and np.count_nonzero(cells == cells[row]) > 1:
+            advice = "Several threads update it at once: use an atomic, such as atomicAdd."
         elif rank >> 5 == group.ranks[row] >> 5:
             advice = "Put a __syncthreads() between them, or a __syncwarp() if only one warp is concerned."
         return Fault(

@@ -14,6 +14,11 @@ from workbench.simulator.threads import Frame, Group, Threads
 from workbench.simulator.values import FULL_MASK, WARP, Array, bits_of, spread
 
 _NOTHING = np.zeros((1, WARP), np.uint32)
+_ALL_LANES = np.array([FULL_MASK], np.uint32)
+
+
+def _mask(threads: Threads, collective: Collective) -> Array:
+    return collective.mask(threads) if collective.mask else _ALL_LANES
 
 
 @dataclass
@@ -67,7 +72,7 @@ class Warps(Waiting):
     def arrive(self, threads: Threads, index: int, collective: Collective) -> bool:
         """Executes the instruction if every lane that it names is here. Otherwise the threads wait."""
         batch, group = self.batch, threads.group
-        mask = collective.mask(threads) if collective.mask else np.array([FULL_MASK], np.uint32)
+        mask = _mask(threads, collective)
         if len(mask) > 1 or mask[0] != FULL_MASK:
             self._require_member(group, mask)
         if group.size < batch.alive and not group.whole_warps:
@@ -96,10 +101,11 @@ class Warps(Waiting):
                 f"all 32 lanes of a warp must execute this instruction together, and only "
                 f"{np.bitwise_count(group.lane_masks[row])} do.",
             )
-        self.batch.ordering.lanes_meet(threads)
+        mask = _mask(threads, collective)
+        self.batch.ordering.lanes_meet(threads, mask)
         collective.receive(threads, sent)
         if collective.mask is None:  # It may have used memory on the whole warp's behalf.
-            self.batch.ordering.lanes_meet(threads)
+            self.batch.ordering.lanes_meet(threads, mask)
 
     def release(self) -> Iterator[tuple[Threads, int]]:
         if not self.sites:
@@ -109,7 +115,7 @@ class Warps(Waiting):
         for site, group in self.groups():
             threads, collective = Threads(batch, site.frame, group), site.op.control
             assert isinstance(collective, Collective)
-            mask = collective.mask(threads) if collective.mask else np.array([FULL_MASK], np.uint32)
+            mask = _mask(threads, collective)
             sent = collective.send(threads) if collective.send else _NOTHING[0, :1]
             mail[group.ids] = bits_of(sent)
             waiting.append((site, group, collective, sent.dtype, group.ids >> 5 << 32 | mask))

@@ -85,7 +85,7 @@ class Memory:
                     self._run.launch.dynamic_shared,
                 )
             elif slot in image.shared:
-                name, size = array_name(image.shared[slot].name), image.shared[slot].size
+                name, size = _shared_name(image.shared[slot].name), image.shared[slot].size
             else:
                 return None
             self._shared[slot] = SharedRegion(name, slot, size, self._blocks, watched=not reserved)
@@ -118,6 +118,8 @@ class Memory:
             raise Fault(group.ids[0], f"{access.verb} {region.name} as if it were {access.space} memory.")
         if access.verb != "reads" and region.space in ("const", "param"):
             raise Fault(group.ids[0], f"{access.verb} {region.name}, which is read-only.")
+        if access.verb == "updates" and region.space == "local":
+            raise Fault(group.ids[0], "uses an atomic on a local variable. Atomics need global or shared memory.")
 
     @staticmethod
     def _part(
@@ -178,6 +180,12 @@ def put(threads: Threads, access: Access, part: Part, values: Array) -> None:
         region.shadow.write(threads, access, group, cells, before, values, memory.take(cells, axis=0))
     else:
         memory[spread(cells, max(len(cells), len(values)))] = values
+
+
+def _shared_name(symbol: str) -> str:
+    """The optimiser splits an array whose indices are all constant into variables of their own."""
+    whole, split, part = symbol.partition("_$_")
+    return f"part {part} of {array_name(whole)}" if split else array_name(symbol)
 
 
 def _name_of(threads: Threads, region: Region) -> str:

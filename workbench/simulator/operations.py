@@ -98,4 +98,5 @@ class Op:
     dead: tuple[int, ...] = ()  # Registers that nothing needs after this.
     flops: int = 0  # A thread.
     stores: bool = False
+    copies: bool = False  # A load that is one piece of a larger copy, and so may be of a struct's padding.
     in_toolkit: bool = False  # It comes from one of NVIDIA's libraries.

@@ -86,7 +86,7 @@ class Scheduler:
             batch.run.pulse(batch.first)
             self._frame = threads.frame
             block = threads.frame.code.blocks[index]
-            if block.stores and self._barriers.sites:
+            if (block.stores or block.repeats) and self._barriers.sites:
                 self._barriers.note_work(threads, index)
             for op in block.ops:
                 batch.op = op

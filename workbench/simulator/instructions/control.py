@@ -59,9 +59,18 @@ def _leave(d: Decoder) -> Leave:
 
 @decodes("trap", "brkpt")
 def _trap(d: Decoder) -> Step:
+    """`__trap()` is inline assembly. Any other trap is the optimiser's."""
+    text, at = d.symbols.image.module.text, d.op.instruction.span.start if d.op.instruction else 0
+    written = text.rfind("// begin inline asm", 0, at) > text.rfind("// end inline asm", 0, at)
+
     def run(threads: Threads) -> None:
         cooperative = any("%envreg" in name for name in threads.batch.specials) and not threads.batch.launch.cooperative
         hint = " To synchronise a grid, launch with cooperative=True." if cooperative else ""
+        if not written:
+            hint += (
+                " The compiler puts one in place of code that is sure to be undefined, such as an access through a "
+                "null pointer. Compile with debug=True to see which."
+            )
         raise Fault(threads.group.ids[0], f"the kernel executed a trap instruction.{hint}")
 
     return run

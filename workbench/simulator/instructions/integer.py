@@ -28,20 +28,23 @@ def _elementwise(d: Decoder, function: _Function, name: str, arity: int) -> Step
 
 
 def _with_carry(d: Decoder, name: str, terms: Callable[[Threads], tuple[Array, Array]], subtract: bool) -> Step:
-    """The extended-precision forms: `.cc` sets the carry, and an opcode that ends in c takes it."""
-    flag = DTYPES["pred"]
-    carry_in = d.read_register(d.symbols.carry, flag) if d.opcode.endswith("c") else lambda _: np.zeros(1, bool)
+    """The extended-precision forms: `.cc` sets the carry, and an opcode that ends in c takes it.
+
+    The hardware subtracts by adding the complement, so there a carry means no borrow. The PTX manual says otherwise,
+    but NVIDIA's own 128-bit division follows `sub.cc` with `addc`, and depends on it.
+    """
+    flag, first = DTYPES["pred"], np.array([subtract])
+    carry_in = d.read_register(d.symbols.carry, flag) if d.opcode.endswith("c") else lambda _: first
     carry_out = d.write_register(d.symbols.carry, flag) if d.flag("cc") else None
     write = d.target(0, name)
 
     def run(threads: Threads) -> None:
         a, b = map(bits_of, terms(threads))
-        carry = carry_in(threads)
-        partial = a - b if subtract else a + b
-        total = partial - carry if subtract else partial + carry
+        partial = a + (~b if subtract else b)
+        total = partial + carry_in(threads)
         write(threads, total)
         if carry_out:
-            carry_out(threads, (a < b) | (partial < carry) if subtract else (partial < a) | (total < partial))
+            carry_out(threads, (partial < a) | (total < partial))
 
     return run
 
