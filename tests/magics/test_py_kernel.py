@@ -1,3 +1,4 @@
+import math
 import multiprocessing
 import pickle
 import textwrap
@@ -252,6 +253,20 @@ def test_both_dialects_share_a_cell_and_their_helpers_stay_apart(run):
     names["second"]((1,), (4,), (x,))
     assert (launched(names["first"]), x.tolist()) == ([1, 1, 2, 2], [2, 2, 3, 3])
     assert launched(names["third"], np.int64) == [3] * 4
+
+
+@pytest.mark.parametrize(
+    ("flags", "function", "expected"),
+    [
+        ("--lto", "cupy.sqrt", math.sqrt(3)),
+        ("", "special.k0", np.exp(-3 * np.cosh(np.arange(-50, 51) / 10)).sum() / 20),  # By its integral.
+    ],
+)
+def test_two_cupy_kernels_can_bring_the_same_library_code(run, flags, function, expected):
+    kernels = (f"{{kernel}}\ndef {name}(x):\n    x[0] = {function}(x[3])\n" for name in ("one", "other"))
+    body = "import cupy\nfrom cupyx.scipy import special\n{imports}\n" + "".join(kernels)
+    names = run(f"--quiet --sig 'float64[::1]' {flags}", body, "cupy")
+    assert launched(names["other"], np.float64)[0] == pytest.approx(expected, rel=1e-13)
 
 
 def test_a_device_function_with_a_signature_can_recurse(run):

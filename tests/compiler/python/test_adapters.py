@@ -45,6 +45,7 @@ PRIVATE = {
     "numba.cuda.nvvmutils:declare_cudaCGSynchronize": "lmod",
     "numba.cuda.codegen:CUDACodeLibrary.llvm_strs": "",
     "numba.cuda.codegen:CUDACodeLibrary.modules": "",
+    "numba.cuda.extending:register_jitable": "",
     "numba.cuda.descriptor:cuda_target": "",
     "numba.cuda._internal.cuda_fp16:_KeyedStringIO": "",
 }

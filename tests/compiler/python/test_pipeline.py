@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from cupyx import jit
 from numba import cuda, float32
+from numba.cuda.extending import register_jitable
 from numba.cuda.random import xoroshiro128p_dtype, xoroshiro128p_uniform_float32
 
 import workbench as wb
@@ -176,6 +177,19 @@ def test_a_knob_reaches_a_variable_that_only_a_helper_closes_over():
 
     wb.compile(k, knobs={"step": 8}, device="sim")["k"][1, 1](x := np.ones(1))
     assert x[0] == 9
+
+
+def test_numba_calls_a_jitable_function():
+    @register_jitable
+    def cubed(v):
+        return v * in_numba.square(v)
+
+    @cuda.jit
+    def k(x):
+        x[0] = cubed(x[0])
+
+    wb.compile(k, device="sim")["k"][1, 1](x := np.full(1, 3))
+    assert x[0] == 27
 
 
 def test_numba_takes_a_named_tuple(device):

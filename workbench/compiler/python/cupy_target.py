@@ -167,8 +167,8 @@ def compile_function(restored: Restored, definition: Definition, signature: Sign
 
 
 def _private_but(symbol: str, ptx: str) -> str:
-    """A ufunc brings helpers of its own, which another kernel of the same link may bring too."""
-    return re.sub(rf"(?m)^\.visible (?=\.func(?!.*\s{re.escape(symbol)}\())", "", ptx)
+    """A ufunc brings helpers and tables of its own, which another kernel of the same link may bring too."""
+    return re.sub(rf"(?m)^\.visible (?=\.const|\.global|\.func(?!.*\s{re.escape(symbol)}\())", "", ptx)
 
 
 def _needs_libcudacxx(definition: Definition, code: str) -> bool:

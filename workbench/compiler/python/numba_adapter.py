@@ -82,6 +82,12 @@ def pretending(capability: Capability) -> Iterator[None]:
         yield
 
 
+def make_jitable(function: Any) -> None:
+    from numba.cuda.extending import register_jitable
+
+    register_jitable(function)
+
+
 def fix_types(dispatcher: Any, signatures: list[tuple[Any, Any]]) -> None:
     """What a signature in a device function's decorator does, put off until its globals exist."""
     from numba.cuda.core import typeinfer

@@ -11,7 +11,17 @@ from types import FunctionType
 from typing import Any
 
 from workbench.compiler.build import Request
-from workbench.compiler.python import assignment, bytecode, capture, cell, decorators, messages, numba_target, syntax
+from workbench.compiler.python import (
+    assignment,
+    bytecode,
+    capture,
+    cell,
+    decorators,
+    messages,
+    numba_adapter,
+    numba_target,
+    syntax,
+)
 from workbench.compiler.python.script import COMPILERS, Jitted
 from workbench.errors import CompileError, UnsupportedError, WorkbenchError
 
@@ -112,10 +122,18 @@ class Restored(pickle.Unpickler):
         found = [start]
         for jitted in found:
             for value in _mentioned(jitted.function):
+                if jitted.dialect == "numba" and id(value) not in self._made and self._is_jitable(value):
+                    numba_adapter.make_jitable(value)
+                    self._made[id(value)] = value, Jitted(value, "numba", device=True)
                 if id(value) in self._made and (callee := self._made[id(value)][1]) not in found:
                     self._check_dialect(jitted, callee)
                     found.append(callee)
         return [(made, jitted) for made, jitted in self._made.values() if jitted in found]
+
+    def _is_jitable(self, value: Any) -> bool:
+        """`@register_jitable` leaves a plain function, and tells only the Numba of the process where it ran."""
+        tree = self.tree(value) if isinstance(value, FunctionType) else None
+        return "register_jitable" in map(decorators.last_name, getattr(tree, "decorator_list", ()))
 
     def _check_dialect(self, caller: Jitted, callee: Jitted) -> None:
         if caller.dialect != callee.dialect:
@@ -143,24 +161,13 @@ def _mentioned(function: FunctionType) -> Iterator[Any]:
         yield from value if isinstance(value, tuple) else (value,)
 
 
-def _compiled_with(restored: Restored, start: Jitted) -> list[FunctionType]:
-    """`start` and its callees. One under `@register_jitable` is still a plain function."""
-    found = [jitted.function for _, jitted in restored.reachable(start)]
-    for function in found:
-        for value in _mentioned(function):
-            tree = restored.tree(value) if isinstance(value, FunctionType) and value not in found else None
-            if "register_jitable" in map(decorators.last_name, getattr(tree, "decorator_list", ())):
-                found += [each.function for _, each in restored.reachable(Jitted(value, start.dialect))] + [value]
-    return list(dict.fromkeys(found))
-
-
 def check_assignments(request: Request) -> list[str]:
     """Raises `UndefinedVariableError`. The result has a note for each function that could not be checked."""
     restored = Restored(request)
     notes = []
     findings: dict[object, tuple[str, assignment.Finding]] = {}
     for definition in restored.script.definitions:
-        for function in _compiled_with(restored, restored.target(definition.name)):
+        for function in (jitted.function for _, jitted in restored.reachable(restored.target(definition.name))):
             if tree := restored.tree(function):
                 for finding in assignment.undefined_reads(tree, bytecode.outer_values(function)):
                     findings.setdefault(finding.read, (function.__code__.co_filename, finding))

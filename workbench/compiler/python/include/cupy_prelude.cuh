@@ -20,3 +20,9 @@ inline __device__ int isnan(float16);
 inline __device__ int isinf(float16);
 inline __device__ int isfinite(float16);
 inline __device__ int signbit(float16);
+
+inline __device__ long long atomicAdd(long long*, long long);
+inline __device__ float atomicMax(float*, float);
+inline __device__ double atomicMax(double*, double);
+inline __device__ float atomicMin(float*, float);
+inline __device__ double atomicMin(double*, double);
