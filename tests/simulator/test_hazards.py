@@ -13,6 +13,11 @@ COPY = (
     'asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" : : "r"((unsigned)__cvta_generic_to_shared(s + t)), '
     '"l"(y + t) : "memory");'
 )
+SIGNAL = (
+    "__shared__ volatile int ready; ready = 0; __syncthreads(); "
+    "if (t >= 32) {{ s[t] = 2 * t; {} if (t == 32) {{ __threadfence_block(); ready = 1; }} }} "
+    "else {{ if (t == 0) while (!ready); __syncwarp(); y[t] = s[t + 32]; }}"
+)
 
 
 def run(body, *, grid=2, block=64, shared=0, **options):
@@ -43,6 +48,7 @@ FAULTS = {
         "if (!t) s[0] = 0; __syncthreads();\ns[0]++;\n__syncthreads(); y[t] = s[0];",
         "line 4, .*race: writes byte 0 of (part 0 of )?s, .*atomicAdd",
     ),
+    "a signal that does not wait for its warp": (SIGNAL.format(""), r"race: reads byte 132 .*thread \(33, 0, 0\)"),
     "a fence for a barrier": ("s[t] = t; __threadfence_block();\ny[t] = s[t ^ 32];", "line 4, .*race"),
     "bytes within a word": ("s[t] = t;\ny[t] = ((char*)s)[255 - 4 * t];", "line 4, .*race: reads byte 255"),
     "atomics before the zeroing ends": (
@@ -124,6 +130,7 @@ CORRECT = {
     "a struct's padding": ("struct P { double d; int i; }; __shared__ P p[64]; p[t].d = t; p[t].i = 2 * t; "
                            "__syncthreads(); if (t < 32) p[t] = p[t + 32]; __syncthreads(); y[t] = p[t].d + p[t].i;",
                            3 * (T | 32)),
+    "one lane signals for its warp": (SIGNAL.format("__syncwarp();"), np.where(T < 32, 2 * T + 64, T)),
     "all write the same": ("s[y[0]] = 7; y[63 - t] = s[y[0]] * (t < 63);", 7 * (T > 0)),
     "some raise a flag": ("s[t] = 0; __syncthreads(); if (t & 1) s[0] = 1; else if (t & 2) s[y[0]] = 1; "
                           "__syncthreads(); y[t] = s[0];", T * 0 + 1),

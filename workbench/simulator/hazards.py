@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.simulator.faults import Fault, at_line
 from workbench.simulator.threads import Group, Threads
-from workbench.simulator.values import FULL_MASK, Array
+from workbench.simulator.values import FULL_MASK, WARP, Array
 
 if TYPE_CHECKING:
     from workbench.simulator.memory import Access
@@ -41,6 +41,7 @@ class Ordering:
         # The lanes that each thread last met, and by warp, its latest meeting of lanes that have since regrouped.
         self._parties = np.zeros(blocks * stride, np.uint32)
         self._regrouped = np.zeros(blocks * stride >> 5, np.int64)
+        self._vouched = np.zeros_like(self._regrouped)  # By warp: its latest meeting that a lane has made known.
 
     def _tick(self) -> int:
         self.now += 1
@@ -61,8 +62,12 @@ class Ordering:
             self._parties[ids] = mask
         met[ids] = self._tick()
 
+    def _last_meeting(self, ids: Array) -> Array:
+        return np.asarray(np.maximum(self._times[0, ids], self._warps_met))
+
     def release(self, group: Group) -> None:
         self._times[1, group.ids] = self._tick()
+        np.maximum.at(self._vouched, group.ids >> 5, self._last_meeting(group.ids))
 
     def acquire(self, group: Group) -> None:
         self._times[2, group.ids] = self._tick()
@@ -92,7 +97,11 @@ class Ordering:
             np.minimum(self._regrouped[this >> 5], met[other]) > then
         )
         ordered |= (this >> 5 == other >> 5) & ((self._warps_met > then) | (linked & (met[this] > then)))
-        ordered |= (released[other] > then) & (acquired[this] > then)
+        # One lane may signal, or wait for a signal, on behalf of the lanes that it meets.
+        sent = np.maximum(released[other], np.minimum(self._vouched[other >> 5], self._last_meeting(other)))
+        if (sent > then).any():
+            heard = np.minimum(acquired.reshape(-1, WARP).max(axis=1)[this >> 5], self._last_meeting(this))
+            ordered |= (sent > then) & (np.maximum(acquired[this], heard) > then)
         if strong:
             ordered |= stamp & _STRONG != 0
         first = ordered.argmin()
