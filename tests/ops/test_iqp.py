@@ -75,6 +75,7 @@ def test_an_empty_batch():
         (np.ones(6), 3.0, {}, r"not 3\.0"),
         (np.ones(6, complex), 3, {}, "real angles"),
         (np.ones(6), 3, {"dtype": np.float64}, "dtype must be complex64 or complex128"),
+        (np.ones(6), 3, {"dtype": ("c8", -1)}, "dtype must be complex64 or complex128"),
         (np.ones(6), 3, {"out": np.ones((1, 8), np.complex64)}, "out must be complex128"),
         (np.broadcast_to(0.0, (1 << 20, 465)), 30, {}, "out of memory"),
     ],

@@ -103,6 +103,11 @@ def test_lists_become_float64(device):
     assert y.tolist() == [4, 2, 0, -2, 0, 2, 0, 2]
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_scale_may_be_a_narrow_numpy_number(device):
+    assert wb.fwt([1, 0, 0, 0, 0, 0, 0, 0], scale=np.float32(0.5)).tolist() == [0.5] * 8
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_an_empty_batch(dtype):
     y = wb.fwt(np.empty((0, 8), dtype))
@@ -127,6 +132,7 @@ ONES = np.ones((2, 8), np.float32)
         (ONES, {"axis": 2}, "axis=2 is no axis"),
         (ONES, {"scale": np.nan}, "scale must be"),
         (ONES, {"scale": 1e39}, "finite in float32"),
+        (ONES, {"scale": np.float16("inf")}, "finite in float32"),
         (ONES, {"scale": 1j}, "scale must be a real number"),
         (ONES, {"out": np.ones((2, 8))}, r"out must be float32 of shape \(2, 8\), and is float64"),
         (ONES, {"out": np.ones(16, np.float32)}, r"of shape \(16,\)"),

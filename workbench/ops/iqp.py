@@ -121,7 +121,7 @@ def _check_parameters(params: ArrayView, qubits: Any, method: Any) -> None:
 def _checked_dtype(dtype: Any) -> DType:
     try:
         chosen: DType | None = np.dtype(str(dtype).removeprefix("torch.") if "torch" in str(dtype) else dtype)
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         chosen = None
     if chosen is None or chosen not in (np.complex64, np.complex128):
         raise LaunchError(f"iqp_encode: dtype must be complex64 or complex128, not {dtype!r}.")

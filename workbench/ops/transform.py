@@ -85,6 +85,8 @@ def _checked_axis(shape: tuple[int, ...], dtype: DType, axis: Any) -> int:
 
 def _checked_scale(scale: Any, dtype: DType) -> float:
     wide = operands.real_dtype(dtype).itemsize == 8
+    if isinstance(scale, np.floating):
+        scale = float(scale)  # Compared in its own type, it would overflow the limit.
     largest: Any = sys.float_info.max if wide else _LARGEST_FLOAT
     if not isinstance(scale, float | numbers.Real) or not abs(scale) <= largest:
         raise LaunchError(f"fwt: scale must be a real number, finite in float{64 if wide else 32}; got {scale!r}.")
