@@ -85,7 +85,7 @@ def knob_value(name: str, value: Any) -> KnobValue:
         return _CPP_TYPES[type_name.rstrip("_")]
     raise OptionError(
         f"Knob {name} cannot be {value!r}. Give a bool, a 64-bit integer, a finite float, a NumPy dtype, "
-        "or C++ as a string."
+        "or a string."
     )
 
 

@@ -61,8 +61,9 @@ def test_a_private_name_has_not_moved(name):
 def test_cupy_lays_out_an_array_as_we_pack_it():
     headers = Path(cupy_adapter.include_directory())
     assert all((headers / name).is_file() for name in cupy_adapter.HEADERS)
-    fields = r"T\* data_;\s+ptrdiff_t size_;\s+ptrdiff_t shape_\[ndim\];\s+ptrdiff_t strides_\[ndim\];\s+public:"
-    assert re.search(fields, (headers / "cupy/carray.cuh").read_text())
+    fields = r"T\* data_;\s+ptrdiff_t size_;\s+ptrdiff_t shape_\[ndim\];\s+ptrdiff_t strides_\[ndim\];"
+    friends = r"(\s+template <[^>]*>\s+friend [^;]*;)*"
+    assert re.search(rf"private:\s+{fields}{friends}\s+public:", (headers / "cupy/carray.cuh").read_text())
 
 
 def test_what_the_decorators_were_told_can_be_read():

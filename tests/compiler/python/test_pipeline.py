@@ -16,7 +16,7 @@ from numba.cuda.extending import register_jitable
 from numba.cuda.random import xoroshiro128p_dtype, xoroshiro128p_uniform_float32
 
 import workbench as wb
-from tests.support.builds import needs_nvcc
+from tests.support.builds import needs_nvcc, require_matching_nvcc
 from tests.support.triplets import DIALECTS, in_cupy, in_numba, written_in
 from workbench.errors import WorkbenchWarning
 
@@ -113,6 +113,7 @@ def test_an_option_that_cannot_be_honoured_says_so(build, dialect, options):
 
 @needs_nvcc
 def test_cupy_builds_with_nvcc():
+    require_matching_nvcc()
     module = wb.compile(in_cupy.fill, sig="int32[::1], int32", compiler="nvcc", device="sim")
     module["fill"][1, 2](x := np.zeros(2, np.int32), 3)
     assert "nvcc" in module.build.compiler

@@ -14,7 +14,7 @@ from workbench import worker
 from workbench.compiler.python.script import Jitted
 from workbench.compiler.python.signature import Array, Group, Pointer, Signature, Type
 
-DISTRIBUTIONS = ("cupy-cuda13x", "cupy", "cupy-core")
+DISTRIBUTIONS = ("cupy-cuda13x", "cupy-cuda12x", "cupy", "cupy-core")
 VERSIONS = ((14, 0), (15, 0))  # From the first, and below the second.
 
 # What CuPy puts ahead of every kernel.

@@ -47,7 +47,8 @@ def require(dialect: Dialect) -> None:
         raise UnsupportedError("NUMBA_ENABLE_CUDASIM turns Numba's compiler off. Unset it, and use device='sim'.")
     version, (low, high) = installed(*_DISTRIBUTIONS[dialect]), _RANGES[dialect]
     if not low <= tuple(map(int, re.findall(r"\d+", version or "")[:2])) < high:
-        wanted = "{}>={}.{},<{}.{}".format(_DISTRIBUTIONS[dialect][0], *low, *high)
+        name = next(filter(installed, _DISTRIBUTIONS[dialect]), _DISTRIBUTIONS[dialect][0])
+        wanted = "{}>={}.{},<{}.{}".format(name, *low, *high)
         raise UnsupportedError(
             f"{COMPILERS[dialect]} kernels need {wanted}, and {version or 'none'} is installed. "
             f"Fix: pip install '{wanted}'"
