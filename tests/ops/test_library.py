@@ -62,8 +62,10 @@ def test_a_launch_can_travel_to_a_worker():
     assert (copy.grid, copy.block, copy.arguments) == (launch.grid, launch.block, launch.arguments)
 
 
-def test_variants_of_a_kernel_take_no_second_compile_for_their_parameters(monkeypatch):
-    built("float16", 1024, "tc")
+def test_variants_of_a_kernel_take_no_second_compile(monkeypatch):
+    assert not compiler.variables(built("float16", 1024, "tc").kernel.module.build)
     monkeypatch.delattr(compiler, "parameters")
+    monkeypatch.delattr(compiler, "variables")
     launch = pickle.loads(pickle.dumps(built("float16", 2, "tc")))
     assert launch.kernel.parameter_names == ["x", "y", "rows", "columns", "scale"]
+    assert not launch.kernel.module.globals

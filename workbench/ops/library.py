@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from workbench import compiler
-from workbench.compiler.build import Parameter
+from workbench.compiler.build import Build, Parameter, Variable
 from workbench.ops.passes import Pass, Variant
 from workbench.options import Options, resolve, stamp
 from workbench.runtime import Kernel, Module, card, targeted
 from workbench.runtime.api import make_request
+from workbench.runtime.variables import Globals
 
 KERNELS = Path(__file__).with_name("kernels")
 
@@ -22,6 +23,20 @@ _OLDEST_STANDARD = 17
 
 _resolved: tuple[object, Options] | None = None
 _parameters: dict[str, tuple[Parameter, ...]] = {}
+
+
+class _NoGlobals(Globals):
+    @property
+    def _variables(self) -> tuple[Variable, ...]:
+        return ()
+
+
+class _TiledModule(Module):
+    """A variant of a transform. Its variables are all `constexpr`, which it would take a second compile to learn."""
+
+    def __init__(self, build: Build, knobs: Mapping[str, compiler.Knob] | None = None) -> None:
+        super().__init__(build, knobs)
+        self.globals = _NoGlobals(build)
 
 
 @dataclass(frozen=True)
@@ -75,8 +90,8 @@ def build(variant: Variant, options: Options) -> Kernel:
     options = options.replace({**needs, "arch": variant.arch} if variant.arch else needs, "the library")
     space = compiler.knobs_from(knobs)
     request = make_request(KERNELS / variant.file, options, knobs=space, instantiate=variant.kernel)
-    (kernel,) = Module(compiler.build(request), space).kernels.values()
-    if card(options) and not variant.knobs:
+    (kernel,) = (_TiledModule if knobs else Module)(compiler.build(request), space).kernels.values()
+    if card(options) and not knobs:
         _ = kernel.parameters  # A launch needs this second compile, and here it runs beside other builds.
     return kernel
 
