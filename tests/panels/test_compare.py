@@ -8,7 +8,7 @@ from tests.support import panels
 from workbench import measure, options
 from workbench.magics.fwt_compare import fwt_compare
 from workbench.measure.records import Ceilings, Point
-from workbench.ops import recording
+from workbench.ops import compare, recording
 from workbench.ops.compare import OPERATIONS, Comparison
 from workbench.panels.compare import ComparePanel, sizes_text
 
@@ -59,16 +59,28 @@ def test_the_table_is_the_recordings():
 
 
 @pytest.mark.parametrize("operation", [name for name in OPERATIONS if name != "fwt"])
-def test_the_widgets_follow_the_operation(operation):
-    panel, kind = opened(sizes=[16]), OPERATIONS[operation]
+def test_the_widgets_follow_the_operation(operation, monkeypatch):
+    kind = dataclasses.replace(OPERATIONS[operation], sizes=OPERATIONS[operation].sizes[:1])
+    monkeypatch.setitem(OPERATIONS, operation, kind)
+    panel = opened(sizes=[16])
     panel.set("compare:operation", operation)
-    panel.set("compare:sizes", str(kind.sizes[0]))
     payload = panel.wait()
     widgets = {control.label: control for control in payload.controls}
     assert (payload.title, widgets["dtype"].choices, payload.status.error) == (kind.title, kind.dtypes, "")
     assert kind.knob in widgets
     assert payload.kernels
     assert payload.results.figures[0].x.title == kind.size_label
+
+
+def test_another_operation_takes_the_old_curves_away_and_a_size_never_recorded_says_what_was(monkeypatch):
+    monkeypatch.setattr(compare, "shown", lambda *_: {})
+    panel, seen = opened(dtype="float16", sizes=[256]), []
+    assert panel.wait().results.figures
+    panel.subscribe(seen.append)
+    panel.set("compare:operation", "ozaki_gemm")
+    assert seen[0].results.figures == ()
+    panel.set("compare:sizes", "64")
+    assert sizes_text(OPERATIONS["ozaki_gemm"].recorded_sizes) in panel.wait().results.notes[-1]
 
 
 def test_a_bad_size_is_refused_in_place_and_a_missing_path_says_why():

@@ -125,8 +125,8 @@ def _for_dtype(bench: Bench, dtype: str) -> Bench:
 
 
 def _results(run: _Run, pin: _Run | None) -> Results:
-    label = OPERATIONS[run.asked.operation].size_label
-    checked = run.errors()
+    kind = OPERATIONS[run.asked.operation]
+    label, checked = kind.size_label, run.errors()
     benches = [bench for bench in (run.bench, run.simulated) if bench]
     figures = (
         run.bench and plots.speed_figure(_for_dtype(run.bench, run.asked.dtype), pin.bench if pin else None, label),
@@ -134,7 +134,10 @@ def _results(run: _Run, pin: _Run | None) -> Results:
     )
     notes = [run.remark, *(note for bench in benches for note in bench.notes)]
     if run.bench and run.bench.origin.recorded:
-        notes.insert(0, "No GPU is in use here, so nothing was timed: the times are the shipped recording's.")
+        recorded = "times" if kind.simulate else "times and errors"
+        notes.insert(0, f"No GPU is in use here, so nothing was timed: the {recorded} are the shipped recording's.")
+        if not run.bench.points:
+            notes.append(f"The recorded sizes are {sizes_text(kind.recorded_sizes)}.")
     return Results(
         figures=tuple(figure for figure in figures if figure),
         tables=tuple(_table(run.asked, bench) for bench in benches if bench.points)[:1],
@@ -205,8 +208,8 @@ class ComparePanel(Panel):
             same = [run for run in self._runs if (run.asked, run.options) == (wanted.asked, wanted.options)]
             run = next((run for run in same if run.done and not run.problem), _Run(wanted.asked, wanted.options))
             self._runs = [*(other for other in self._runs[-_KEPT:] if other is not run), run]
-            if self._pin and self._pin.asked.operation != wanted.asked.operation:
-                self._pin = None
+            if old.asked.operation != wanted.asked.operation:  # Its curves would stand under another's title.
+                self._pin, self._results = None, Results()
             self._measuring.submit(functools.partial(self._measure, run))
         self._publish()
 
@@ -279,11 +282,12 @@ class ComparePanel(Panel):
         asked, options = self._wanted.asked, self._wanted.options
         kind = OPERATIONS[asked.operation]
         batch = str(asked.batch or "auto")
+        rows = f"Rows at each size. auto {'makes the matrices square' if kind.square else 'fills 1 GiB'}."
         widgets = [
             controls.choice_control("compare:operation", "operation", list(OPERATIONS), asked.operation),
             controls.choice_control("compare:dtype", "dtype", kind.dtypes, asked.dtype),
             Control("compare:sizes", "sizes", "text", sizes_text(asked.sizes), help="a..b doubles; a..b:step adds."),
-            Control("compare:batch", "batch", "number", batch, help="Rows at each size. auto fills 1 GiB."),
+            Control("compare:batch", "batch", "number", batch, help=rows),
         ]
         if kind.knob and (values := kind.knob_values(asked.dtype)):
             widgets.append(controls.choice_control("compare:knob", kind.knob, values, asked.knob or values[-1]))

@@ -191,9 +191,15 @@ export class PanelView {
     if (this.error.textContent !== status.error) this.error.textContent = status.error;
     this.pinned.hidden = !pinned;
     if (this.changed.pinned(pinned, live)) {
-      const unpin = live && button("Unpin", {}, () => void this.act("unpin"));
+      const unpin = live && button("Unpin", {}, () => this.unpin());
       fill(this.pinned, h("b", {}, "Pinned"), h("span", {}, pinned), unpin);
     }
+  }
+
+  /** Its button is about to go, and would take the keyboard's place in the panel with it. */
+  private unpin(): void {
+    this.buttons.get("pin")?.focus({ preventScroll: true });
+    void this.act("unpin");
   }
 
   /** A button that is not on offer just now stays where it is, greyed, so that its neighbours do not jump. */

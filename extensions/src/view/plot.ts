@@ -15,6 +15,7 @@ interface Graph extends HTMLElement {
 const COLOURS = ["#2f7ed8", "#e8710a", "#12a37f", "#c550b5", "#a08c00", "#7b68ee", "#d64550", "#1ba3c6"];
 const SHAPES = ["circle", "square", "diamond", "triangle-up", "triangle-down"];
 const LIMIT_DASHES = ["dot", "dashdot", "longdash"];
+const WIDEST_BAR = 56;
 const GREY = "#8a929c";
 const GRID = "rgba(138,146,156,0.2)";
 const CLEAR = "rgba(0,0,0,0)";
@@ -154,6 +155,7 @@ function layout(figure: Figure, width: number, height: number, font: string): ob
   const legendRows = Math.ceil(
     figure.series.reduce((sum, s) => sum + 52 + 6.5 * Math.min(s.name.length, 56), 0) / width,
   );
+  const placeWidth = Math.max(width - 70, 50) / Math.max(figure.x.high - figure.x.low, 1);
   return {
     width,
     height: height + 19 * Math.max(legendRows - 1, 0),
@@ -167,7 +169,7 @@ function layout(figure: Figure, width: number, height: number, font: string): ob
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0 },
     hovermode: "closest",
     hoverlabel: { bgcolor: "#24292f", bordercolor: GREY, font: { color: "#fff", size: 11 }, align: "left" },
-    bargap: 0.3,
+    bargap: Math.max(0.3, 1 - (WIDEST_BAR * figure.series.length) / placeWidth),
   };
 }
 
