@@ -137,11 +137,12 @@ def test_bad_moduli(moduli):
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"])
 def test_every_kernel_builds_with_no_warning_or_spill(arch):
-    options = resolve({"arch": arch, "compiler": "nvrtc"})
+    options = resolve({"arch": arch})
     wanted = {*kernels.variants("portable").values(), *kernels.variants(kernels.engine_on(arch)).values()}
     library.build_all(wanted, options)
     for variant in wanted:
         kernel = library.build(variant, options)
+        assert kernel.module.build.compiler.startswith("NVRTC")
         assert not compiler.warnings_of(kernel.module.build)
         assert kernel.resources.spill_stores == 0
 
