@@ -95,7 +95,9 @@ def compile_error(unit: Unit, product: Product) -> CompileError:
         # With an unknown type in its first parameter a kernel reads as a variable, and the cause comes fourth.
         errors = [message for message in errors if message.text.endswith("is undefined")][:1] or errors
     if not errors:
-        return CompileError(f"{product.tool} failed.\n{product.log[-2000:]}", log=product.log)
+        # The back end's errors name no place, and would be lost among the front end's warnings.
+        said = "\n".join(re.findall(r"(?im)^ *error\b.*", product.log)) or product.log
+        return CompileError(f"{product.tool} failed.\n{said[-2000:]}", log=product.log)
     lines = [_user_line(unit, message, product.ptx) for message in errors[:_SHOWN]]
     shown: list[str] = []
     seen = set()

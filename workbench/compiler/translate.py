@@ -102,6 +102,8 @@ def _beyond_nvrtc(unit: Unit, log: str) -> str | None:
         return "the source has host code"
     if header := re.search(r'(?:could not|cannot) open source file "([^"]+)"', first.text):
         return f"NVRTC has no <{header[1]}>"
+    if first.text == 'identifier "alloca" is undefined':
+        return "NVRTC has no alloca"
     in_library = os.path.isabs(first.file) and os.path.basename(first.file) != unit.name
     from_library = re.search(r'"(cuda::)?std\b|"(cub|thrust)\b|name must be a namespace name', first.text)
     overloads = "more than one instance" in first.text or "is ambiguous" in first.text
