@@ -23,9 +23,14 @@ SETTINGS = {
     "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
 }
 
-# Notebook 7.7 reports these from its own start-up code, before any output is drawn.
-NOTEBOOKS_OWN = re.compile(
-    r"(Failed to restore the file browser|Cannot read properties of undefined \(reading 'schema'\)).*notebook_core",
+# An animation, drawn on the CPU, that competes with the page's start and outlasts it.
+SPLASH = "@jupyterlab/apputils-extension:splash"
+
+# Notebook 7.7 reports the first two from its own start-up code, before any output is drawn. The widget manager
+# reports the last for any notebook that opens with no kernel.
+JUPYTERS_OWN = re.compile(
+    r"(Failed to restore the file browser|Cannot read properties of undefined \(reading 'schema'\)).*notebook_core"
+    r"|Cannot read properties of null \(reading 'kernel'\)\n[^\n]*\n[^\n]*/jupyterlab-manager/",
     re.DOTALL,
 )
 
@@ -37,7 +42,7 @@ def chromium():
     """The system's Chromium, or else the one that `playwright install chromium` fetched."""
     system = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=system)
+        browser = playwright.chromium.launch(executable_path=system, args=["--disable-gpu"])
         yield browser
         browser.close()
 
@@ -69,6 +74,7 @@ class Server:
         }
         flags = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"]
         flags += ["--JupyterNotebookApp.expose_app_in_browser=True", "--LabApp.extension_manager=readonly"]
+        flags += ["--LanguageServerManager.autodetect=False"]
         with (home / "server.log").open("w") as log:
             command = [sys.executable, "-m", "jupyterlab", *flags]
             self.process = subprocess.Popen(command, cwd=self.files, env=environment, stdout=log, stderr=log)
@@ -86,7 +92,8 @@ class Server:
     def enable_extension(self, enabled):
         """As `jupyter labextension disable` does. It holds for the pages that load from now on."""
         self.page_config.parent.mkdir(exist_ok=True)
-        self.page_config.write_text(json.dumps({"disabledExtensions": {"kernel-workbench": not enabled}}))
+        disabled = {SPLASH: True, "kernel-workbench": not enabled}
+        self.page_config.write_text(json.dumps({"disabledExtensions": disabled, "buildCheck": False}))
 
     def stop(self):
         self.process.terminate()
@@ -110,7 +117,7 @@ class Tab:
     """One notebook in one browser tab. `errors` gathers what the page reports."""
 
     def __init__(self, browser, server, name, *, app="lab", width=1440, height=1100, dark=False, extension=True):
-        self.server, self.name, self.app = server, name, app
+        self.server, self.name, self.app, self.extension = server, name, app, extension
         size = {"width": width, "height": height}
         self.context = browser.new_context(viewport=size, color_scheme="dark" if dark else "light")
         self.context.set_default_timeout(PATIENCE)
@@ -128,9 +135,33 @@ class Tab:
             self.errors.append(f"{message.text} ({message.location['url']})")
 
     def ready(self):
-        self.page.wait_for_function("window.jupyterapp?.shell.currentWidget?.context?.isReady")
-        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+        self.until("window.jupyterapp?.shell.currentWidget?.context?.isReady")
         self.notebook("await jupyterapp.restored; await panel.sessionContext.ready")
+
+    def until(self, condition, argument=None):
+        """Sees a condition come true within 25 ms, where `expect` backs off to one look a second."""
+        self.page.wait_for_function(condition, arg=argument, polling=25)
+
+    @contextlib.contextmanager
+    def beside(self, notebook, *, height):
+        """Opens another notebook in this page, with no kernel. Meanwhile the other methods mean that one."""
+        size = self.page.viewport_size
+        self.page.set_viewport_size({**size, "height": height})
+        self.notebook(
+            """const kernelPreference = { shouldStart: false, canStart: false };
+            const other = await jupyterapp.commands.execute("docmanager:open", { path: given, kernelPreference });
+            await other.context.ready;""",
+            name := self.server.write(notebook),
+        )
+        self.until("name => jupyterapp.shell.currentWidget?.context.path === name", name)
+        try:
+            yield
+        finally:
+            self.page.set_viewport_size(size)
+            self.notebook(
+                "panel.dispose(); await jupyterapp.commands.execute('docmanager:open', given)", {"path": self.name}
+            )
+            self.until("name => jupyterapp.shell.currentWidget?.context.path === name", self.name)
 
     def command(self, name):
         self.notebook("await jupyterapp.commands.execute(given)", name)
@@ -165,21 +196,30 @@ class Tab:
         )
 
     def cell(self, index):
-        return self.page.locator(".jp-Notebook .jp-Cell").nth(index)
+        return self.page.locator(f'[id="{self.notebook("return panel.id")}"] .jp-Cell').nth(index)
 
     def panel(self, index, state="live"):
         """A cell's panel, once it has nothing left to do."""
-        panel = self.cell(index).locator(".wb-panel")
-        expect(panel).to_have_attribute("data-state", state)
-        expect(panel).to_have_attribute("aria-busy", "false")
-        return panel
+        idle = f'.wb-panel[data-state="{state}"][aria-busy="false"]'
+        cell = "jupyterapp.shell.currentWidget.content.widgets[index]?.node"
+        self.until(f"([index, idle]) => {cell}?.querySelector(idle)", [index, idle])
+        return self.cell(index).locator(".wb-panel")
 
     def save(self):
         self.notebook("await panel.context.save()")
         return nbformat.read(self.server.files / self.name, as_version=4)
 
+    def reload(self):
+        self.server.enable_extension(self.extension)
+        self.page.reload()
+        self.ready()
+
+    def take_errors(self):
+        errors, self.errors = self.errors, []
+        return [error for error in errors if not JUPYTERS_OWN.match(error)]
+
     def close(self):
-        errors = [error for error in self.errors if not NOTEBOOKS_OWN.match(error)]
+        errors = self.take_errors()
         self.notebook("await panel.sessionContext.shutdown()")
         self.context.close()
         return errors

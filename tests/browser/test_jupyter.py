@@ -1,14 +1,24 @@
-"""The live panel in JupyterLab. One tab serves every test; each runs its own cell in it."""
+"""The panel in Jupyter: live, and then shared.
 
+A server, a page and a kernel take longer to start than any test takes to run, so these tests share one tab, each
+with its own cell in it. They are one file because a file's tests go to one process.
+"""
+
+import copy
 import json
 import re
+import subprocess
+import sys
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
 from tests.support import lab
 from tests.support.lab import control, fact, pane, press
-from tests.support.panels import CUPY, EXP, EXP_CASE, HUNGRY, TRANSPOSE, TRANSPOSE_CASE
+from tests.support.panels import CUPY, EXP, EXP_CASE, HUNGRY, MARKUP, TRANSPOSE, TRANSPOSE_CASE
+from tests.support.sharing import CELLS, assert_markup_is_text, assert_whole, assert_whole_without_script, offline_page
+from workbench.panels.payload import MIME
 
 pytestmark = pytest.mark.browser
 
@@ -26,8 +36,7 @@ def shared_tab(browser, server):
 @pytest.fixture
 def tab(shared_tab):
     yield shared_tab
-    errors, shared_tab.errors = shared_tab.errors, []
-    assert errors == []
+    assert shared_tab.take_errors() == []
 
 
 def show(tab, source):
@@ -63,6 +72,7 @@ def test_panes_and_plots_stand_side_by_side_at_1440_px(tab):
         boxes = [each.bounding_box() for each in panel.locator(selector).all()]
         assert len({box["y"] for box in boxes}) == 1
         assert min(box["width"] for box in boxes) > least_width
+    assert panel.locator(".barlayer .point").bounding_box()["width"] < 80
     expect(panel).to_contain_text("Nothing was timed")
     expect(panel.locator('[data-plot^="Speed"]')).to_have_count(0)
 
@@ -91,12 +101,14 @@ def test_reading_aids(tab):
     expect(ptx).to_contain_text(".reg")
 
     sass.locator(".wb-row", has_text="MUFU").hover()
-    expect(panel.locator(".wb-hint")).to_contain_text("MUFU.EX2 special-function unit")
+    expect(panel.locator(".wb-hint")).to_contain_text("MUFU.EX2 special-function unit: approximate 2^x.")
 
     control(panel, "Search code").fill("ex2")
     expect(panel.locator("mark")).to_have_text(["ex2", "EX2"])
     control(panel, "Search code").press("Enter")
     expect(panel.locator(".wb-found")).to_have_text("2 of 2")
+    control(panel, "Search code").press("Shift+Enter")  # Anywhere else in a notebook, this runs the cell.
+    expect(panel.locator(".wb-found")).to_have_text("1 of 2")
 
     expect(panel.locator('[data-chart="Instruction mix"]')).to_contain_text("memory2")  # One load and one store.
     expect(panel.locator('[data-chart="Occupancy by block size"] [title^="block 32:"]')).to_have_attribute(
@@ -132,8 +144,9 @@ def test_a_pin_gives_diffs_changes_and_both_curves(tab):
     control(panel, "arch").select_option("sm_75")
     expect(panel.locator(".wb-pinned")).to_contain_text("arch=sm_90")
     expect(pane(panel, "SASS").locator(".wb-added").first).to_be_attached()
-    press(panel, "Unpin")
+    panel.get_by_role("button", name="Unpin").press("Enter")
     expect(panel.locator(".wb-added")).to_have_count(0)
+    expect(panel.get_by_role("button", name="Pin", exact=True)).to_be_focused()
 
 
 def test_an_edited_cell_offers_its_previous_build(tab):
@@ -174,7 +187,9 @@ def test_a_failed_build_shows_in_place_and_the_widgets_go_on(tab):
     control(panel, "BLOCK").press("End")
     expect(panel.get_by_role("alert")).to_contain_text("too wide")
     expect(pane(panel, "Source").locator(".wb-failed")).to_have_attribute("data-line", "6")
-    expect(panel.locator(".wb-kernel")).to_have_class(re.compile("wb-stale"))
+    expect(pane(panel, "PTX").locator(".wb-scroller")).to_have_css("opacity", "0.45")
+    for legible in (panel.locator(".wb-kernel"), pane(panel, "Source").locator(".wb-scroller")):
+        expect(legible).to_have_css("opacity", "1")
     control(panel, "BLOCK").press("Home")
     expect(panel.get_by_role("alert")).to_be_hidden()
     expect(pane(panel, "PTX")).to_contain_text(re.compile(r"shl\.b32 %r\d+, %r\d+, 6;"))
@@ -274,3 +289,131 @@ def test_init_widgets_set_the_options(tab):
     assert tab.python("print(wb.init().cpp_standard)") == "17"
     press(panel, "Reset")
     expect(control(panel, "cpp_standard")).to_have_value("20")
+
+
+# Sharing: saved, exported, restarted, untrusted, converted, and where the extension is missing
+
+
+def widen_block(tab):
+    control(tab.panel(1), "BLOCK").press("End")
+    expect(fact(tab.panel(1), "occupancy")).to_contain_text("block 512")
+
+
+def saved_with(tab, text):
+    stored = "jupyterapp.shell.currentWidget.model.cells.get(1).outputs.toJSON().at(-1).data['text/plain']"
+    tab.until(f"text => {stored}.includes(text)", text)
+    return tab.save()
+
+
+def untrusted(notebook):
+    """As a stranger gets it: its signature no longer fits."""
+    notebook = copy.deepcopy(notebook)
+    notebook.metadata["shared"] = True
+    return notebook
+
+
+@pytest.fixture
+def author(tab):
+    show(tab, CELLS[1])
+    widen_block(tab)
+    return tab
+
+
+@pytest.fixture(scope="module")
+def notebook(shared_tab):
+    show(shared_tab, CELLS[1])
+    widen_block(shared_tab)
+    return saved_with(shared_tab, "BLOCK=512")
+
+
+def test_the_saved_file_is_small_and_holds_no_widget(notebook):
+    assert set(notebook.cells[1].outputs[-1].data) == {MIME, "text/html", "text/plain"}
+    assert len(nbformat.writes(notebook).encode()) < 200_000
+
+
+def test_export_works_offline(author, browser, tmp_path):
+    assert_whole(author.panel(1))
+    with author.page.expect_download() as download:
+        press(author.panel(1), "Export")
+    download.value.save_as(tmp_path / "page.html")
+    page, problems = offline_page(browser, tmp_path / "page.html")
+    assert_whole(page.locator(".wb-panel"))
+    assert problems == []
+
+
+def test_a_reload_finds_the_kernel_and_a_restart_leaves_the_panel_whole(author):
+    saved_with(author, "BLOCK=512")
+    author.reload()
+    control(author.panel(1), "BLOCK").press("Home")
+    saved_with(author, "BLOCK=128")
+    control(author.panel(1), "BLOCK").press("End")
+    saved_with(author, "BLOCK=512")
+    author.notebook("await panel.sessionContext.restartKernel()")
+    panel = author.panel(1, "saved")
+    assert_whole(panel)
+    expect(control(panel, "BLOCK")).to_be_disabled()
+    author.run(0)
+
+
+def fill_with_markup(value, key=""):
+    if isinstance(value, dict):
+        return {name: fill_with_markup(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [fill_with_markup(item, key) for item in value]
+    link = '<a href="javascript:alert(1)">link</a>'
+    return value + MARKUP + link if isinstance(value, str) and key not in ("style", "kind", "language") else value
+
+
+def test_an_untrusted_notebook_with_no_kernel_is_whole_and_an_edited_payload_stays_text(tab, notebook):
+    shared = untrusted(notebook)
+    payload = shared.cells[1].outputs[-1].data[MIME]
+    nonsense = {
+        "schema": 1,
+        "title": MARKUP,
+        "kernels": [None, {"panes": [{"rows": "\t\t"}], "mix": [7]}],
+        "results": 3,
+    }
+    for edited in (fill_with_markup(payload), nonsense, {"schema": 2}):
+        output = nbformat.v4.new_output("display_data", {MIME: edited})
+        shared.cells.append(nbformat.v4.new_code_cell("", outputs=[output]))
+    with tab.beside(shared, height=3200):
+        assert tab.notebook("return panel.sessionContext.session") is None
+        assert tab.notebook("return panel.model.cells.get(1).trusted") is False
+        assert_whole(tab.panel(1, "saved"))
+        expect(tab.panel(2, "saved").locator(".legendtext").first).to_contain_text(MARKUP)
+        assert_markup_is_text(tab.panel(2, "saved"))
+        assert_markup_is_text(tab.panel(3, "saved"))
+        expect(tab.panel(4, "saved")).to_contain_text("saved with schema 2")
+
+
+def test_nbconvert_keeps_the_panel(notebook, browser, tmp_path):
+    nbformat.write(notebook, tmp_path / "shared.ipynb")
+    command = [sys.executable, "-m", "nbconvert", "--to", "html", "--template", "basic", "shared.ipynb"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    page, _ = offline_page(browser, tmp_path / "shared.html", java_script_enabled=False)
+    assert_whole_without_script(page.locator(".wb-static"))
+
+
+def test_without_the_extension_the_html_survives_the_sanitiser_and_plain_widgets_are_live(notebook, open_tab):
+    tab = open_tab(untrusted(notebook), extension=False)
+    assert_whole_without_script(tab.cell(1).locator(".wb-static"))
+    tab.run(0, 1)
+    widen_block(tab)
+    assert_whole(tab.panel(1))
+    assert tab.cell(1).locator(".jupyter-widgets .wb-panel, .lm-Widget:not(.wb-output-area) > .wb-panel").count() == 1
+    press(tab.panel(1), "Keep in cell")
+    expect(tab.panel(1).locator(".wb-message")).to_contain_text("BLOCK=128,256,[512]")
+
+
+def test_notebook_7_untrusted_then_live_then_reopened(notebook, open_tab):
+    tab = open_tab(untrusted(notebook), app="notebook")
+    assert tab.notebook("return panel.model.cells.get(1).trusted") is False
+    assert_whole(tab.panel(1, "saved"))
+    tab.run(0, 1)
+    widen_block(tab)
+    saved_with(tab, "BLOCK=512")
+    tab.notebook("await panel.sessionContext.restartKernel()")
+    tab.panel(1, "saved").evaluate("panel => panel.classList.add('before')")
+    tab.notebook("await panel.context.revert()")  # Reads the file again, and makes every cell anew.
+    expect(tab.page.locator(".wb-panel.before")).to_have_count(0)
+    assert_whole(tab.panel(1, "saved"))
