@@ -77,6 +77,22 @@ def test_panes_and_plots_stand_side_by_side_at_1440_px(tab):
     expect(panel.locator('[data-plot^="Speed"]')).to_have_count(0)
 
 
+@pytest.mark.parametrize("width", [1024, 1920])
+def test_no_widget_or_figure_is_cut_off(tab, width):
+    panel = show(tab, EXP_CELL)
+    press(panel, "more options")
+    size = tab.page.viewport_size
+    tab.page.set_viewport_size({**size, "width": width})
+    try:
+        tab.until("width => jupyterapp.shell.node.offsetWidth === width", width)
+        tab.page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        parts = panel.locator("header, .wb-control, .wb-fact, .wb-tools, .wb-pane-head, .wb-chart")
+        cut = "parts => parts.filter(part => part.scrollWidth > part.clientWidth + 1).map(part => part.textContent)"
+        assert parts.evaluate_all(cut) == []
+    finally:
+        tab.page.set_viewport_size(size)
+
+
 def test_a_line_lights_up_and_comes_into_sight_in_every_pane(tab):
     panel = show(tab, f"%%cuda_kernel --knob N=64\n{HUNGRY}")
     lit = {title: pane(panel, title).locator(".wb-lit") for title in ("Source", "PTX", "SASS")}
@@ -165,7 +181,15 @@ def test_the_keyboard_moves_widgets_and_the_latest_move_wins(tab):
         """panel => new MutationObserver(() => { panel.dimmed ||= !!panel.querySelector(".wb-kernel.wb-stale") })
             .observe(panel, { subtree: true, attributes: true })"""
     )
-    control(panel, "BLOCK").focus()
+    tab.cell(1).locator(".cm-content").click()
+    tab.page.keyboard.press("Escape")
+    expect(tab.cell(1)).to_be_focused()
+    reached = []
+    while "BLOCK" not in reached:  # The cell's own toolbar may come first.
+        assert len(reached) < 20, reached
+        tab.page.keyboard.press("Tab")
+        reached.append(tab.page.evaluate("document.activeElement.ariaLabel ?? document.activeElement.textContent"))
+    assert reached[-3:] == ["Pin", "Export", "BLOCK"]
     for key in ("ArrowRight", "Home", "ArrowRight", "Tab", "Space"):
         tab.page.keyboard.press(key)
     tab.panel(1)

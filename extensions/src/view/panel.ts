@@ -132,6 +132,7 @@ export class PanelView {
 
   private async move(name: string, value: string): Promise<void> {
     this.moving++;
+    this.node.ariaBusy = "true";
     await this.ask({ type: "set", name, value });
     this.moving--;
     this.drawFrame();
