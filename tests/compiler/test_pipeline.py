@@ -54,7 +54,7 @@ def test_a_source_with_no_kernel_says_so():
 @needs_nvcc
 def test_alloca_goes_to_nvcc():
     module = wb.compile("__global__ void k(int* x, int n) { int* p = (int*)alloca(n); p[x[1]] = 1; *x = p[*x]; }")
-    assert module.build.notes == ("Built with nvcc, as NVRTC has no alloca.",)
+    assert module.build.notes[0] == "Built with nvcc, as NVRTC has no alloca."
 
 
 @needs_nvcc

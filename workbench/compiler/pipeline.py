@@ -91,5 +91,5 @@ def _notes(request: Request, product: Product, templates: Sequence[str]) -> list
     if not product.entries and not templates:
         notes.append("There is no __global__ function in this source, so there is no kernel to show.")
     if re.search(r"Stack size for entry function .* cannot be statically determined", product.log):
-        notes.append("The stack's size is not known, because of recursion; cuda_stack_limit sets the limit.")
+        notes.append("The stack's size is not known, because of recursion or alloca; cuda_stack_limit sets the limit.")
     return notes
