@@ -43,3 +43,10 @@ def hoard(size):
 def sleep_with_a_child():
     worker.emit(subprocess.Popen(["sleep", "30"]).pid)
     time.sleep(30)
+
+
+def take_last(*arrays):
+    taken = [array[-1].item() for array in arrays if array.flags.aligned]
+    for array in arrays:
+        array[-1] = 0
+    return taken

@@ -16,7 +16,7 @@ from workbench import worker
 
 @pytest.fixture
 def child():
-    made = worker.Worker("test")
+    made = worker.Worker("test", arena_bytes=4 << 20)
     yield made
     made.stop()
 
@@ -32,6 +32,17 @@ def test_large_arrays_come_back_whole_and_writable(child):
     y = child.call(np.negative, x)
     y += x
     assert not y.any()
+
+
+def test_arrays_arrive_whole_however_they_travel_and_the_callers_are_untouched(child):
+    small, odd = np.arange(5, dtype=np.uint8), np.full(2**20 + 3, 7, np.uint8)
+    too_large, wide = np.zeros(3 << 20, np.uint8), np.arange(2.0**18)
+    too_large[-1] = 9
+    for _ in range(2):
+        assert child.call(worker_calls.take_last, odd, small, too_large, wide) == [7, 4, 9, 2**18 - 1]
+    first = child.call(np.asarray, wide)
+    child.call(np.asarray, -wide)
+    assert np.array_equal(first, np.arange(2**18))
 
 
 def test_an_exception_keeps_its_type_and_the_worker(child):

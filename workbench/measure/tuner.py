@@ -54,7 +54,9 @@ def _results(using: Runner, search: Search, planned: int, in_flight: int, deadli
                 flying[using.start(point)] = point
             if not flying:
                 return
-            for future in wait(flying, timeout=0.1, return_when=FIRST_COMPLETED).done:
+            done = wait(flying, timeout=0.1, return_when=FIRST_COMPLETED).done
+            # One at a time, so that a new build starts for each trial that the device takes.
+            if future := next((each for each in flying if each in done), None):
                 point = flying.pop(future)
                 try:
                     result = future.result()

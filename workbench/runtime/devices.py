@@ -18,7 +18,7 @@ from workbench.runtime.job import Job, Program, Report, Session
 
 T = TypeVar("T")
 
-_KEPT_POOL_BYTES = 256 << 20
+_KEPT_POOL_BYTES = _ARENA_BYTES = 256 << 20
 
 _workers: dict[int | None, worker.Worker] = {}
 _announced = False
@@ -32,7 +32,7 @@ def device_worker(options: Options) -> worker.Worker:
         preload = [__name__, "workbench.runtime.gpu" if gpu else "workbench.runtime.simulated"]
         # Each call brings its options; the variables of this moment must not outlive it.
         blanked = {name: "" for name in os.environ if name.startswith("WB_")}
-        _workers.setdefault(key, worker.Worker("device", preload=preload, env=blanked))
+        _workers.setdefault(key, worker.Worker("device", preload=preload, env=blanked, arena_bytes=_ARENA_BYTES))
     return _workers[key]
 
 

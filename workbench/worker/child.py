@@ -98,12 +98,13 @@ def _answer(request: Parts) -> Parts:
         return reply
 
 
-def serve(connection: int, lifeline: int, preload: Sequence[str]) -> None:
+def serve(connection: int, lifeline: int, arena: int, preload: Sequence[str]) -> None:
     global _channel
     for descriptor in (connection, lifeline):
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
-    _channel = channel = Channel(socket.socket(fileno=connection))
+    _channel = channel = Channel(socket.socket(fileno=connection), arena)
+    os.close(arena)
     for name in preload:
         # The call that needs a module that is broken will raise the error where someone sees it.
         with contextlib.suppress(Exception):

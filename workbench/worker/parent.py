@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from workbench.errors import WorkbenchError
-from workbench.worker.channel import Channel, Parts, decode, encode
+from workbench.worker.channel import Channel, Parts, decode, encode, new_arena
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.05
 _OUTPUT_LIMIT = 1 << 20
 _BOOTSTRAP = (
     "import sys; sys.path.insert(0, sys.argv[1]); from workbench.worker.child import serve; "
-    "serve(int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])"
+    "serve(int(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]), sys.argv[5:])"
 )
 
 _cancel: ContextVar[threading.Event | None] = ContextVar("workbench_cancel", default=None)
@@ -82,7 +82,7 @@ def _resident_bytes(pid: int) -> int:
 class _Process:
     """One life of a worker."""
 
-    def __init__(self, preload: Sequence[str], env: Mapping[str, str]) -> None:
+    def __init__(self, preload: Sequence[str], env: Mapping[str, str], arena_bytes: int) -> None:
         ours, theirs = socket.socketpair()
         for end in (ours, theirs):
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
@@ -90,7 +90,8 @@ class _Process:
         watched, self._lifeline = os.pipe()
         self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed by kill)
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)  # So that emptying it rewinds the child too.
-        arguments = [str(Path(__file__).parents[2]), str(theirs.fileno()), str(watched), *preload]
+        descriptors = (theirs.fileno(), watched, arena := new_arena(arena_bytes))
+        arguments = [str(Path(__file__).parents[2]), *map(str, descriptors), *preload]
         with theirs:
             # Jupyter interrupts a whole process group, and SIGINT inside NVRTC ends the process: hence a
             # session of its own. -P keeps a stray numpy.py beside the notebook from being imported.
@@ -99,12 +100,13 @@ class _Process:
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
-                pass_fds=(theirs.fileno(), watched),
+                pass_fds=descriptors,
                 start_new_session=True,
                 env={**os.environ, **env},
             )
+        self.channel = Channel(ours, arena)
         os.close(watched)
-        self.channel = Channel(ours)
+        os.close(arena)
 
     def read_output(self) -> str:
         size = os.fstat(self._output.fileno()).st_size
@@ -131,6 +133,7 @@ class Worker:
     """A child process that runs importable functions, one call at a time.
 
     An interrupt, a timeout or a crash costs the child alone: it is killed, and a fresh one starts warming up.
+    Up to `arena_bytes` of a call's arrays travel by shared memory. The next call overwrites them, so keep none.
     """
 
     def __init__(
@@ -140,11 +143,13 @@ class Worker:
         preload: Sequence[str] = (),
         memory_limit: int | None = None,
         env: Mapping[str, str] | None = None,
+        arena_bytes: int = 0,
     ) -> None:
         self.name = name
         self.memory_limit = memory_limit
         self._preload = tuple(preload)
         self._env = dict(env or {})
+        self._arena_bytes = arena_bytes
         self._process: _Process | None = None
         self._lock = threading.Lock()
         self._caller = threading.local()
@@ -215,7 +220,7 @@ class Worker:
                 raise WorkerMemoryError(f"The {self.name} worker grew past {self.memory_limit >> 20} MiB.")
 
         try:
-            process.channel.send(request, waiting)
+            process.channel.send(request, waiting, request=True)
             while True:
                 kind, value = message = decode(process.channel.receive(waiting))
                 if kind == "limit" and value is None:
@@ -243,7 +248,7 @@ class Worker:
         if self._process and self._process.popen.poll() is not None:
             self._discard()
         if self._process is None:
-            self._process = _Process(self._preload, self._env)
+            self._process = _Process(self._preload, self._env, self._arena_bytes)
         return self._process
 
     def _discard(self) -> None:
