@@ -53,6 +53,17 @@ def test_a_repeated_launch_is_checked_like_the_first(cp, saxpy):
     assert y.tolist() == [2] * 8
 
 
+def test_a_repeated_launch_takes_a_new_struct(cp):
+    source = "struct P { char a; double b; }; __global__ void k(char c, P p, double* y) { *y += c + p.a * p.b; }"
+    launch, y = wb.compile(source)["k"][1, 1], cp.zeros(1)
+    records = np.array([(2, 0.5), (3, 10.0)], np.dtype([("a", "i1"), ("b", "f8")], align=True))
+    for record in records:
+        launch(100, record, y)
+    with pytest.raises(wb.LaunchError):
+        launch(100, np.zeros(1, [("x", "f8"), ("y", "f8"), ("z", "f8")])[0], y)
+    assert y.tolist() == [231]
+
+
 def test_threads_may_launch_at_once(cp, saxpy):
     x, ys = cp.ones(8, np.float32), [cp.zeros(8, np.float32) for _ in range(4)]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import cupy
+import numpy as np
 
 from workbench.compiler.build import Parameter
 from workbench.runtime import driver, streams
@@ -54,6 +55,11 @@ def format_of(parameter: Parameter, value: Any) -> str | None:
     return "?" if parameter.dtype.kind == "b" and type(value) is bool else _CODES.get(parameter.dtype.name)
 
 
+def _is_record_of(parameter: Parameter, value: Any) -> bool:
+    """Whether the value's bytes are the struct's already."""
+    return parameter.kind == "value" and type(value) is np.void and value.dtype == parameter.dtype
+
+
 def repeater(
     launcher: Launcher, parameters: Sequence[Parameter], accepted: tuple[Any, ...], device: int
 ) -> Repeat | None:
@@ -62,6 +68,9 @@ def repeater(
     With the types and dtypes known to be right, what is left to check is a few attributes of each array.
     """
     codes = [format_of(parameter, value) for parameter, value in zip(parameters, accepted, strict=True)]
+    records = [(i, p.dtype) for i, p in enumerate(parameters) if _is_record_of(p, accepted[i])]
+    for index, _ in records:
+        codes[index] = f"{parameters[index].size}s"
     if not all(codes):
         return None
     types = tuple(map(type, accepted))
@@ -84,6 +93,10 @@ def repeater(
                 return False
             if array.dtype is not dtype and array.dtype != dtype:
                 return False
+        for index, layout in records:
+            if arguments[index].dtype != layout:
+                return False
+            values[index] = arguments[index].tobytes()
         table = spare.pop() if spare else ParameterTable(sizes)
         try:
             pack(table.memory, 0, *values)
