@@ -129,7 +129,6 @@ class TestOnTheGpu:
         assert o.get().tolist() == [1, 11, 21]
 
     @builds
-    @pytest.mark.filterwarnings("ignore:.*let accesses through")  # A debug build keeps the grid's barrier in memory.
     def test_a_cooperative_grid_that_fills_the_card_still_fits(self, debug):
         from workbench.runtime import gpu
 
@@ -137,7 +136,9 @@ class TestOnTheGpu:
         plain = gpu.load(kernel.module.globals.program(), card)
         blocks = plain.blocks_per_multiprocessor(kernel.entry, 256, 0) * card.multiprocessors
         o = ones(blocks, np.int32)
-        kernel[blocks, 256](np.zeros(1, np.int32), o, cooperative=True)
+        with warnings.catch_warnings():  # A debug build keeps the grid's barrier in memory.
+            warnings.filterwarnings("ignore" if debug else "error", ".*let accesses through")
+            kernel[blocks, 256](np.zeros(1, np.int32), o, cooperative=True)
         assert set(o) == {256 * blocks}
 
     @builds

@@ -84,8 +84,7 @@ def knob_value(name: str, value: Any) -> KnobValue:
     if isinstance(type_name, str) and type_name.rstrip("_") in _CPP_TYPES:
         return _CPP_TYPES[type_name.rstrip("_")]
     raise OptionError(
-        f"Knob {name} cannot be {value!r}. Give a bool, a 64-bit integer, a finite float, a NumPy dtype, "
-        "or a string."
+        f"Knob {name} cannot be {value!r}. Give a bool, a 64-bit integer, a finite float, a NumPy dtype, or a string."
     )
 
 

@@ -326,7 +326,7 @@ class KernelPanel(Panel):
         results = plots.results(shown.bench, pinned) if shown.bench else Results()
         if shown.remark:
             results = dataclasses.replace(results, notes=(shown.remark, *results.notes))
-        if shown.problem:
+        if shown.problem and not any(shown.problem in each for each in results.problems):
             results = dataclasses.replace(results, problems=(shown.problem, *results.problems))
         if shown.measured:
             self._results = results
