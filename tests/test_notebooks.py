@@ -50,8 +50,9 @@ def test_it_runs_and_its_exercise_is_marked(path, device, tmp_path, monkeypatch)
     assert verdict(notebook.cells[-1]).startswith("ok (")
 
 
-def test_the_first_is_saved_with_outputs_from_a_real_card():
-    notebook = nbformat.read(TUTORIALS[0], as_version=4)
+@each_tutorial
+def test_it_is_saved_with_outputs_from_a_real_card(path):
+    notebook = nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
     assert re.search(r"NVIDIA H\d00", plain_text(notebook))
     assert not re.search(r"site-packages|/home/|/tmp/", json.dumps(notebook))
