@@ -68,3 +68,8 @@ def test_an_assembler_error_is_traced_to_its_line():
 def test_an_arch_that_the_compiler_lacks(arch, fix):
     with pytest.raises(wb.OptionError, match=f"cannot build for {arch}.*{fix}"):
         wb.compile(kernel(""), arch=arch)
+
+
+def test_a_note_does_not_repeat_the_line():
+    error = failure(kernel('static_assert(1 > 2, "no");'))
+    assert str(error).count("static_assert(") == 1

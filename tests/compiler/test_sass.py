@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 
 import workbench as wb
 from workbench import compiler
 from workbench.compiler import toolkit
+from workbench.ops import library, transform
 
 SOURCE = """#include <cuda_fp16.h>
 __device__ __noinline__ float called(float x) { return __sinf(x); }
@@ -45,3 +47,11 @@ def test_sass_has_addresses_and_live_registers_but_no_padding(module):
     if toolkit.installed().version < (13, 0) and listing[0].live_registers is None:
         pytest.skip("nvdisasm 13 gives no live registers for a CUDA 12 cubin")
     assert 1 < max(line.live_registers for line in listing) <= other.resources.registers
+
+
+def test_loads_inlined_from_a_header_point_at_their_call():
+    (step,) = transform.plan((4, 2048), 1, np.dtype(np.float16), "fwt", "sm_90", scale=1.0)
+    source = library.KERNELS / step.variant.file
+    module = wb.compile(source, knobs=dict(step.variant.knobs), instantiate=step.variant.kernel, arch="sm_90")
+    (line,) = lines_of(compiler.sass_listing(module.build, module.build.entries[0]), "LDG")
+    assert source.read_text().splitlines()[line - 1].strip() == "tile.load(x, window);"

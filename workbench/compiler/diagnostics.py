@@ -32,6 +32,8 @@ _NOISE = re.compile(
     r"|^.*/cuda/std/.*: warning #47-D: incompatible redefinition of macro.*\n(?:[ \t].*\n)*\n*",
     re.MULTILINE,
 )
+# A note joins the detail of the message before it, without its own echo and caret.
+_NOTE = re.compile(r"^\S.*?\(\d+\): note #[\w-]+: (.*)\n(?:[ \t].*\n\s*\^\n)?", re.MULTILINE)
 _HINTS = {
     r"(wgmma|setmaxnreg).* not supported on": "This needs another target: --arch sm_90a, or arch='sm_90a'.",
     r"tcgen05.* not supported on": "This needs another target: --arch sm_100a, or arch='sm_100a'.",
@@ -70,7 +72,7 @@ def tidy(log: str) -> str:
 
 def read_log(log: str) -> list[Message]:
     messages: list[Message] = []
-    for text in log.split("\n"):
+    for text in _NOTE.sub(r"  \1\n", log).split("\n"):
         if head := next(filter(None, (pattern.match(text[:2000]) for pattern in _HEADS)), None):
             parts = head.groupdict()
             line, ptx_line = (int(parts[name]) if name in parts else None for name in ("line", "ptx_line"))

@@ -9,7 +9,7 @@ import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -33,8 +33,9 @@ Sections = Mapping[str, Sequence[Line]]
 class _Disassembly:
     """Each reading is made once for a cubin; a second thread that asks waits for the first."""
 
-    def __init__(self, cubin: bytes, source_name: str) -> None:
+    def __init__(self, cubin: bytes, source_name: str, ptx: str) -> None:
         self._cubin = cubin
+        self._ptx = ptx
         self._source_name = source_name
         self._locks = {"lines": threading.Lock(), "live": threading.Lock()}
         self._readings: dict[str, Any] = {}
@@ -45,7 +46,7 @@ class _Disassembly:
         def read(text: str) -> dict[str, list[tuple[Any, ...]]]:
             return {
                 name: [tuple(vars(line).values()) for line in lines]
-                for name, lines in _read(text, self._source_name).items()
+                for name, lines in _read(text, self._source_name, _own_roots(self._ptx, self._source_name)).items()
             }
 
         rows = self._reading("lines", ["--print-line-info-inline"], read, options)
@@ -80,7 +81,7 @@ _finding = threading.Lock()
 
 def _disassembly(build: Build) -> _Disassembly:
     with _finding:
-        return _disassemblies(build.cubin, file_name(build.request.source.name))
+        return _disassemblies(build.cubin, file_name(build.request.source.name), build.ptx)
 
 
 def _program() -> str:
@@ -125,7 +126,15 @@ def _read_live(text: str) -> dict[str, dict[str, int]]:
     return live
 
 
-def _read(text: str, source_name: str) -> Sections:
+def _own_roots(ptx: str, source_name: str) -> Set[int]:
+    """The line numbers at which, by the PTX, a chain of inlined calls can start only in the user's file."""
+    files = re.findall(r'^\s*\.file\s+(\d+)\s+"([^"]*)"', ptx, re.MULTILINE)
+    own = {number for number, path in files if os.path.basename(path) == source_name}
+    roots = re.findall(r"^\s*\.loc\s+(\d+) (\d+) \d+$", ptx, re.MULTILINE)
+    return {int(line) for file, line in roots if file in own} - {int(line) for file, line in roots if file not in own}
+
+
+def _read(text: str, source_name: str, own_roots: Set[int]) -> Sections:
     sections: dict[str, list[Line]] = {}
     section, line, chained = "", None, False
     for row in text.split("\n"):
@@ -134,7 +143,10 @@ def _read(text: str, source_name: str) -> Sections:
             sections[section] = []
         elif row.lstrip().startswith("//## File"):
             # Inlined code has a row for each level, innermost first; the first in the user's file counts.
-            own = [int(number) for path, number in _PLACE.findall(row) if os.path.basename(path) == source_name]
+            places = _PLACE.findall(row)
+            own = [int(number) for path, number in places if os.path.basename(path) == source_name]
+            if chained and len(places) == 1 and int(places[0][1]) in own_roots:
+                own.append(int(places[0][1]))  # ptxas files a call that follows a header's code under that header.
             if not chained or line is None:
                 line = next(filter(None, own), None)
             chained = " inlined at " in row
