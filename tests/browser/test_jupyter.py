@@ -165,6 +165,18 @@ def test_a_pin_gives_diffs_changes_and_both_curves(tab):
     expect(panel.get_by_role("button", name="Pin", exact=True)).to_be_focused()
 
 
+def test_a_diff_ignores_renamed_registers(tab):
+    source = "__global__ void k(float* o) {\n  if (FIRST) o[9] = __sinf(o[8]);\n  o[0] = sqrtf(o[1]) * o[2];\n}"
+    panel = show(tab, f"%%cuda_kernel --knob FIRST=false,true\n{source}")
+    root = pane(panel, "PTX").get_by_text("sqrt", exact=True).locator("xpath=..")
+    before = root.inner_text()
+    press(panel, "Pin")
+    control(panel, "FIRST").check()
+    expect(pane(panel, "PTX").locator(".wb-added", has_text="sin.approx")).to_have_count(1)
+    assert re.findall(r"%\w+", root.inner_text()) != re.findall(r"%\w+", before)
+    expect(pane(panel, "PTX").locator(".wb-removed")).to_have_count(0)
+
+
 def test_an_edited_cell_offers_its_previous_build(tab):
     show(tab, f"%%cuda_kernel --knob N=4\n{HUNGRY}")
     tab.edit(1, f"%%cuda_kernel --knob N=32\n{HUNGRY.replace('+ 1;', '+ 2;')}")

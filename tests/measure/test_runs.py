@@ -159,6 +159,12 @@ def test_a_simulated_sweep_stops_at_its_budget_and_lists_the_rest(monkeypatch):
     assert "Skipped: 16, 1099511627776." in repr(result)
 
 
+def test_the_budget_knows_that_a_small_launch_is_mostly_overhead(monkeypatch):
+    monkeypatch.setattr("workbench.measure.runs._Budget.charge", lambda self, _: self._times.__setitem__(-1, 0.2))
+    result = wb.bench(wb.compile(SAXPY, device="sim"), saxpy_case, sizes=[2**8, 2**13, 2**22])
+    assert result.skipped == (2**22,)
+
+
 def test_counts_come_on_request(device):
     (point,) = wb.bench(wb.compile(SAXPY), saxpy_case(128), counts=True).points
     assert sum(line.global_sectors for line in point.counts) == 3 * 128 * 4 // 32

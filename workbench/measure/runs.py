@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import math
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -28,8 +30,10 @@ from workbench.options import Options, at_launch
 from workbench.runtime import Module, bounds, card, run_on_device
 from workbench.runtime.devices import announce_simulator
 from workbench.runtime.progress import progress_line
+from workbench.runtime.shape import dim3
 
 SIMULATOR_BUDGET_SECONDS = 3.0
+_OVERHEAD_THREADS = 4096  # Starting a simulated instruction costs about as much as running it on this many.
 
 # What one rival can do wrong without the others being at fault.
 FAILURES = (LaunchError, DeviceFault, OutOfBoundsError, CompileError)
@@ -97,15 +101,24 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
     return dataclasses.replace(worst(checks.values()), rivals=checks)
 
 
+def _simulated_work(plan: Plan) -> float:
+    """In proportion to the time that it will take, if the kernels' work follows their bytes."""
+    threads = 1
+    for launch in (launch for launches in plan.launches.values() for launch in launches):
+        with contextlib.suppress(LaunchError):  # Running it will say so.
+            threads = max(threads, math.prod(dim3("", "grid", launch.grid) + dim3("", "block", launch.block)))
+    return plan.bytes * (1 + _OVERHEAD_THREADS / threads)
+
+
 class _Budget:
     """Keeps a simulated sweep short, by predicting each size's time from the last one's."""
 
     def __init__(self) -> None:
         self._times: list[float] = []
-        self._work = 0
+        self._work = 0.0
         self.spent = False
 
-    def allows(self, work: int) -> bool:
+    def allows(self, work: float) -> bool:
         if self._times and not self.spent:
             growth = work / max(self._work, 1)
             if len(self._times) > 1 and self._times[-2] > 0.2:  # Shorter times are mostly overhead.
@@ -133,7 +146,7 @@ class _Sweep:
 
     def measure(self, plan: Plan, size: Size) -> bool:
         """Adds a point for each rival. False if the simulator's budget leaves this size out."""
-        simulate = (not self.gpu or self.counts) and self.budget.allows(plan.bytes)
+        simulate = (not self.gpu or self.counts) and self.budget.allows(_simulated_work(plan))
         if not self.gpu and not simulate:
             return False
         if not self.gpu and plan.baselines:
