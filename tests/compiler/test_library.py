@@ -101,6 +101,22 @@ def test_half_wmma_and_cooperative_groups():
     assert "barrier.sync" in found or "bar.sync" in found
 
 
+def test_unrolling_libcudacxx_less_gives_the_same_code_and_yields_to_the_users_limit(capsys):
+    source = """
+    #include <cub/block/block_scan.cuh>
+    __global__ void k(float* o) {
+        using Scan = cub::BlockScan<float, 128>;
+        __shared__ Scan::TempStorage storage;
+        Scan(storage).InclusiveSum(o[threadIdx.x], o[threadIdx.x]);
+    }"""
+    ours = wb.compile(source, compiler="nvrtc", print_compiler_command=True)
+    assert re.findall(r"UNROLL_LIMIT=(\d+)", capsys.readouterr().out) == ["10"]
+    users = ours.rebuild(compiler_flags=["-D_CCCL_META_UNROLL_LIMIT=16"])
+    assert re.findall(r"UNROLL_LIMIT=(\d+)", capsys.readouterr().out) == ["16"]
+    assert ours["k"].sass == users["k"].sass
+    assert "SHFL" in ours["k"].sass
+
+
 def test_cub_builds_beside_a_knob_called_n_and_follows_edits():
     source = """
     #include <cub/cub.cuh>

@@ -16,10 +16,14 @@ from workbench.compiler import flags, library, toolkit
 from workbench.compiler.product import Goal, Product
 from workbench.compiler.unit import Unit
 
-# Address space, not memory: only what a header fills is touched. CUB needs over 300 MB.
+# Address space, not memory: only what a header fills is touched. CUB needs 100 to 300 MB.
 _PCH_HEAP_BYTES = 1 << 30
 _PCH_KEPT = 4
 _PCH_CHATTER = re.compile(r'^"[^\n]*": (creating|using) precompiled header file[^\n]*\n', re.MULTILINE)
+
+# How far libcu++ unrolls its type lists with macros. It takes 10 under nvcc and 16 under NVRTC, where the expansions
+# double the time of a CUB build and triple its precompiled header. The generated code is the same.
+_UNROLL_LIMIT = "_CCCL_META_UNROLL_LIMIT"
 
 _INT128 = "--device-int128"
 _CUB_NEEDS_STD = re.compile(r'/cub/.*: error: namespace "std" has no member')  # CUDA 12's CUB does.
@@ -115,6 +119,12 @@ def _attempt(unit: Unit, goal: Goal) -> Product:
     return _compile(unit, goal, precompiled=False)
 
 
+def _libcudacxx_flags(unit: Unit) -> list[str]:
+    included = any(library.is_heavy(name, unit.libcudacxx) for name in unit.external)
+    users = [unit.text, *unit.kept.values(), *unit.request.defines, *unit.request.options.compiler_flags]
+    return [f"-D{_UNROLL_LIMIT}=10"] if included and not any(_UNROLL_LIMIT in each for each in users) else []
+
+
 def _compile(unit: Unit, goal: Goal, *, precompiled: bool) -> Product:
     request, options, kit = unit.request, unit.request.options, toolkit.locate()
     arch = options.arch if goal in ("cubin", "ltoir") else options.arch.replace("sm_", "compute_")
@@ -122,6 +132,7 @@ def _compile(unit: Unit, goal: Goal, *, precompiled: bool) -> Product:
     arguments += ["--relocatable-device-code=true"] if goal != "cubin" else []
     arguments += ["--dlink-time-opt"] if goal == "ltoir" else []
     arguments += [f"-D{name}={value}" for name, value in request.defines.items()]
+    arguments += _libcudacxx_flags(unit)
     arguments += [f"-I{directory}" for directory in options.include_dirs]
     arguments += options.compiler_flags
     arguments += [f"-I{directory}" for directory in (library.DIRECTORY, *kit.include_dirs)]
