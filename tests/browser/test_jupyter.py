@@ -55,6 +55,13 @@ def colour(locator):
     return locator.evaluate("element => getComputedStyle(element).color")
 
 
+def luminance(css):
+    """Of an `rgb(...)` colour, as WCAG 2 defines it."""
+    channels = [int(each) / 255 for each in re.findall(r"\d+", css)]
+    red, green, blue = (each / 12.92 if each <= 0.04045 else ((each + 0.055) / 1.055) ** 2.4 for each in channels)
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
+
+
 def test_ticking_fast_math_changes_the_sass(tab):
     panel = show(tab, EXP_CELL)
     sass = pane(panel, "SASS")
@@ -269,6 +276,15 @@ def test_cuda_cells_are_highlighted_and_flags_complete(tab):
     tab.edit(1, "%%cuda_kernel?")
     tab.run(1)
     expect(tab.page.locator("body")).to_contain_text("--gpu-max-reg N")
+
+
+def test_the_magic_line_has_the_contrast_of_wcag_aa_in_the_dark_theme(open_tab):
+    tab = open_tab(["%%cuda_kernel"], dark=True)
+    expect(tab.page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+    editor = tab.cell(0).locator(".jp-InputArea-editor")
+    text = colour(editor.locator(".cm-line span", has_text="%%cuda_kernel"))
+    behind = editor.evaluate("element => getComputedStyle(element).backgroundColor")
+    assert (luminance(text) + 0.05) / (luminance(behind) + 0.05) >= 4.5
 
 
 def test_counts_stand_in_the_gutter_and_tune_loads_a_clicked_trial(tab):

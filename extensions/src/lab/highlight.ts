@@ -10,7 +10,7 @@ const MAGIC = /^\s*%%cuda_(kernel|file)(\s|$)/;
 // Ours on the left; on the right, the tags that JupyterLab's themes give a colour.
 const TAGS: Record<string, string> = {
   comment: "comment",
-  meta: "meta",
+  meta: "operator", // Also purple, but lighter in the dark theme, where "meta" is hard to read.
   string: "string",
   number: "number",
   keyword: "keyword",
