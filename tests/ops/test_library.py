@@ -41,6 +41,11 @@ def test_only_tc_issues_tensor_core_instructions():
     assert "LDG.E.128" in butterfly
 
 
+@pytest.mark.parametrize("length", [1 << 15, 1 << 16, 1 << 18])
+def test_the_largest_16_bit_tiles_stay_in_registers(length):
+    assert built("float16", length, "tc").kernel.resources.stack_bytes == 0
+
+
 def test_the_register_cap_applies_and_other_options_do_not_stop_the_build():
     assert built("float16", 1024, "fwt").kernel.resources.registers > 32
     capped = built("float16", 1024, "fwt", gpu_max_reg=32, ptxas_check=True, cpp_standard=11).kernel

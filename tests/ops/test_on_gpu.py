@@ -39,12 +39,12 @@ def build_ahead(cases):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_length(cp, dtype):
-    shapes = [(max(3, (1 << 13 >> bits) + 8), 1 << bits) for bits in range(18)]
+    shapes = [(max(3, (1 << 13 >> bits) + 8), 1 << bits) for bits in range(21)]
     build_ahead((shape, 1, dtype, path) for shape in shapes for path in ("fwt", "tc"))
     for shape in shapes:
         x, scale = random(shape, dtype), shape[1] ** -0.5
         wanted = transform(x) * scale
-        bound = BOUND[dtype] * (1.2 if shape[1] > 1 << 16 else 1)  # A second pass rounds again.
+        bound = BOUND[dtype] * (1.2 if shape[1] > 1 << 16 else 1)  # More steps round more often.
         for path in ("fwt", "tc"):
             y = wb.fwt(upload(cp, x), path=path, scale=scale)
             assert isinstance(y, cp.ndarray)
@@ -53,6 +53,7 @@ def test_every_length(cp, dtype):
 
 def test_other_axes(cp):
     shapes = [(5, 2, 3), (3, 256, 4), (3, 32, 200), (2, 4096, 33), (1, 1 << 15, 6), (3, 8, 1 << 14)]
+    shapes += [(3, 1 << 13, 8), (2, 1 << 11, 100), (1, 1 << 13, 70)]  # For clusters, on Hopper.
     cases = [(s, 1, d, p) for s in shapes for d in ("float16", "complex64", "float64") for p in ("fwt", "tc")]
     build_ahead(cases)
     for shape, axis, dtype, path in cases:

@@ -15,6 +15,9 @@ def assert_launchable(step, arch):
     assert step.block * dict(step.variant.knobs)["MAX_REGS"] <= 65536
     assert step.shared <= limits(arch).shared_per_block
     assert 0 < step.grid < 1 << 31
+    blocks = 1 << dict(step.variant.knobs)["CLUSTER_BITS"]
+    assert blocks <= (8 if arch == "sm_90" else 1)
+    assert step.grid % blocks == 0
 
 
 def bits_of(step):
@@ -26,7 +29,7 @@ def bits_of(step):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_transform_fits_the_card_and_covers_its_bits(arch, path, dtype):
     for bits in range(31):
-        for inner in (1, 3, 64):
+        for inner in (1, 3, 64, 512):
             passes = transform.plan((3, 1 << bits, inner), 1, np.dtype(dtype), path, arch, scale=-0.003)
             assert sum(map(bits_of, passes)) == bits
             assert math.prod(step.arguments[2] for step in passes) == -0.003
@@ -49,7 +52,8 @@ def test_passes_on_hopper(dtype):
     def count(length):
         return len(transform.plan((2, length), 1, np.dtype(dtype), "auto", "sm_90"))
 
-    assert [count((128 << 10) // np.dtype(dtype).itemsize), count(1 << 24), count(1 << 28)] == [1, 2, 3]
+    mebibyte = (1 << 20) // np.dtype(dtype).itemsize
+    assert [count(mebibyte), count(2 * mebibyte), count(1 << 30)] == [1, 2, 2]
 
 
 def test_the_batch_does_not_change_the_kernel():

@@ -5,6 +5,7 @@ import pytest
 
 import workbench as wb
 from tests.support.hadamard import BOUND, DTYPES, error, matrix, random, transform
+from workbench.ops.transform import plan
 
 
 @pytest.mark.parametrize("path", ["fwt", "tc"])
@@ -46,10 +47,27 @@ def test_length_one_only_scales(device, path):
 
 
 @pytest.mark.parametrize(("dtype", "bits", "path"), [("complex128", 14, "fwt"), ("float16", 17, "tc")])
-def test_a_row_too_long_for_one_pass(device, dtype, bits, path):
+def test_a_row_too_long_for_one_pass(dtype, bits, path):
+    wb.init(device="sim", arch="sm_80")
     x = random((1, 1 << bits), dtype)
     scale = 2 ** (-bits / 2)
     assert error(wb.fwt(x, path=path, scale=scale), transform(x) * scale) < 1.2 * BOUND[dtype]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "path"),
+    [
+        ("complex128", (2, 1 << 14, 1), "fwt"),
+        ("float16", (2, 1 << 17, 1), "tc"),
+        ("float64", (1, 1 << 15, 1), "tc"),
+        ("float32", (1, 1 << 11, 35), "fwt"),
+    ],
+)
+def test_a_tile_shared_by_a_cluster(device, dtype, shape, path):
+    (only,) = plan(shape, 1, np.dtype(dtype), path, "sm_90")
+    assert dict(only.variant.knobs)["CLUSTER_BITS"]
+    x, scale = random(shape, dtype), shape[1] ** -0.5
+    assert error(wb.fwt(x, axis=1, path=path, scale=scale), transform(x, 1) * scale) < BOUND[dtype]
 
 
 @pytest.mark.parametrize("length", [4096, 1 << 17])

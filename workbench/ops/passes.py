@@ -72,7 +72,9 @@ def choose_method(path: str, element: Element, arch: str, bits: int = 0, inner: 
 def _tiles_for(method: Method, bits: int, inner: int) -> list[Tile]:
     """The tiles in which one pass could transform `bits` bits of an axis with a stride of `inner`."""
     inner_bits = (inner - 1).bit_length()
-    if inner == 1 << inner_bits and inner_bits + bits <= method.largest_tile:
+    wide_rows = inner_bits + method.element.size_bits > _WIDE_SEGMENT  # Some columns of them beat a cluster.
+    largest = method.largest_block if wide_rows else method.largest_tile(strided=False)
+    if inner == 1 << inner_bits and inner_bits + bits <= largest:
         size = max(inner_bits + bits, method.smallest_tile)
         return [Tile(size, size, inner_bits, inner_bits + bits)]
     vector, smallest = method.element.vector_bits, _SMALLEST_STRIDED_TILE - method.word_bits
@@ -81,7 +83,7 @@ def _tiles_for(method: Method, bits: int, inner: int) -> list[Tile]:
     return [
         Tile(max(columns + bits, smallest), columns, columns, columns + bits)
         for columns in widths
-        if columns + bits <= method.largest_tile
+        if columns + bits <= method.largest_tile(strided=True)
     ]
 
 
@@ -93,7 +95,7 @@ def _priced_tiles(method: Method, bits: int, inner: int) -> tuple[tuple[float, T
 @functools.lru_cache(maxsize=4096)
 def cheapest_tiles(method: Method, bits: int, inner: int) -> tuple[float, tuple[Tile, ...]]:
     """The cost, and the tile of each pass, from the lowest bits up."""
-    choices, largest = [], method.largest_tile
+    choices, largest = [], method.largest_tile(strided=False)
     for first in range(min(bits, largest), 0 if bits else -1, -1):
         stride = min(inner << first, 1 << largest)  # Strides of a whole tile or more all cost the same.
         cost, rest = cheapest_tiles(method, bits - first, stride) if first < bits else (0.0, ())
@@ -107,7 +109,7 @@ def _share_of(scale: float, bits: int) -> float:
 
 
 def tile_knobs(tile: Tile, reg_bits: int, max_registers: int) -> dict[str, int]:
-    """The knobs that every kernel has, for a whole-row tile that is aligned and prefetches nothing."""
+    """The knobs that every kernel has, for a whole-row tile in one block that is aligned and prefetches nothing."""
     return {
         "TILE_BITS": tile.bits,
         "COLUMN_BITS": tile.column_bits,
@@ -118,16 +120,18 @@ def tile_knobs(tile: Tile, reg_bits: int, max_registers: int) -> dict[str, int]:
         "ALIGNED": True,
         "WHOLE": tile.end_bit == tile.bits,
         "AHEAD": 0,
+        "CLUSTER_BITS": 0,
     }
 
 
 def _one_pass(method: Method, tile: Tile, part: Problem, scale: float, packed: bool, slices: int) -> Pass:
     rows, columns = (part.outer << part.bits, part.inner) if tile.strided else (1, part.size)
-    reg_bits = method.reg_bits(tile)
+    reg_bits, cluster_bits = method.reg_bits(tile), method.cluster_bits(tile)
     knobs = tile_knobs(tile, reg_bits, method.max_registers(tile)) | {
         "ALIGNED": part.aligned and columns * method.element.size % 16 == 0,
         "WHOLE": tile.end_bit == tile.bits and columns % (1 << tile.column_bits) == 0,
         "AHEAD": method.ahead(tile),
+        "CLUSTER_BITS": cluster_bits,
     }
     if method.engine == "tensor":
         knobs["PACKED"] = packed
@@ -135,11 +139,11 @@ def _one_pass(method: Method, tile: Tile, part: Problem, scale: float, packed: b
     elif method.engine == "sliced":
         knobs["SLICES"] = slices
     kernel = f"fwt_{method.engine}<{method.element.name}>"
-    grid = -(-columns >> tile.column_bits) * -(-rows >> (tile.bits - tile.column_bits))
+    tiles = -(-columns >> tile.column_bits) * -(-rows >> (tile.bits - tile.column_bits))
     return Pass(
         Variant(f"{method.engine}.cu", kernel, tuple(knobs.items())),
-        grid,
-        1 << (tile.bits - reg_bits),
+        tiles << cluster_bits,
+        1 << (tile.bits - cluster_bits - reg_bits),
         method.dynamic_shared(tile),
         (rows, columns, scale),
     )

@@ -1,4 +1,4 @@
-"""The tile that each pass of a transform works in, and the tuned knobs for it. `kernels/tile.cuh` explains them.
+"""The tile that each pass of a transform works in, and the tuned knobs for it. The kernels' headers explain them.
 
 Sizes are log2 throughout. The choices were measured on Hopper, where `benchmarks/fwt.py` shows their effect.
 """
@@ -14,8 +14,15 @@ from workbench.runtime.limits import capability, limits
 Engine = Literal["butterfly", "tensor", "sliced"]
 
 _STATIC_SHARED_BYTES = 48 << 10
-_LARGEST_TILE = 17  # 128 KiB: half of a multiprocessor's registers.
-_AHEAD_BYTES = 8 << 20  # Twice as much is evicted from Hopper's L2 before its turn comes.
+_LARGEST_BLOCK = 17  # 128 KiB: half of a multiprocessor's registers.
+_LARGEST_CLUSTER = 3  # Eight blocks, which every Hopper card allows.
+_LINE_BYTES = 128
+
+# What a pass takes beyond a copy's time, as the mean of an H100 and an H200.
+_NARROW_COST = {16: 1.5, 32: 0.38, 64: 0.14, 128: 0.05}  # By the bytes in a run of global memory.
+_WHOLE_COST = {16: 0.001, 17: 0.005, 18: 0.04, 19: 0.14, 20: 0.31}  # By the size of the tile as it is held.
+_STRIDED_COST = {15: 0.005, 16: 0.015, 17: 0.045, 18: 0.1, 19: 0.16, 20: 0.21}
+_16_BIT_FACTOR = 2.3  # Of the last two: there are more values to a byte.
 
 
 @dataclass(frozen=True)
@@ -79,23 +86,34 @@ class Method:
         return 12 - self.word_bits if self.engine == "butterfly" else 11
 
     @property
-    def largest_tile(self) -> int:
-        return min(limits(self.arch).shared_per_block.bit_length() - 1, _LARGEST_TILE) - self.word_bits
+    def largest_block(self) -> int:
+        """The largest tile that one block holds."""
+        return min(limits(self.arch).shared_per_block.bit_length() - 1, _LARGEST_BLOCK) - self.word_bits
+
+    def largest_tile(self, strided: bool) -> int:
+        """On Hopper a cluster holds more. For 16-bit data, that beats another pass only on packed, whole rows."""
+        pays = self.element.size > 2 or (self.engine == "tensor" and not strided)
+        return self.largest_block + (_LARGEST_CLUSTER if pays and capability(self.arch) == 90 else 0)
+
+    def cluster_bits(self, tile: Tile) -> int:
+        """Small blocks share a multiprocessor and fill each other's waits; few blocks send less to each other."""
+        needed = max(tile.bits - self.largest_block, 0)
+        return _LARGEST_CLUSTER if needed and not tile.strided and self.engine != "sliced" else needed
 
     def dynamic_shared(self, tile: Tile) -> int:
-        size = 1 << (tile.bits + self.word_bits)
+        size = 1 << (tile.bits - self.cluster_bits(tile) + self.word_bits)
         return size if size > _STATIC_SHARED_BYTES else 0
 
     def reg_bits(self, tile: Tile) -> int:
         """More elements a thread mean fewer exchanges; fewer mean more warps to hide latency with."""
         held = tile.bits + self.word_bits
         if self.engine == "tensor":
-            return 7 if held >= 16 else 6 if tile.strided and held == 15 else 5
+            return 7 if held >= 16 else 6 if held == 15 else 5
         if self.engine == "sliced":
             return (8 if held >= 14 + self.word_bits else 7) - self.word_bits
         if self.element.size == 2:
             return 6 if held >= 15 else 5
-        if held == 17 or (tile.strided and held == 16):
+        if held >= 15:
             return 8 - self.word_bits
         return (6 if held in (13, 14) and not tile.strided else 7) - self.word_bits
 
@@ -103,24 +121,27 @@ class Method:
         """Twice what the data takes, so that a multiprocessor holds 128 KiB of it."""
         data = 1 << (self.reg_bits(tile) + self.word_bits - 2)
         if self.engine == "sliced":
-            return min(128, 65536 >> (tile.bits - self.reg_bits(tile)))
+            return min(128, 65536 >> (tile.bits - self.cluster_bits(tile) - self.reg_bits(tile)))
         return min(128, max(48, data * (4 if self.engine == "tensor" else 2)))
 
+    def run_bytes(self, tile: Tile) -> int:
+        """How much of the tile is contiguous in global memory."""
+        return 1 << (tile.column_bits + self.element.size_bits)
+
     def ahead(self, tile: Tile) -> int:
-        """How many tiles ahead a block prefetches. The distance depends on the L2, so only Hopper does."""
-        held = tile.bits + self.word_bits
-        wanted = held == 17 or (held == 16 and self.engine == "butterfly" and not tile.strided)
-        if not wanted or self.engine == "sliced" or capability(self.arch) != 90:
+        """How many tiles ahead a block prefetches. The distance depends on the L2, so only Hopper does.
+
+        It must cover the time that a block takes, but from 8 MiB on an H100 evicts lines before their turn.
+        """
+        if capability(self.arch) != 90 or self.run_bytes(tile) < _LINE_BYTES:
             return 0
-        return _AHEAD_BYTES >> (tile.bits + self.element.size_bits)
+        held = tile.bits + self.word_bits
+        widened = self.word_bits > self.element.size_bits
+        mebibytes = 6 if widened and held >= 15 else 4 if held >= 16 else 2
+        return mebibytes << 20 >> (tile.bits + self.element.size_bits)
 
     def cost(self, tile: Tile) -> float:
         """Roughly the time of one pass, in copies of the array."""
-        segment = 1 << (tile.column_bits + self.element.size_bits)
-        narrow = {16: 1.5, 32: 0.7, 64: 0.28, 128: 0.09}.get(segment, 0.0)
-        held = tile.bits + self.word_bits
-        if self.element.size == 2:
-            large = {16: 0.03, 17: 0.35 if tile.strided else 0.15}.get(held, 0.0)
-        else:
-            large = {16: 0.01, 17: 0.05 if tile.strided else 0.02}.get(held, 0.0)
-        return 1 + narrow + large
+        large = (_STRIDED_COST if tile.strided else _WHOLE_COST).get(tile.bits + self.word_bits, 0.0)
+        factor = _16_BIT_FACTOR if self.element.size == 2 else 1
+        return 1 + _NARROW_COST.get(self.run_bytes(tile), 0.0) + large * factor

@@ -78,3 +78,39 @@ __device__ __forceinline__ void mma_int8(int* d, const unsigned* a, const unsign
 __device__ __forceinline__ void prefetch_to_l2(const void* address) {
     asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
 }
+
+// Reads 16 bytes, and brings their whole 128-byte line into L2.
+__device__ __forceinline__ uint4 load_fetching_line(const void* address) {
+    uint4 v;
+    asm volatile("ld.global.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+        : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(address) : "memory");
+    return v;
+}
+
+// ptxas moves no instruction across a performance-monitor event, which is otherwise idle.
+__device__ __forceinline__ void scheduling_fence() { asm volatile("pmevent 0;"); }
+
+// Makes the compiler finish a value here, and not where it is next used.
+__device__ __forceinline__ void pin(unsigned& value) { asm volatile("" : "+r"(value)); }
+
+// The barrier of a cluster (sm_90 and up): in two halves that order no memory access, and whole.
+__device__ __forceinline__ void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;"); }
+__device__ __forceinline__ void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" : : : "memory"); }
+
+__device__ __forceinline__ void cluster_sync() {
+    asm volatile("barrier.cluster.arrive.aligned;" : : : "memory");
+    cluster_wait();
+}
+
+// Writes 16 bytes to the shared memory of one of the cluster's blocks, `offset` bytes from where
+// `base` is in this block's.
+template <class Bytes>
+__device__ __forceinline__ void store_in_block(unsigned block, void* base, unsigned offset, Bytes bytes) {
+    static_assert(sizeof bytes == 16);
+    uint4 v;
+    memcpy(&v, &bytes, 16);
+    unsigned address = __cvta_generic_to_shared(base);
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
+    asm volatile("st.shared::cluster.v4.u32 [%0], {%1, %2, %3, %4};"
+        : : "r"(address + offset), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+}

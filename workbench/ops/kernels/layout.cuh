@@ -28,7 +28,7 @@ struct Shape {
 };
 
 struct Layout {
-    int bit[16];    // the index bit in each slot: registers first, then lanes, then warps
+    int bit[20];    // the index bit in each slot: registers first, then lanes, warps and blocks
     unsigned work;  // the slots that are transformed in this phase
     unsigned done;  // the same, as index bits
 };
@@ -48,6 +48,14 @@ WB_CONSTEXPR int run_length(Layout layout, int first, int limit) {
 // The index bits in a layout's register slots.
 WB_CONSTEXPR unsigned register_bits(Layout layout, int reg_bits) {
     return reg_bits ? 1u << layout.bit[reg_bits - 1] | register_bits(layout, reg_bits - 1) : 0;
+}
+
+// Whether the top `count` slots of every layout but the first hold the top index bits, in order.
+WB_CONSTEXPR bool top_bits_stay(Plan plan, int tile_bits, int count) {
+    for (int phase = 1; phase < plan.phases; ++phase)
+        for (int slot = tile_bits - count; slot < tile_bits; ++slot)
+            if (plan.phase[phase].bit[slot] != slot) return false;
+    return true;
 }
 
 // The bit of the bank number that an index bit flips, under Tile::swizzle.

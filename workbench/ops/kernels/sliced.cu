@@ -125,6 +125,7 @@ __device__ __forceinline__ void sliced_phases(Sliced<T>& tile) {
 #pragma unroll
         for (int first = 0; first < Sliced<T>::WORDS; ++first) {
             if (first & 7 * STRIDE) continue;
+            if constexpr (sizeof(T) == 8) scheduling_fence();  // two products at once would spill
             T x[8];
 #pragma unroll
             for (int i = 0; i < 8; ++i) x[i] = tile.v[first + i * STRIDE];
@@ -141,7 +142,7 @@ __device__ __forceinline__ void sliced_phases(Sliced<T>& tile) {
 }
 
 template <class T>
-__global__ void __maxnreg__(MAX_REGS)
+__global__ void CLUSTER_DIMS __maxnreg__(MAX_REGS)
 fwt_sliced(const T* x, T* y, long long rows, long long columns, T scale) {
     Window<T> window(rows, columns);
     Sliced<T> tile;

@@ -70,6 +70,8 @@ __device__ __forceinline__ void step(Pairs<T>& tile, Pairs<T>& rest, Scale& scal
     constexpr int BITS = PAIR + count_bits(LANES) + count_bits(REGISTERS);
     constexpr bool SCALES = BITS > 0 || (FIRST_BIT == END_BIT && STEP == 0);
     constexpr bool CARRY = KEEP_REST && PHASE == 0;
+    // Left alone, ptxas overlaps so many groups of a large share that it spills, and loses a tenth.
+    constexpr bool ONE_BY_ONE = Pairs<T>::WORDS >= 32;
     if constexpr (!MMA && !SCALES && !CARRY) return;
 
     // A power of two rides in the matrix for nothing. The last factor may be any number.
@@ -84,6 +86,7 @@ __device__ __forceinline__ void step(Pairs<T>& tile, Pairs<T>& rest, Scale& scal
     for (int group = 0; group < Pairs<T>::WORDS / GROUP; ++group) {
         unsigned* words = tile.v + (STEP == 0 ? group * GROUP : group);
         unsigned* rests = rest.v + (STEP == 0 ? group * GROUP : group);
+        if constexpr (ONE_BY_ONE) scheduling_fence();
         float sum[2 * GROUP] = {};
         if constexpr (MMA) {
 #pragma unroll
@@ -110,6 +113,7 @@ __device__ __forceinline__ void step(Pairs<T>& tile, Pairs<T>& rest, Scale& scal
         for (int i = 0; i < GROUP; ++i) {
             float lo = sum[2 * i] * factor, hi = sum[2 * i + 1] * factor;
             words[i * STRIDE] = narrow<T>(lo, hi);
+            if constexpr (ONE_BY_ONE) pin(words[i * STRIDE]);
             if constexpr (CARRY && STEP == 0) {
                 float2 kept = widen<T>(words[i]);
                 rests[i] = narrow<T>(lo - kept.x, hi - kept.y);
@@ -150,7 +154,7 @@ __device__ __forceinline__ void tensor_phases(Pairs<T>& tile, Scale scale) {
 }
 
 template <class T>
-__global__ void __maxnreg__(MAX_REGS)
+__global__ void CLUSTER_DIMS __maxnreg__(MAX_REGS)
 fwt_tensor(const T* x, T* y, long long rows, long long columns, float scale) {
     Window<T> window(rows, columns);
     Pairs<T> tile;
