@@ -41,9 +41,11 @@ def test_only_tc_issues_tensor_core_instructions():
     assert "LDG.E.128" in butterfly
 
 
-@pytest.mark.parametrize("length", [1 << 15, 1 << 16, 1 << 18])
-def test_the_largest_16_bit_tiles_stay_in_registers(length):
-    assert built("float16", length, "tc").kernel.resources.stack_bytes == 0
+@pytest.mark.parametrize(("bits", "inner"), [(16, 1), (18, 1), (13, 64)])
+def test_the_largest_16_bit_tiles_stay_in_registers(bits, inner):
+    passes = transform.plan((4, 1 << bits, inner), 1, np.dtype("float16"), "tc", "sm_90")
+    (launch,) = library.prepare(passes, resolve({"arch": "sm_90"}))
+    assert launch.kernel.resources.stack_bytes == 0
 
 
 def test_the_register_cap_applies_and_other_options_do_not_stop_the_build():

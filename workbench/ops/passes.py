@@ -73,7 +73,7 @@ def _tiles_for(method: Method, bits: int, inner: int) -> list[Tile]:
     """The tiles in which one pass could transform `bits` bits of an axis with a stride of `inner`."""
     inner_bits = (inner - 1).bit_length()
     wide_rows = inner_bits + method.element.size_bits > _WIDE_SEGMENT  # Some columns of them beat a cluster.
-    largest = method.largest_block if wide_rows else method.largest_tile(strided=False)
+    largest = method.largest_block if wide_rows else method.largest_tile
     if inner == 1 << inner_bits and inner_bits + bits <= largest:
         size = max(inner_bits + bits, method.smallest_tile)
         return [Tile(size, size, inner_bits, inner_bits + bits)]
@@ -83,7 +83,7 @@ def _tiles_for(method: Method, bits: int, inner: int) -> list[Tile]:
     return [
         Tile(max(columns + bits, smallest), columns, columns, columns + bits)
         for columns in widths
-        if columns + bits <= method.largest_tile(strided=True)
+        if columns + bits <= method.largest_tile
     ]
 
 
@@ -95,7 +95,7 @@ def _priced_tiles(method: Method, bits: int, inner: int) -> tuple[tuple[float, T
 @functools.lru_cache(maxsize=4096)
 def cheapest_tiles(method: Method, bits: int, inner: int) -> tuple[float, tuple[Tile, ...]]:
     """The cost, and the tile of each pass, from the lowest bits up."""
-    choices, largest = [], method.largest_tile(strided=False)
+    choices, largest = [], method.largest_tile
     for first in range(min(bits, largest), 0 if bits else -1, -1):
         stride = min(inner << first, 1 << largest)  # Strides of a whole tile or more all cost the same.
         cost, rest = cheapest_tiles(method, bits - first, stride) if first < bits else (0.0, ())

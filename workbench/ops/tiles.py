@@ -82,7 +82,7 @@ class Method:
 
     @property
     def smallest_tile(self) -> int:
-        """Small blocks come closest to a copy's speed: one warp, with 128 bytes a thread."""
+        """Small blocks come closest to a copy's speed: 4 KiB, in one or two warps."""
         return 12 - self.word_bits if self.engine == "butterfly" else 11
 
     @property
@@ -90,10 +90,11 @@ class Method:
         """The largest tile that one block holds."""
         return min(limits(self.arch).shared_per_block.bit_length() - 1, _LARGEST_BLOCK) - self.word_bits
 
-    def largest_tile(self, strided: bool) -> int:
-        """On Hopper a cluster holds more. For 16-bit data, that beats another pass only on packed, whole rows."""
-        pays = self.element.size > 2 or (self.engine == "tensor" and not strided)
-        return self.largest_block + (_LARGEST_CLUSTER if pays and capability(self.arch) == 90 else 0)
+    @property
+    def largest_tile(self) -> int:
+        """On Hopper a cluster holds more. To send 16-bit data between blocks as fp32 is slower than another pass."""
+        pays = capability(self.arch) == 90 and self.word_bits == self.element.size_bits
+        return self.largest_block + (_LARGEST_CLUSTER if pays else 0)
 
     def cluster_bits(self, tile: Tile) -> int:
         """Small blocks share a multiprocessor and fill each other's waits; few blocks send less to each other."""
@@ -115,7 +116,7 @@ class Method:
             return 6 if held >= 15 else 5
         if held >= 15:
             return 8 - self.word_bits
-        return (6 if held in (13, 14) and not tile.strided else 7) - self.word_bits
+        return (7 if tile.strided else 6) - self.word_bits
 
     def max_registers(self, tile: Tile) -> int:
         """Twice what the data takes, so that a multiprocessor holds 128 KiB of it."""
@@ -131,13 +132,14 @@ class Method:
     def ahead(self, tile: Tile) -> int:
         """How many tiles ahead a block prefetches. The distance depends on the L2, so only Hopper does.
 
-        It must cover the time that a block takes, but from 8 MiB on an H100 evicts lines before their turn.
+        It must cover the time that a block takes and no more: by 8 MiB, an H100 evicts lines before their turn.
         """
-        if capability(self.arch) != 90 or self.run_bytes(tile) < _LINE_BYTES:
+        held, is_16_bit = tile.bits + self.word_bits, self.element.size == 2
+        # On narrow runs a prefetch only adds requests, unless a lone block has long work to hide.
+        narrowest = _LINE_BYTES // 2 if is_16_bit and held == _LARGEST_BLOCK else _LINE_BYTES
+        if capability(self.arch) != 90 or self.run_bytes(tile) < narrowest or tile.first_bit == tile.end_bit:
             return 0
-        held = tile.bits + self.word_bits
-        widened = self.word_bits > self.element.size_bits
-        mebibytes = 6 if widened and held >= 15 else 4 if held >= 16 else 2
+        mebibytes = 4 if held >= 16 else 2 if held == 15 else 1
         return mebibytes << 20 >> (tile.bits + self.element.size_bits)
 
     def cost(self, tile: Tile) -> float:

@@ -41,7 +41,6 @@ fwt_butterfly(const T* x, T* y, long long rows, long long columns, Real<T> scale
     Window<T> window(rows, columns);
     Tile<T, Real<T>, 0> tile;
     tile.load(x, window);
-    prefetch_ahead(x, rows, columns);
     butterfly_phases(tile);
 #pragma unroll
     for (auto& value : tile.v) value *= scale;

@@ -147,7 +147,6 @@ fwt_sliced(const T* x, T* y, long long rows, long long columns, T scale) {
     Window<T> window(rows, columns);
     Sliced<T> tile;
     tile.load(x, window);
-    prefetch_ahead(x, rows, columns);
     sliced_phases(tile);
 #pragma unroll
     for (T& value : tile.v) value *= scale;

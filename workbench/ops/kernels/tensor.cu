@@ -127,8 +127,9 @@ template <class T>
 __device__ __forceinline__ bool near_overflow(const Pairs<T>& tile, float scale) {
     float limit = (is_same<T, __half> ? 0x1p9f : 0x1p121f) / fmaxf(fabsf(scale), 1.0f);
     unsigned headroom = 0x80008000 - narrow<T>(limit, limit), carries = 0;
+    // Not a range-for: its pointers can send the whole tile to local memory.
 #pragma unroll
-    for (unsigned pair : tile.v) carries |= (pair & 0x7fff7fff) + headroom;
+    for (int r = 0; r < Pairs<T>::WORDS; ++r) carries |= (tile.v[r] & 0x7fff7fff) + headroom;
     return __any_sync(ALL_LANES, carries & 0x80008000);
 }
 
@@ -159,7 +160,6 @@ fwt_tensor(const T* x, T* y, long long rows, long long columns, float scale) {
     Window<T> window(rows, columns);
     Pairs<T> tile;
     tile.load(x, window);
-    prefetch_ahead(x, rows, columns);
     tensor_phases<T>(tile, {scale, END_BIT - FIRST_BIT});
     tile.store(y, window);
 }

@@ -74,9 +74,15 @@ struct Tile {
     __device__ __forceinline__ void load(const T* x, const Window<T>& window) {
         if constexpr (BLOCKS > 1) cluster_arrive();
         int thread = thread_index<0>() << PAIR_BITS;
+        uint4 vectors[WORDS >> VECTOR_BITS];
+#pragma unroll
+        for (int r = 0; r < WORDS; r += 1 << VECTOR_BITS)
+            vectors[r >> VECTOR_BITS] = window.read(x, thread, register_index<0>(r) << PAIR_BITS);
+        window.prefetch_ahead(x);
+        scheduling_fence();  // every request goes out before the first instruction that waits for one
 #pragma unroll
         for (int r = 0; r < WORDS; r += 1 << VECTOR_BITS) {
-            uint4 bytes = window.read(x, thread, register_index<0>(r) << PAIR_BITS);
+            uint4 bytes = vectors[r >> VECTOR_BITS];
             unpack(bytes.x, bytes.y, v + r);
             unpack(bytes.z, bytes.w, v + r + (1 << VECTOR_BITS) / 2);
         }

@@ -42,10 +42,12 @@ struct Window {
     // DRAM is slow on runs under 128 bytes. Reading the rest of the line into L2 serves the next tile.
     static constexpr bool NARROW = BYTES << COLUMN_BITS < 128;
 
+    long long rows, columns;
     long long start, pitch;  // in bytes
     int height, width;       // how much of the tile is inside the matrix
 
-    __device__ Window(long long rows, long long columns, unsigned tile = blockIdx.x / BLOCKS) {
+    __device__ Window(long long rows, long long columns, unsigned tile = blockIdx.x / BLOCKS)
+        : rows(rows), columns(columns) {
         unsigned tiles_across = (columns + COLUMN_MASK) >> COLUMN_BITS;
         long long row = ROW_BITS ? (long long)(tile / tiles_across) << ROW_BITS : 0;
         long long column = (long long)(ROW_BITS ? tile % tiles_across : tile) << COLUMN_BITS;
@@ -94,20 +96,19 @@ struct Window {
                     *(Unit*)(to + byte) = word[byte / 4] >> byte % 4 * 8;
         }
     }
-};
 
-// A block asks memory for nothing while it works on its tile. Fetching into L2 the tile that is AHEAD
-// places later keeps memory busy meanwhile.
-template <class T>
-__device__ __forceinline__ void prefetch_ahead(const T* x, long long rows, long long columns) {
-    if (AHEAD == 0 || blockIdx.x + AHEAD * BLOCKS >= gridDim.x) return;
-    constexpr int LINE = least(128 / Format<T>::BYTES, 1 << COLUMN_BITS);
-    constexpr int SHARE = THREADS << REG_BITS;
-    Window<T> later(rows, columns, blockIdx.x / BLOCKS + AHEAD);
+    // A block asks memory for nothing while it works on its tile. Fetching into L2 the tile that is
+    // AHEAD places later keeps memory busy meanwhile.
+    __device__ void prefetch_ahead(const T* array) const {
+        if (AHEAD == 0 || blockIdx.x + AHEAD * BLOCKS >= gridDim.x) return;
+        constexpr int LINE = least(128 / BYTES, 1 << COLUMN_BITS);
+        constexpr int SHARE = THREADS << REG_BITS;
+        Window later(rows, columns, blockIdx.x / BLOCKS + AHEAD);
 #pragma unroll
-    for (int first = 0; first < SHARE; first += THREADS * LINE) {
-        int own = first + threadIdx.x * LINE, index = blockIdx.x % BLOCKS * SHARE + own;
-        if (own < SHARE && later.holds(index, 0))
-            prefetch_to_l2((const char*)x + later.start + later.offset(index));
+        for (int first = 0; first < SHARE; first += THREADS * LINE) {
+            int own = first + threadIdx.x * LINE, index = blockIdx.x % BLOCKS * SHARE + own;
+            if (own < SHARE && later.holds(index, 0))
+                prefetch_to_l2((const char*)array + later.start + later.offset(index));
+        }
     }
-}
+};
