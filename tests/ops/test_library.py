@@ -41,7 +41,7 @@ def test_only_tc_issues_tensor_core_instructions():
     assert "LDG.E.128" in butterfly
 
 
-@pytest.mark.parametrize(("bits", "inner"), [(16, 1), (18, 1), (13, 64)])
+@pytest.mark.parametrize(("bits", "inner"), [(16, 1), (19, 1), (13, 64)])
 def test_the_largest_16_bit_tiles_stay_in_registers(bits, inner):
     passes = transform.plan((4, 1 << bits, inner), 1, np.dtype("float16"), "tc", "sm_90")
     (launch,) = library.prepare(passes, resolve({"arch": "sm_90"}))

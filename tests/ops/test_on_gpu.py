@@ -127,7 +127,7 @@ def test_work_is_ordered_on_the_callers_stream(cp, explicit):
 def test_more_than_2_to_the_32_elements(cp):
     if cp.cuda.runtime.memGetInfo()[0] < 10 << 30:
         pytest.skip("needs 10 GiB of GPU memory")
-    for length in (256, 1 << 18):
+    for length in (256, 1 << 18, 1 << 20):
         x = cp.zeros(((1 << 32) // length + 3, length), np.float16)
         ends = random((2, length), "float16")
         x[0], x[-1] = cp.asarray(ends)
@@ -164,6 +164,14 @@ def test_iqp_at_each_size(cp, dtype, bound):
             assert error(state.get(), wanted) < bound, (qubits, path)
     out = cp.empty_like(state)
     assert cp.array_equal(wb.iqp_encode(params, qubits, path="tc", dtype=dtype, out=out), state)
+
+
+@pytest.mark.parametrize(("operation", "dtype", "size"), [("fwt", "float32", 1 << 27), ("iqp", "complex128", 23)])
+def test_sizes_whose_second_pass_takes_a_cluster(operation, dtype, size):
+    asked = compare.Comparison(operation, dtype, [size], batch=1)
+    assert dict(asked.passes(size, "fwt", "sm_90")[1].variant.knobs)["CLUSTER_BITS"]
+    bench = compare.measure(asked, resolve())
+    assert [point.check.ok for point in bench.points] == [True, True]
 
 
 def test_a_live_comparison():

@@ -70,7 +70,7 @@ def test_a_tile_shared_by_a_cluster(device, dtype, shape, path):
     assert error(wb.fwt(x, axis=1, path=path, scale=scale), transform(x, 1) * scale) < BOUND[dtype]
 
 
-@pytest.mark.parametrize("length", [4096, 1 << 17])
+@pytest.mark.parametrize("length", [4096, 1 << 17, 1 << 20])
 def test_sums_beyond_fp16_do_not_overflow_if_the_result_fits(device, length):
     y = wb.fwt(np.full((1, length), 60000, np.float16), path="tc", scale=1 / length)
     assert y[0, 0] == 60000

@@ -15,7 +15,7 @@ Engine = Literal["butterfly", "tensor", "sliced"]
 
 _STATIC_SHARED_BYTES = 48 << 10
 _LARGEST_BLOCK = 17  # 128 KiB: half of a multiprocessor's registers.
-_LARGEST_CLUSTER = 3  # Eight blocks, which every Hopper card allows.
+_LARGEST_CLUSTER = 3  # Eight blocks: the largest size that CUDA calls portable.
 _LINE_BYTES = 128
 
 # What a pass takes beyond a copy's time, as the mean of an H100 and an H200.

@@ -1,7 +1,7 @@
 // The fast Walsh-Hadamard transform, y = scale H x, by additions and subtractions.
 //
-// A block reads a tile once, transforms it in registers and writes it once, so memory bandwidth
-// bounds the speed. tile.cuh describes the matrix and the knobs; x and y may be the same array.
+// A tile is read once, transformed in registers and written once, so memory bandwidth bounds the
+// speed. window.cuh and tile.cuh describe the matrix and the knobs; x and y may be the same array.
 // 16-bit data is widened to fp32 on the way in and rounded once on the way out.
 #ifndef WB_BUTTERFLY_CU
 #define WB_BUTTERFLY_CU

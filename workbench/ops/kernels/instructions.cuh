@@ -93,7 +93,7 @@ __device__ __forceinline__ void scheduling_fence() { asm volatile("pmevent 0;");
 // Makes the compiler finish a value here, and not where it is next used.
 __device__ __forceinline__ void pin(unsigned& value) { asm volatile("" : "+r"(value)); }
 
-// The barrier of a cluster (sm_90 and up): in two halves that order no memory access, and whole.
+// The barrier of a cluster (sm_90 and up). cluster_arrive publishes no writes; cluster_sync does.
 __device__ __forceinline__ void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;"); }
 __device__ __forceinline__ void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" : : : "memory"); }
 

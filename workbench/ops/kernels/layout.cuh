@@ -2,9 +2,9 @@
 //
 // A Walsh-Hadamard transform is one 2-point transform (a + b, a - b) for each bit of the index, in
 // any order. A layout gives every bit of the index within a tile a slot: a bit of the register
-// number, of the lane number or of the warp number. A thread can transform the bits in its register
-// slots by itself, and a warp those in lane slots. For the others, the tile goes through shared
-// memory into another layout.
+// number, of the lane number, of the warp number or, in a cluster, of the block number. A thread can
+// transform the bits in its register slots by itself, and a warp those in lane slots. For the others,
+// the tile goes through shared memory into another layout.
 #pragma once
 
 #define WB_CONSTEXPR __host__ __device__ constexpr

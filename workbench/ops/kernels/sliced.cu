@@ -6,7 +6,7 @@
 // one exact integer product with a 32 x 32 factor of H: three register bits and two lane bits. The
 // products are put together in 64 bits and rounded once. Further register bits go by butterflies.
 // The integer work of slicing and joining bounds the speed, not the tensor cores.
-// tile.cuh describes the matrix and the knobs; x and y may be the same array.
+// window.cuh and tile.cuh describe the matrix and the knobs; x and y may be the same array.
 #include "butterfly.cu"
 
 template <class T> using Sliced = Tile<T, T, 2>;
@@ -125,7 +125,7 @@ __device__ __forceinline__ void sliced_phases(Sliced<T>& tile) {
 #pragma unroll
         for (int first = 0; first < Sliced<T>::WORDS; ++first) {
             if (first & 7 * STRIDE) continue;
-            if constexpr (sizeof(T) == 8) scheduling_fence();  // two products at once would spill
+            if constexpr (sizeof(T) == 8) scheduling_fence();  // overlapping products spill more
             T x[8];
 #pragma unroll
             for (int i = 0; i < 8; ++i) x[i] = tile.v[first + i * STRIDE];

@@ -5,7 +5,7 @@
 // 8 x 8 block across the warp. A second transforms four more and transposes it back. So a warp
 // covers all its lane bits with no shuffle and no shared memory. Further register bits are added
 // up on the fp32 accumulators, before they are rounded. Memory bandwidth bounds the speed.
-// tile.cuh describes the matrix and the knobs; x and y may be the same array.
+// window.cuh and tile.cuh describe the matrix and the knobs; x and y may be the same array.
 #include "butterfly.cu"
 
 template <class T> using Pairs = Tile<T, unsigned, LANE_BITS>;
