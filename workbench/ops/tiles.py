@@ -23,6 +23,7 @@ _NARROW_COST = {16: 1.5, 32: 0.38, 64: 0.14, 128: 0.05}  # By the bytes in a run
 _WHOLE_COST = {16: 0.001, 17: 0.005, 18: 0.04, 19: 0.14, 20: 0.31}  # By the size of the tile as it is held.
 _STRIDED_COST = {15: 0.005, 16: 0.015, 17: 0.045, 18: 0.1, 19: 0.16, 20: 0.21}
 _16_BIT_FACTOR = 2.3  # Of the last two: there are more values to a byte.
+_WIDENED_WHOLE_COST = {16: 0.005, 17: 0.11}
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,11 @@ class Method:
         return self.element.size_bits if self.engine == "tensor" else max(self.element.size_bits, 2)
 
     @property
+    def widened(self) -> bool:
+        """Whether 16-bit data is held as fp32."""
+        return self.word_bits > self.element.size_bits
+
+    @property
     def smallest_tile(self) -> int:
         """Small blocks come closest to a copy's speed: 4 KiB, in one or two warps."""
         return 12 - self.word_bits if self.engine == "butterfly" else 11
@@ -92,8 +98,8 @@ class Method:
 
     @property
     def largest_tile(self) -> int:
-        """On Hopper a cluster holds more. To send 16-bit data between blocks as fp32 is slower than another pass."""
-        pays = capability(self.arch) == 90 and self.word_bits == self.element.size_bits
+        """On Hopper a cluster holds more. To send widened data between blocks is slower than another pass."""
+        pays = capability(self.arch) == 90 and not self.widened
         return self.largest_block + (_LARGEST_CLUSTER if pays else 0)
 
     def cluster_bits(self, tile: Tile) -> int:
@@ -144,6 +150,9 @@ class Method:
 
     def cost(self, tile: Tile) -> float:
         """Roughly the time of one pass, in copies of the array."""
-        large = (_STRIDED_COST if tile.strided else _WHOLE_COST).get(tile.bits + self.word_bits, 0.0)
+        held = tile.bits + self.word_bits
+        if self.widened and not tile.strided:
+            return 1 + _WIDENED_WHOLE_COST.get(held, 0.0)
+        large = (_STRIDED_COST if tile.strided else _WHOLE_COST).get(held, 0.0)
         factor = _16_BIT_FACTOR if self.element.size == 2 else 1
         return 1 + _NARROW_COST.get(self.run_bytes(tile), 0.0) + large * factor
