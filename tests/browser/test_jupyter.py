@@ -290,7 +290,7 @@ def test_the_magic_line_has_the_contrast_of_wcag_aa_in_the_dark_theme(open_tab):
 def test_counts_stand_in_the_gutter_and_tune_loads_a_clicked_trial(tab):
     panel = show(tab, f"%%cuda_kernel --knob PAD=0,1 --case transpose_case --sizes 64\n{TRANSPOSE}")
     column_read = pane(panel, "Source").locator('[data-line="7"] .wb-count')
-    expect(column_read).to_have_text("4 sec/req ! 31 confl")  # 32 lanes in one bank take 31 more turns.
+    expect(column_read).to_have_text("4 sect/req ! 31 confl")  # 32 lanes in one bank take 31 more turns.
     press(panel, "Tune")
     expect(panel.locator(".wb-sweep .wb-headline")).to_contain_text("Tried 2 of 2 points")
     plot = tab.panel(1).locator('[data-plot="Registers by PAD"]')
@@ -298,7 +298,7 @@ def test_counts_stand_in_the_gutter_and_tune_loads_a_clicked_trial(tab):
     plot.scroll_into_view_if_needed()
     plot.locator(".scatterlayer .point").last.click(force=True)
     expect(control(panel, "PAD")).to_have_value("1")
-    expect(column_read).to_have_text("4 sec/req 0 confl")
+    expect(column_read).to_have_text("4 sect/req 0 confl")
     with tab.page.expect_download() as download:
         press(panel, "Sweep JSON")
     assert [trial["status"] for trial in json.loads(download.value.path().read_text())["trials"]] == ["ok", "ok"]

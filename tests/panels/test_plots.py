@@ -62,7 +62,9 @@ def test_the_simulator_gives_counts_and_no_speed():
         "Error against the reference",
     ]
     assert results.figures[0].series[0].marks[0].y == 32
-    assert [(count.line, count.text, count.warn) for count in results.counts] == [(3, "! 32 sec/req · ! 25% div", True)]
+    assert [(count.line, count.text, count.warn) for count in results.counts] == [
+        (3, "! 32 sect/req · ! 25% div", True)
+    ]
     assert not {"time", "GB/s"} & set(results.tables[0].columns)
 
 

@@ -58,7 +58,7 @@ def _count(point: Point, line: int, counted: LineCounts) -> Count:
     short, long = [], [units.count(counted.instructions, "warp instruction")]
     if (sectors := _sectors(counted)) is not None:
         used = counted.global_bytes / max(counted.global_sectors * _SECTOR, 1)
-        short.append((f"{units.figure(sectors)} sec/req", used < 0.5 and sectors > 2))
+        short.append((f"{units.figure(sectors)} sect/req", used < 0.5 and sectors > 2))
         long.append(
             f"{units.count(counted.global_requests, 'global request')} for {counted.global_bytes:,} bytes "
             f"touch {units.count(counted.global_sectors, 'sector')}, {min(used, 1):.0%} used"
