@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from workbench.runtime.limits import capability, limits
+from workbench.runtime.shape import PORTABLE_CLUSTER
 
 # Each is a file in kernels/, and names the kernel in it.
 Engine = Literal["butterfly", "tensor", "sliced"]
 
 _STATIC_SHARED_BYTES = 48 << 10
 _LARGEST_BLOCK = 17  # 128 KiB: half of a multiprocessor's registers.
-_LARGEST_CLUSTER = 3  # Eight blocks: the largest size that CUDA calls portable.
+_LARGEST_CLUSTER = PORTABLE_CLUSTER.bit_length() - 1
 _LINE_BYTES = 128
 
 # What a pass takes beyond a copy's time, as the mean of an H100 and an H200.

@@ -98,8 +98,7 @@ __device__ __forceinline__ void cluster_arrive() { asm volatile("barrier.cluster
 __device__ __forceinline__ void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" : : : "memory"); }
 
 __device__ __forceinline__ void cluster_sync() {
-    asm volatile("barrier.cluster.arrive.aligned;" : : : "memory");
-    cluster_wait();
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" : : : "memory");
 }
 
 // Writes 16 bytes to the shared memory of one of the cluster's blocks, `offset` bytes from where

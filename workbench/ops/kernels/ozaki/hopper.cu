@@ -112,7 +112,7 @@ multiply_on_hopper(const signed char* a, const signed char* b, int rows, int col
         own.empty().start(2 * MULTIPLYING_WARPS);
         publish_barriers();
     }
-    sync_cluster();  // Neither block may signal the other's barriers before they exist.
+    cluster_sync();  // Neither block may signal the other's barriers before they exist.
 
     const int down = rows / (2 * ROWS), across = columns / COLUMNS, tiles = moduli * down * across;
     if (threadIdx.x < 32 * MULTIPLYING_WARPS) {
@@ -130,5 +130,5 @@ multiply_on_hopper(const signed char* a, const signed char* b, int rows, int col
             fetch(ring, Tile(number, down, across), a, b, rows, columns, spans);
     }
     __syncwarp();
-    sync_cluster();  // Nor may one leave while the other still signals it.
+    cluster_sync();  // Nor may one leave while the other still signals it.
 }

@@ -1,6 +1,7 @@
 // The Hopper instructions that hopper.cu is made of. Addresses in shared memory are 32 bits wide.
 #pragma once
 
+#include "../instructions.cuh"
 #include "residues.cuh"
 
 // A barrier in shared memory that counts arrivals and copied bytes. Its phases alternate 0, 1, 0, ...
@@ -29,10 +30,6 @@ struct Barrier {
                      " mbarrier.arrive.shared::cluster.b64 _, [there];}" : : "r"(address), "r"(rank) : "memory");
     }
 };
-
-__device__ __forceinline__ void sync_cluster() {
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" : : : "memory");
-}
 
 __device__ __forceinline__ void publish_barriers() {
     asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" : : : "memory");
