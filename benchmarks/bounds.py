@@ -18,13 +18,14 @@ import numpy as np
 import workbench as wb
 from tests.support.bounds import cases
 from workbench.measure.timing import time_on_gpu
-from workbench.runtime import bounds, card, gpu
-from workbench.runtime.arguments import bind
+from workbench.runtime import card
+from workbench.runtime.backends.cuda import bounds, session
+from workbench.runtime.backends.cuda.guarded_launch import run_guarded
+from workbench.runtime.backends.cuda.loaded import ParameterTable
+from workbench.runtime.binding.arguments import bind
+from workbench.runtime.binding.staging import Staging
 from workbench.runtime.job import Job, Program
-from workbench.runtime.loaded import ParameterTable
 from workbench.runtime.shape import checked_shape
-from workbench.runtime.staging import Staging
-from workbench.runtime.twin import run_guarded
 
 # The assembler turns some atomics into a load and a compare-and-swap, and memcheck meets the load first.
 VERBS = {"read": "reads|updates", "write": "writes", "atomic": "updates"}
@@ -117,10 +118,10 @@ def cost(kernel, grid, block, *arguments) -> None:
     (guard,) = bounds.guards_for(job.steps).values()
     seconds = time.perf_counter() - start
     entry = next(entry for entry in guard.build.entries if entry.symbol == step.entry.symbol)
-    with gpu.open_session(job, device) as session:
-        twin = gpu.load(Program(guard.build), device)
-        run_guarded(guard, twin, gpu.load(step.program, device), step, session.addresses)  # Fills in the tables.
-        launch, table = twin.launcher(entry, step.shape), ParameterTable.holding(step.parameters(session.addresses))
+    with session.open_session(job, device) as opened:
+        twin = session.load(Program(guard.build), device)
+        run_guarded(guard, twin, session.load(step.program, device), step, opened.addresses)  # Fills in the tables.
+        launch, table = twin.launcher(entry, step.shape), ParameterTable.holding(step.parameters(opened.addresses))
         plain, guarded = (time_on_gpu(work).median for work in (session.enqueue, lambda: launch(0, table.address)))
     print(
         f"{kernel.name:10}{plain * 1e6:9.1f} µs plain, {guarded / plain:5.2f} times that guarded; "

@@ -19,7 +19,8 @@ import time
 from cuda.bindings import nvrtc
 
 import workbench as wb
-from workbench.compiler import cache, toolkit
+from workbench.compiler import cache
+from workbench.compiler.toolchain import toolkit
 
 SMALL = """
 __global__ void exp_map(const float* x, float* y, int n) {

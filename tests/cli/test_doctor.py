@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from workbench.compiler import toolkit
+from workbench.compiler.toolchain import toolkit
 
 
 def test_a_sound_installation(workbench, monkeypatch):

@@ -11,7 +11,8 @@ import pytest
 
 import workbench as wb
 from tests.support.builds import constants, kernel
-from workbench.compiler import cache, toolkit
+from workbench.compiler import cache
+from workbench.compiler.toolchain import toolkit
 from workbench.errors import WorkbenchWarning
 from workbench.options import resolve
 

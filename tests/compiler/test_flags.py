@@ -5,7 +5,7 @@ import pytest
 import workbench as wb
 from tests.support.builds import HUNGRY, constants, kernel, mnemonics, needs_nvcc
 from workbench import compiler
-from workbench.compiler import toolkit
+from workbench.compiler.toolchain import toolkit
 from workbench.options import OPTIONS
 
 MATH = kernel("o[0] = o[1] * o[2] + o[3]; o[4] = o[5] / o[6]; o[7] = sqrtf(o[8]); o[9] = sinf(o[10]);")

@@ -6,7 +6,7 @@ import pytest
 import workbench as wb
 from tests.support.builds import require_matching_nvcc
 from workbench import compiler, ptx
-from workbench.compiler import toolkit
+from workbench.compiler.toolchain import toolkit
 
 KERNEL = """extern __device__ float scaled(float x);
 extern __device__ float offset;

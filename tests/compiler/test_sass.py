@@ -3,7 +3,7 @@ import pytest
 
 import workbench as wb
 from workbench import compiler
-from workbench.compiler import toolkit
+from workbench.compiler.toolchain import toolkit
 from workbench.ops import library, transform
 
 SOURCE = """#include <cuda_fp16.h>

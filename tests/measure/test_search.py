@@ -5,8 +5,8 @@ import statistics
 import numpy as np
 
 from workbench.measure.records import Origin, Timing
-from workbench.measure.search import Search
-from workbench.measure.sweep import Trial
+from workbench.measure.tuning.search import Search
+from workbench.measure.tuning.sweep import Trial
 
 AXES = {"A": (1, 2, 4, 8, 16, 32, 64, 128), "B": tuple(range(8)), "C": (1, 2, 3, 4), "T": ("float", "half")}
 POINTS = [dict(zip(AXES, values, strict=True)) for values in itertools.product(*AXES.values())]

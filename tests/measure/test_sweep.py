@@ -9,7 +9,7 @@ import pytest
 
 import workbench as wb
 from workbench.measure.records import Check, Origin, Timing
-from workbench.measure.sweep import Sweep, Trial
+from workbench.measure.tuning.sweep import Sweep, Trial
 
 SAMPLE = Path(__file__).with_name("sweep_schema_1.json")
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.compiler.build import Line
-from workbench.panels import diff, listings
+from workbench.compiler.model import Line
+from workbench.panels.code import diff, listings
 
 WORDS = st.lists(st.sampled_from("abcd"), max_size=14)
 

@@ -8,7 +8,8 @@ import workbench as wb
 from tests.support.panels import CUPY, EXP, EXP_CASE, HUNGRY, defined
 from workbench import compiler, panels
 from workbench.options import OPTIONS
-from workbench.panels import inspection, listings
+from workbench.panels import inspection
+from workbench.panels.code import listings
 
 exp_case = defined(EXP_CASE, "exp_case")
 

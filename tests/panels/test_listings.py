@@ -1,8 +1,8 @@
 import pytest
 
-from workbench.compiler.build import Line, Source
-from workbench.panels import listings
-from workbench.panels.listings import ARITHMETIC, CONTROL, LABEL, MEMORY, MOVE, NOISE, SPILL, TENSOR
+from workbench.compiler.model import Line, Source
+from workbench.panels.code import listings
+from workbench.panels.code.listings import ARITHMETIC, CONTROL, LABEL, MEMORY, MOVE, NOISE, SPILL, TENSOR
 
 
 @pytest.mark.parametrize(

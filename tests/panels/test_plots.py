@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import panels
 from workbench.measure.records import Bench, Ceilings, Origin, Point
-from workbench.panels import plots
+from workbench.panels.charts import plots
 from workbench.panels.payload import to_json
 from workbench.panels.views import svg
 from workbench.simulator.counts import LineCounts

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import panels
 from workbench.measure.records import Origin
-from workbench.panels import sweeps
+from workbench.panels.charts import sweeps
 
 
 def figures(sweep):

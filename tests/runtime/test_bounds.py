@@ -130,10 +130,10 @@ class TestOnTheGpu:
 
     @builds
     def test_a_cooperative_grid_that_fills_the_card_still_fits(self, debug):
-        from workbench.runtime import gpu
+        from workbench.runtime.backends.cuda import session
 
         kernel, card = cases.module("system", debug)["whole_grid"], wb.runtime.card(wb.init())
-        plain = gpu.load(kernel.module.globals.program(), card)
+        plain = session.load(kernel.module.globals.program(), card)
         blocks = plain.blocks_per_multiprocessor(kernel.entry, 256, 0) * card.multiprocessors
         o = ones(blocks, np.int32)
         with warnings.catch_warnings():  # A debug build keeps the grid's barrier in memory.

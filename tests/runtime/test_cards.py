@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from tests.support.kernels import k
 from workbench import options, runtime
-from workbench.runtime.cards import Card, require_driver
+from workbench.runtime.backends.cuda.cards import Card, require_driver
 
 
 @pytest.mark.parametrize(

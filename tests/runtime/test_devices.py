@@ -11,7 +11,7 @@ import workbench as wb
 from tests.support.kernels import SPIN, k
 from tests.support.processes import ends
 from workbench import options, runtime
-from workbench.runtime.devices import device_worker
+from workbench.runtime.dispatch import device_worker
 
 FOUR_SECONDS = 8 * 10**9
 

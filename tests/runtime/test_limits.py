@@ -4,7 +4,7 @@ import pytest
 
 import workbench as wb
 from workbench import options, runtime
-from workbench.compiler.build import Resources
+from workbench.compiler.model import Resources
 from workbench.runtime.limits import occupancy
 
 
@@ -43,7 +43,7 @@ __global__ void f(float* o) {
 @pytest.mark.gpu
 @pytest.mark.parametrize("values", [1, 30, 70, 150])
 def test_occupancy_equals_the_drivers(values):
-    from workbench.runtime.gpu import on_card
+    from workbench.runtime.backends.cuda.session import on_card
 
     kernel, card = wb.compile(HUNGRY, knobs={"N": values})["f"], runtime.card(options.resolve())
     with on_card(card, "the test"):

@@ -3,7 +3,7 @@ import pytest
 
 import workbench as wb
 from tests.support.kernels import k
-from workbench.compiler.build import Entry, Resources
+from workbench.compiler.model import Entry, Resources
 from workbench.runtime.shape import checked_shape
 
 OUT = np.zeros(1, np.float32)

@@ -39,7 +39,7 @@ def load(cubin):
 
 def record_source(source):
     from tests.support import corpus
-    from workbench.runtime import printed
+    from workbench.runtime.backends.cuda import printed
 
     built, arrays = corpus.build(source), {}
     module = load(built.build.cubin)

@@ -6,7 +6,7 @@ import pytest
 
 import workbench as wb
 from workbench import ptx
-from workbench.compiler import nvcc, toolkit
+from workbench.compiler.toolchain import nvcc, toolkit
 
 needs_nvcc = pytest.mark.skipif(not toolkit.find_program("nvcc"), reason="nvcc is not installed")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.compiler.build import Source
+from workbench.compiler.model import Source
 from workbench.simulator.batch import Launch
 from workbench.simulator.device import Device, Program
 

@@ -2,9 +2,9 @@
 
 import itertools
 
-from workbench.compiler.build import Resources
+from workbench.compiler.model import Resources
 from workbench.measure.records import Bench, Ceilings, Check, Origin, Point, Timing
-from workbench.measure.sweep import Sweep, Trial
+from workbench.measure.tuning.sweep import Sweep, Trial
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 CARD = Origin("gpu", "Imaginary card", "sm_90", "1.0", "made up for a test")

@@ -18,7 +18,7 @@ from pathlib import Path
 from workbench import compiler
 from workbench.compiler import Build, Entry, report, source
 from workbench.errors import OptionError
-from workbench.magics import flags, program, recipe
+from workbench.magics import build_flags, flags, program
 from workbench.magics.flags import Flag
 
 ORIGIN = "workbench compile"
@@ -27,7 +27,7 @@ FLAGS = (
     Flag("--sass", None, "Prints the SASS."),
     Flag("--json", None, "Prints the resources as JSON."),
     Flag("--kernel", "NAME", "Only this kernel.", repeats=True),
-    *recipe.BUILD_FLAGS,
+    *build_flags.BUILD_FLAGS,
     *flags.OPTION_FLAGS,
 )
 _COLUMNS = {
@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
     parsed = flags.parse(shlex.join(args.rest), FLAGS, ORIGIN, positional=True)
     if len(parsed.positional) != 1:
         raise OptionError(f"{ORIGIN} takes one FILE; others to link with go after --link.")
-    request = recipe.request_of(parsed, _read(parsed.positional[0]))
+    request = build_flags.request_of(parsed, _read(parsed.positional[0]))
     # The table is worth seeing when the check fails, so that comes last.
     unchecked = dataclasses.replace(request, options=request.options.replace({"ptxas_check": False}))
     with contextlib.redirect_stdout(sys.stderr):

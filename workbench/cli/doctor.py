@@ -21,7 +21,9 @@ from pathlib import Path
 import workbench
 from workbench import compiler
 from workbench.cli.config import listing
-from workbench.compiler import cache, nvcc, nvjitlink, pool, toolkit
+from workbench.compiler import cache, pool
+from workbench.compiler.link import nvjitlink
+from workbench.compiler.toolchain import nvcc, toolkit
 from workbench.errors import UnsupportedError, WorkbenchError
 from workbench.options import Options, config, resolve
 

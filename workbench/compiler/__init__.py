@@ -1,6 +1,13 @@
 """Source and options in; an immutable build out. All of it is thread-safe, and none of it needs a GPU."""
 
-from workbench.compiler.build import (
+from workbench.compiler.frontends.cuda import build, compile_all
+from workbench.compiler.inspect.listing import ptx_listing
+from workbench.compiler.inspect.sass import format_sass, sass_listing
+from workbench.compiler.inspect.signatures import parameters, variables
+from workbench.compiler.knobs import Knob, knob_value, knobs_from, parse_knob
+from workbench.compiler.link.executable import build_program
+from workbench.compiler.link.linkables import read_linkables
+from workbench.compiler.model import (
     Build,
     Code,
     Entry,
@@ -13,18 +20,11 @@ from workbench.compiler.build import (
     Timings,
     Variable,
 )
-from workbench.compiler.entries import find_entry
-from workbench.compiler.knobs import Knob, knob_value, knobs_from, parse_knob
-from workbench.compiler.linkables import read_linkables
-from workbench.compiler.listing import ptx_listing
-from workbench.compiler.pipeline import build, compile_all
 from workbench.compiler.pool import warm_up
-from workbench.compiler.program import build_program
 from workbench.compiler.report import warnings_of
-from workbench.compiler.sass import format_sass, sass_listing
-from workbench.compiler.signatures import parameters, variables
 from workbench.compiler.source import keep_file, kept_files, read_source
-from workbench.compiler.toolkit import architectures
+from workbench.compiler.toolchain.entries import find_entry
+from workbench.compiler.toolchain.toolkit import architectures
 
 __all__ = [
     "Build",

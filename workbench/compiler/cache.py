@@ -7,6 +7,7 @@ its key and contents, so a reader gets a whole entry or none. Entries are JSON: 
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -25,10 +26,10 @@ from typing import Any
 from workbench.errors import WorkbenchWarning
 from workbench.options import Options
 
-SCHEMA = 1
 MAX_BYTES = 1 << 30
 # Each shard keeps to its share of the limit, so that a write lists one small directory, not the whole cache.
 _SHARDS = 64
+_BUILDING_LAYERS = ("compiler", "ptx", "options")
 _MEMORY_BYTES = 128 << 20
 _ABANDONED_SECONDS = 3600
 _OURS = re.compile(r"[0-9a-f]{64}(\.\w+\.partial)?")
@@ -47,9 +48,18 @@ class Usage:
     limit: int
 
 
+@functools.cache
+def _own_code() -> str:
+    """A digest of the layers that decide what a build holds, so that no entry outlasts a change to them."""
+    package = Path(__file__).parents[1]
+    paths = (path for layer in _BUILDING_LAYERS for path in sorted((package / layer).rglob("*")))
+    files = (path for path in paths if "__pycache__" not in path.parts and path.is_file())
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
 def digest(*parts: object) -> str:
-    """Of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps([SCHEMA, *parts], sort_keys=True).encode()).hexdigest()
+    """A key for anything that JSON can hold, under this version of the workbench's build code."""
+    return hashlib.sha256(json.dumps([_own_code(), *parts], sort_keys=True).encode()).hexdigest()
 
 
 def remember(options: Options, key: str, make: Callable[[], Any]) -> Any:

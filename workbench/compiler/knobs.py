@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.compiler.build import KnobValue
+from workbench.compiler.model import KnobValue
 from workbench.errors import OptionError
 
 MAX_VALUES = 4096

@@ -15,7 +15,7 @@ from workbench.options import Options
 
 T = TypeVar("T")
 
-_PRELOAD = ("workbench.compiler.preload",)
+_PRELOAD = ("workbench.compiler.toolchain.preload",)
 _GIB = 1 << 30
 # Half the machine, so that it is the compiler that goes, and not the notebook by the kernel's choice.
 MEMORY_LIMIT = min(8 * _GIB, max(2 * _GIB, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2))

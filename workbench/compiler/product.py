@@ -6,7 +6,7 @@ import base64
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from workbench.compiler.build import Entry, Resources
+from workbench.compiler.model import Entry, Resources
 
 # A whole program; PTX or LTO-IR to be linked; or PTX with the debug data that describes the types.
 Goal = Literal["cubin", "ptx", "ltoir", "types"]

@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from workbench.compiler import cache, sass
-from workbench.compiler.build import Build, Code
+from workbench.compiler import cache
+from workbench.compiler.inspect import sass
+from workbench.compiler.model import Build, Code
 from workbench.compiler.product import Product
 from workbench.errors import CompileError, OptionError
 from workbench.options import Options

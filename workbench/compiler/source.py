@@ -9,7 +9,7 @@ import unicodedata
 from pathlib import Path, PurePosixPath
 
 from workbench.compiler import lexical
-from workbench.compiler.build import Source
+from workbench.compiler.model import Source
 from workbench.errors import CompileError, OptionError
 
 MAX_SOURCE_BYTES = 8 << 20

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.compiler import symbols
 from workbench.errors import LaunchError, OptionError
-from workbench.magics import recipe
+from workbench.magics import build_flags
 from workbench.magics.flags import Flag, Parsed
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ class Cell:
 
         link = panels.CellLink(
             line=whole(self.line),
-            rewrite=lambda knobs, options: whole(recipe.rewrite(self.line, self.parsed, knobs, options)),
+            rewrite=lambda knobs, options: whole(build_flags.rewrite(self.line, self.parsed, knobs, options)),
             bind=self.bind,
         )
         where = self.parsed.value("--where")

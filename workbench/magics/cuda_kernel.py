@@ -7,10 +7,10 @@ from typing import Any
 
 from workbench import compiler
 from workbench.errors import OptionError
-from workbench.magics import flags, program, recipe
+from workbench.magics import build_flags, flags, program
 from workbench.magics.cell import CELL_FLAGS, Cell
 
-FLAGS = (*recipe.BUILD_FLAGS, *CELL_FLAGS, *flags.OPTION_FLAGS)
+FLAGS = (*build_flags.BUILD_FLAGS, *CELL_FLAGS, *flags.OPTION_FLAGS)
 
 
 def cuda_kernel(line: str, body: compiler.Source, namespace: MutableMapping[str, Any]) -> None:
@@ -23,10 +23,10 @@ def cuda_kernel(line: str, body: compiler.Source, namespace: MutableMapping[str,
 
     parsed = flags.parse(line, FLAGS, "%%cuda_kernel", namespace)
     cell = Cell.read(line, parsed, namespace)
-    request = recipe.request_of(parsed, body)
+    request = build_flags.request_of(parsed, body)
     if not parsed.has("--quiet") and (cell.case is not None or runtime.card(request.options)):
         runtime.warm_up(request.options)  # It starts while the compiler works.
-    module = runtime.Module(compiler.build(request), recipe.knobs_of(parsed))
+    module = runtime.Module(compiler.build(request), build_flags.knobs_of(parsed))
     cell.bind(module)
     cell.show(module)
     program.run_if_asked(request, parsed.has("--run"))

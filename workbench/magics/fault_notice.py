@@ -11,9 +11,13 @@ from workbench.errors import DeviceFault, WorkbenchError
 def after_cell(result: Any) -> None:
     """If a cell failed and CUDA turns out to be dead, says why and what to do."""
     error = getattr(result, "error_in_exec", None)
-    if error is None or isinstance(error, WorkbenchError) or "workbench.runtime.direct" not in sys.modules:
+    if (
+        error is None
+        or isinstance(error, WorkbenchError)
+        or "workbench.runtime.backends.cuda.fast_launch" not in sys.modules
+    ):
         return
-    from workbench.runtime import driver
+    from workbench.runtime.backends.cuda import driver
 
     try:
         driver.call("cuStreamQuery", 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-_RECORDS = {"workbench.measure.records": "Bench", "workbench.measure.sweep": "Sweep"}
+_RECORDS = {"workbench.measure.records": "Bench", "workbench.measure.tuning.sweep": "Sweep"}
 
 
 def _rich_forms(record: Any) -> dict[str, Any]:

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench import compiler
-from workbench.compiler.python import capture, decorators, pipeline, requests
-from workbench.compiler.python.cell import PythonCell
-from workbench.compiler.python.script import Dialect, Jitted
+from workbench.compiler.frontends.python import capture, decorators, pipeline, requests
+from workbench.compiler.frontends.python.cell import PythonCell
+from workbench.compiler.frontends.python.script import Dialect, Jitted
 from workbench.errors import LaunchError, WorkbenchError
-from workbench.magics import recipe
+from workbench.magics import build_flags
 from workbench.magics.flags import Parsed
 from workbench.runtime import Kernel, Module, python_api
-from workbench.runtime.generic import GenericKernel
+from workbench.runtime.specialisation import GenericKernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,8 @@ class _Defined(Jitted):
 class PythonRun:
     def __init__(self, parsed: Parsed, body: compiler.Source, namespace: dict[str, Any]) -> None:
         self._parsed, self._text, self._namespace = parsed, body.text, namespace
-        self._knobs = recipe.knobs_of(parsed)
-        self._request = recipe.request_of(parsed, dataclasses.replace(body, language="numba"))
+        self._knobs = build_flags.knobs_of(parsed)
+        self._request = build_flags.request_of(parsed, dataclasses.replace(body, language="numba"))
         self.options = self._request.options
         self._cell = PythonCell(body, namespace, self._request.knobs)
         self._made: list[Any] = []

@@ -6,12 +6,12 @@ import dataclasses
 from typing import Any
 
 from workbench import compiler
-from workbench.magics import flags, recipe
+from workbench.magics import build_flags, flags
 from workbench.magics.cell import CELL_FLAGS, Cell
 from workbench.magics.flags import Flag
 
 SIG = Flag("--sig", "'[NAME=]float32[::1], int32'", "A kernel's types; else they come from its case or launch.", True)
-_SHARED = [flag for flag in recipe.BUILD_FLAGS if flag.name not in ("--instantiate", "--run")]
+_SHARED = [flag for flag in build_flags.BUILD_FLAGS if flag.name not in ("--instantiate", "--run")]
 FLAGS = (SIG, *_SHARED, *CELL_FLAGS, *flags.OPTION_FLAGS)
 
 

@@ -5,8 +5,8 @@ from workbench.measure.case import Case, Launch, cdiv, out
 from workbench.measure.plan import give_types, launch_shape
 from workbench.measure.runs import bench, check
 from workbench.measure.sizes import parse_sizes
-from workbench.measure.sweep import Sweep, Trial, load_sweep
-from workbench.measure.tuner import tune
+from workbench.measure.tuning.sweep import Sweep, Trial, load_sweep
+from workbench.measure.tuning.tuner import tune
 
 __all__ = [
     "Case",

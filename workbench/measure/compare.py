@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from workbench.errors import LaunchError
 from workbench.measure.records import Check, Mismatch
-from workbench.runtime.layouts import is_float
+from workbench.runtime.binding.dtypes import is_float
 
 T = TypeVar("T")
 

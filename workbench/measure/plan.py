@@ -11,18 +11,18 @@ from typing import Any
 import cloudpickle
 
 from workbench.errors import LaunchError, UnknownNameError
-from workbench.measure.attempt import Attempt, Baseline, Expectation
 from workbench.measure.case import Case, CaseSource, Launch, make_case
 from workbench.measure.compare import conform
+from workbench.measure.evaluation import Attempt, Baseline, Expectation
 from workbench.measure.records import Size
 from workbench.options import Options
 from workbench.runtime import ArrayView, Kernel, Module, view_array
-from workbench.runtime.arguments import bind
-from workbench.runtime.arrays import to_host
-from workbench.runtime.bounds import with_guards
+from workbench.runtime.backends.cuda.bounds import with_guards
+from workbench.runtime.binding.arguments import bind
+from workbench.runtime.binding.staging import Staging
+from workbench.runtime.interop.arrays import to_host
 from workbench.runtime.job import Job
 from workbench.runtime.shape import checked_shape, dim3
-from workbench.runtime.staging import Staging
 
 Target = Module | Kernel
 

@@ -19,16 +19,17 @@ from workbench.errors import (
     WorkbenchError,
 )
 from workbench.measure import timing
-from workbench.measure.attempt import Attempt, Result, run_attempt
 from workbench.measure.case import CaseSource, make_case
 from workbench.measure.ceilings import ceilings
 from workbench.measure.compare import worst
+from workbench.measure.evaluation import Attempt, Result, run_attempt
 from workbench.measure.plan import Plan, Target, module_of
 from workbench.measure.records import Bench, Check, Origin, Point, Size, Status
 from workbench.measure.sizes import one_size, size_list
 from workbench.options import Options, at_launch
-from workbench.runtime import Module, bounds, card, run_on_device
-from workbench.runtime.devices import announce_simulator
+from workbench.runtime import Module, card, run_on_device
+from workbench.runtime.backends.cuda import bounds
+from workbench.runtime.dispatch import announce_simulator
 from workbench.runtime.progress import progress_line
 from workbench.runtime.shape import dim3
 

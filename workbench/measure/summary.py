@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from workbench.measure.records import Bench, Check, Mismatch, Origin, Point, Timing
-    from workbench.measure.sweep import Sweep, Trial
+    from workbench.measure.tuning.sweep import Sweep, Trial
 
 
 def seconds(value: float) -> str:

@@ -24,8 +24,8 @@ from workbench.ops.passes import PATHS, Pass
 from workbench.ops.tiles import ELEMENTS
 from workbench.options import OPTIONS, Options
 from workbench.runtime import card, run_on_device, targeted
-from workbench.runtime.arrays import as_dtype
-from workbench.runtime.devices import refusal
+from workbench.runtime.dispatch import refusal
+from workbench.runtime.interop.arrays import as_dtype
 
 DEFAULT_BYTES = 1 << 30
 SIMULATOR_SECONDS = 60.0  # For one comparison, compiling included.

@@ -24,7 +24,7 @@ from workbench.ops.passes import (
 from workbench.ops.tiles import ELEMENTS, Method, Tile
 from workbench.options import Options
 from workbench.runtime import ArrayView
-from workbench.runtime.layouts import is_float
+from workbench.runtime.binding.dtypes import is_float
 from workbench.runtime.limits import capability, limits
 
 MAX_QUBITS = 30

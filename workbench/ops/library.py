@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench import compiler
-from workbench.compiler.build import Build, Parameter, Variable
+from workbench.compiler.model import Build, Parameter, Variable
 from workbench.ops.passes import Pass, Variant
 from workbench.options import Options, resolve, stamp
 from workbench.runtime import Kernel, Module, card, targeted

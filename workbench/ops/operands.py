@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import LaunchError
-from workbench.runtime import ArrayView, driver, streams, view_array
-from workbench.runtime.arrays import host_memory
+from workbench.runtime import ArrayView, view_array
+from workbench.runtime.backends.cuda import driver
+from workbench.runtime.interop import streams
+from workbench.runtime.interop.arrays import host_memory
 
 DType = np.dtype[Any]
 

@@ -16,7 +16,7 @@ from workbench.measure.timing import time_on_gpu
 from workbench.ops import library, reference
 from workbench.ops.library import Launch
 from workbench.ops.operands import real_dtype
-from workbench.runtime.arrays import as_dtype
+from workbench.runtime.interop.arrays import as_dtype
 
 Paths = Mapping[str, tuple[Launch, ...]]
 

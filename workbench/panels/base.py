@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import OptionError, WorkbenchError
-from workbench.panels.lane import Lane
 from workbench.panels.payload import Payload
+from workbench.panels.task_queue import TaskQueue
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
@@ -32,7 +32,7 @@ class Panel:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._listeners: list[Callable[[Payload], None]] = []
-        self._lanes: list[Lane] = []
+        self._queues: list[TaskQueue] = []
         self._payload: Payload | None = None
         self._started = False
 
@@ -65,7 +65,7 @@ class Panel:
     def wait(self) -> Payload:
         """Waits until nothing is being built or measured, and gives what the panel then shows."""
         self.start()
-        while busy := [lane for lane in self._lanes if lane.busy]:
+        while busy := [queue for queue in self._queues if queue.busy]:
             busy[0].wait()
         return self.payload
 
@@ -79,8 +79,8 @@ class Panel:
         with self._lock:
             self._listeners.remove(listener)
             if not self._listeners:
-                for lane in self._lanes:
-                    lane.drop()
+                for queue in self._queues:
+                    queue.drop()
 
     def show(self) -> None:
         """Displays the panel in the best form that the front end can take."""
@@ -118,9 +118,9 @@ class Panel:
     def _compose(self) -> Payload:
         raise NotImplementedError
 
-    def _lane(self, name: str, grace: float, delay: float = 0) -> Lane:
-        self._lanes.append(Lane(f"workbench panel: {name}", grace, delay))
-        return self._lanes[-1]
+    def _queue(self, name: str, grace: float, delay: float = 0) -> TaskQueue:
+        self._queues.append(TaskQueue(f"workbench panel: {name}", grace, delay))
+        return self._queues[-1]
 
     def _publish(self) -> None:
         with self._lock:

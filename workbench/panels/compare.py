@@ -15,8 +15,9 @@ from workbench.measure.records import Bench
 from workbench.ops import compare
 from workbench.ops.compare import OPERATIONS, Comparison, Shown
 from workbench.options import Options
-from workbench.panels import controls, machine, plots, units
+from workbench.panels import controls, machine, units
 from workbench.panels.base import Panel, describe
+from workbench.panels.charts import plots
 from workbench.panels.inspection import Inspection
 from workbench.panels.payload import Action, Control, Fact, KernelView, Pane, Payload, Results, Status, Table
 
@@ -155,8 +156,8 @@ class ComparePanel(Panel):
         self._pin: _Run | None = None
         self._results = Results()
         self._failure = self._refusal = ""
-        self._builds = self._lane("build", grace=3.0)
-        self._measuring = self._lane("measure", grace=1.5)
+        self._builds = self._queue("build", grace=3.0)
+        self._measuring = self._queue("measure", grace=1.5)
 
     def set(self, control: str, value: Any) -> None:
         with self._lock:

@@ -8,9 +8,10 @@ from typing import Literal
 from workbench import compiler
 from workbench.errors import WorkbenchError
 from workbench.measure.records import Bench
-from workbench.panels import diff, listings, machine, units
+from workbench.panels import machine, units
 from workbench.panels.base import describe
-from workbench.panels.listings import Row
+from workbench.panels.code import diff, listings
+from workbench.panels.code.listings import Row
 from workbench.panels.payload import Bar, Fact, KernelView, Pane
 from workbench.runtime import Kernel, Module
 
@@ -25,7 +26,7 @@ Rows = tuple[Row, ...]
 
 
 class Inspection:
-    """The cheap parts are read at once. The panel's lanes fill in `sass`, `shapes` and `bench` later."""
+    """The cheap parts are read at once. The panel's queues fill in `sass`, `shapes` and `bench` later."""
 
     def __init__(self, module: Module, names: tuple[str, ...] | None = None) -> None:
         self.module = module

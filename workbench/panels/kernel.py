@@ -15,8 +15,9 @@ from workbench.errors import CompileError, OptionError, UnsupportedError
 from workbench.measure.records import Bench
 from workbench.measure.sizes import size_list
 from workbench.options import OPTIONS, Options
-from workbench.panels import controls, machine, plots
+from workbench.panels import controls, machine
 from workbench.panels.base import Panel, describe
+from workbench.panels.charts import plots
 from workbench.panels.inspection import Inspection
 from workbench.panels.payload import Action, Control, Payload, Results, Status
 from workbench.panels.preview import Preview
@@ -67,11 +68,11 @@ class KernelPanel(Panel):
         self._refusal = ""
         self._progress: float | None = None
 
-        self._builds = self._lane("build", grace=1.0)
-        self._disassembly = self._lane("disassemble", grace=60.0, delay=_HEAD_START)
-        self._measuring = self._lane("measure", grace=1.5, delay=_HEAD_START)
+        self._builds = self._queue("build", grace=1.0)
+        self._disassembly = self._queue("disassemble", grace=60.0, delay=_HEAD_START)
+        self._measuring = self._queue("measure", grace=1.5, delay=_HEAD_START)
         self._queued: list[Inspection] = []
-        self._tuning = Tuning(self._base, case, self._sizes or (), where, self._lane("tune", grace=0), self._publish)
+        self._tuning = Tuning(self._base, case, self._sizes or (), where, self._queue("tune", grace=0), self._publish)
         self._base.watch(self._retyped)
 
     @property
@@ -160,7 +161,7 @@ class KernelPanel(Panel):
         self._publish()
         return {"old": old, "line": self._line}
 
-    # The work, on the lanes
+    # The work, on the queues
 
     def _inspect(self, module: Module) -> Inspection:
         if self._case is not None and module.build.request.source.language != "cuda":

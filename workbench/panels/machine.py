@@ -5,7 +5,7 @@ from __future__ import annotations
 from workbench import runtime
 from workbench.errors import WorkbenchError
 from workbench.options import Options
-from workbench.runtime.cards import cards
+from workbench.runtime.backends.cuda.cards import cards
 
 
 def gpu_count() -> int:

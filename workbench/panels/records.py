@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 
 from workbench.measure.records import Bench
-from workbench.measure.sweep import Sweep
-from workbench.panels import plots, sweeps
+from workbench.measure.tuning.sweep import Sweep
+from workbench.panels.charts import plots, sweeps
 from workbench.panels.payload import Payload
 
 

@@ -11,11 +11,12 @@ from typing import Any
 from workbench import measure
 from workbench.errors import OptionError
 from workbench.measure.records import Size
-from workbench.measure.sweep import Sweep, Trial
-from workbench.panels import sweeps, units
+from workbench.measure.tuning.sweep import Sweep, Trial
+from workbench.panels import units
 from workbench.panels.base import describe
-from workbench.panels.lane import Lane
+from workbench.panels.charts import sweeps
 from workbench.panels.payload import Control, Results
+from workbench.panels.task_queue import TaskQueue
 from workbench.runtime import Kernel, Module
 
 # Trials can end faster than plots can be drawn.
@@ -33,11 +34,11 @@ class Tuning:
     """`changed` is called, on any thread, whenever the panel has something new to show."""
 
     def __init__(
-        self, base: Module, case: Any, sizes: Sequence[Size], where: Any, lane: Lane, changed: Callable[[], None]
+        self, base: Module, case: Any, sizes: Sequence[Size], where: Any, queue: TaskQueue, changed: Callable[[], None]
     ) -> None:
         self._base, self._case, self._where = base, case, where
         self._sizes = {units.size(size): size for size in sizes}
-        self._lane, self._changed = lane, changed
+        self._queue, self._changed = queue, changed
         self._settings = {"size": "auto", "budget": "", "options": "" if base.knob_space else "fast_math=off,on"}
         self._run: object | None = None
         self._drawn = 0.0
@@ -74,14 +75,14 @@ class Tuning:
         self._settings[name] = text
 
     def start(self, target: Callable[[], Module | Kernel], on_gpu: bool) -> None:
-        """`target` builds what is to be tuned; it is called on the lane."""
+        """`target` builds what is to be tuned; it is called on the queue."""
         sizes = list(self._sizes.values()) or [None]
         size = self._sizes.get(self._settings["size"], sizes[-1 if on_gpu else 0])
         self._run, self.sweep = object(), None
-        self._lane.submit(functools.partial(self._tune, self._run, target, size))
+        self._queue.submit(functools.partial(self._tune, self._run, target, size))
 
     def cancel(self) -> None:
-        self._lane.drop(at_once=True)
+        self._queue.drop(at_once=True)
         self._run = None
         self._draw()
         self.results = dataclasses.replace(self.results, notes=("Stopped. Tune goes on from here.",))

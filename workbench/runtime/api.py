@@ -13,11 +13,11 @@ from workbench.compiler import Code, Knob, Request, Source
 from workbench.compiler.knobs import spell
 from workbench.errors import OptionError
 from workbench.options import Options, resolve
-from workbench.runtime.cards import targeted, untargeted
+from workbench.runtime.backends.cuda.cards import targeted, untargeted
 from workbench.runtime.module import Module
 
 if TYPE_CHECKING:
-    from workbench.compiler.python.script import Script
+    from workbench.compiler.frontends.python.script import Script
 
 SourceLike = str | os.PathLike[str] | Source | Callable[..., Any]
 

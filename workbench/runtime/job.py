@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from workbench.compiler.build import Build, Entry, Variable
-from workbench.compiler.guard.assemble import Guarded
+from workbench.compiler.bounds.assemble import Guarded
+from workbench.compiler.model import Build, Entry, Variable
 from workbench.options import Options
-from workbench.runtime.arrays import Bytes, reach
+from workbench.runtime.interop.arrays import Bytes, reach
 from workbench.runtime.shape import Shape
 from workbench.simulator.counts import LineCounts
 

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from workbench.errors import LaunchError, UnsupportedError
 from workbench.options import Options, at_launch, stamp
-from workbench.runtime import bounds, streams
-from workbench.runtime.arguments import Binding, Reference, bind
-from workbench.runtime.cards import Card, card, cards
-from workbench.runtime.devices import announce_simulator, execute, refusal, run_on_device
+from workbench.runtime.backends.cuda import bounds
+from workbench.runtime.backends.cuda.cards import Card, card, cards
+from workbench.runtime.binding.arguments import Binding, Reference, bind
+from workbench.runtime.binding.staging import Staging
+from workbench.runtime.dispatch import announce_simulator, execute, refusal, run_on_device
+from workbench.runtime.interop import streams
 from workbench.runtime.job import Job
 from workbench.runtime.progress import progress_line
 from workbench.runtime.shape import Dims, Shape, checked_shape
-from workbench.runtime.staging import Staging
 
 if TYPE_CHECKING:
     from workbench.runtime.module import Kernel
@@ -115,16 +116,16 @@ def _launch_directly(
     arguments: tuple[Any, ...],
     stream: Any,
 ) -> _Repeat | None:
-    from workbench.runtime import array_repeat, direct, loaded
-    from workbench.runtime.gpu import on_card
+    from workbench.runtime.backends.cuda import array_repeat, fast_launch, loaded
+    from workbench.runtime.backends.cuda.session import on_card
 
     with on_card(gpu, kernel.name):
         loaded.set_stack_limit(options.cuda_stack_limit, exact=False)
         launcher = kernel.module.loaded_here(gpu).launcher(kernel.entry, shape)
-        direct.launch(launcher, binding, stream)
+        fast_launch.launch(launcher, binding, stream)
     if any(parameter.kind == "composite" for parameter in kernel.parameters):
         return array_repeat.repeater(launcher, kernel.parameters, arguments, binding, gpu.index)
-    return direct.repeater(launcher, kernel.parameters, arguments, gpu.index)
+    return fast_launch.repeater(launcher, kernel.parameters, arguments, gpu.index)
 
 
 def _launch_as_job(

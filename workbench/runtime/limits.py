@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.compiler.build import Resources
+from workbench.compiler.model import Resources
 
 WARP = 32
 MAX_THREADS = 1024

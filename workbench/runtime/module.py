@@ -11,11 +11,12 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from workbench import compiler
-from workbench.compiler.build import Build, Entry, KnobValue, Parameter, Request, Resources, Timings
+from workbench.compiler.model import Build, Entry, KnobValue, Parameter, Request, Resources, Timings
 from workbench.errors import LaunchError, OptionError, UnknownNameError
 from workbench.options import OPTIONS, Options, at_launch
-from workbench.runtime import bounds, devices, limits
-from workbench.runtime.cards import Card, card, targeted, untargeted
+from workbench.runtime import dispatch, limits
+from workbench.runtime.backends.cuda import bounds
+from workbench.runtime.backends.cuda.cards import Card, card, targeted, untargeted
 from workbench.runtime.job import Program
 from workbench.runtime.launch import Configured
 from workbench.runtime.shape import Dims, dim3
@@ -23,7 +24,7 @@ from workbench.runtime.variables import Globals
 
 if TYPE_CHECKING:
     from workbench.compiler import Knob
-    from workbench.runtime.loaded import Loaded
+    from workbench.runtime.backends.cuda.loaded import Loaded
 
 _KEPT_CONFIGURATIONS = 256
 
@@ -112,7 +113,7 @@ class Module:
 
     def __new__(cls, build: Build, knobs: Mapping[str, Knob] | None = None) -> Module:
         if cls is Module and build.request.script and not build.request.compiled:
-            from workbench.runtime.generic import GenericModule
+            from workbench.runtime.specialisation import GenericModule
 
             return super().__new__(GenericModule)
         return super().__new__(cls)
@@ -210,7 +211,7 @@ class Module:
 
     @property
     def why_not_runnable(self) -> str | None:
-        return devices.refusal(self.build.arch, card(at_launch(self.options)))
+        return dispatch.refusal(self.build.arch, card(at_launch(self.options)))
 
     @property
     def runnable(self) -> bool:
@@ -221,7 +222,7 @@ class Module:
         options = at_launch(self.options)
         if self._load_seconds is None and (gpu := card(options)) and self.runnable:
             program = Program(self.build, compiler.variables(self.build))
-            self.note_load(devices.run_on_device(options, devices.load_time, program, gpu))
+            self.note_load(dispatch.run_on_device(options, dispatch.load_time, program, gpu))
         return self._load_seconds
 
     def note_load(self, seconds: float | None) -> None:
@@ -234,7 +235,7 @@ class Module:
     def loaded_here(self, gpu: Card) -> Loaded:
         """The copy that launches on device arrays use. The card must be current."""
         if gpu.index not in self._loaded:
-            from workbench.runtime.loaded import Loaded
+            from workbench.runtime.backends.cuda.loaded import Loaded
 
             self._loaded.setdefault(gpu.index, Loaded(self.globals.program(), gpu))
             self.note_load(self._loaded[gpu.index].seconds)

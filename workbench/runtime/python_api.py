@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from workbench.compiler import Knob, Request, Source
-from workbench.compiler.python import pipeline, requests
-from workbench.compiler.python.script import Script
+from workbench.compiler.frontends.python import pipeline, requests
+from workbench.compiler.frontends.python.script import Script
 from workbench.errors import OptionError, WorkbenchWarning
-from workbench.runtime.generic import GenericKernel
+from workbench.runtime.specialisation import GenericKernel
 
 
 def read(given: Any, knobs: Mapping[str, Knob]) -> tuple[Script, Source, dict[str, Knob]]:

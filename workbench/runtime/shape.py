@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.compiler.build import Entry
+from workbench.compiler.model import Entry
 from workbench.errors import LaunchError
 from workbench.runtime.limits import MAX_THREADS, REGISTERS, WARP, capability, limits, warps_by_registers
 

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench import compiler
-from workbench.compiler.build import Build, Variable
+from workbench.compiler.model import Build, Variable
 from workbench.errors import LaunchError, UnknownNameError, WorkbenchWarning
 from workbench.options import at_launch
-from workbench.runtime.arguments import scalar
-from workbench.runtime.arrays import to_host, view_array
-from workbench.runtime.cards import card
-from workbench.runtime.devices import initial_variables, run_on_device
+from workbench.runtime.backends.cuda.cards import card
+from workbench.runtime.binding.arguments import scalar
+from workbench.runtime.binding.dtypes import dtype_name, elements_match
+from workbench.runtime.dispatch import initial_variables, run_on_device
+from workbench.runtime.interop.arrays import to_host, view_array
 from workbench.runtime.job import Program
-from workbench.runtime.layouts import dtype_name, elements_match
 
 if TYPE_CHECKING:
-    from workbench.runtime.loaded import Loaded
+    from workbench.runtime.backends.cuda.loaded import Loaded
 
 
 def encode(variable: Variable, value: Any) -> bytes:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.compiler.build import Source
+from workbench.compiler.model import Source
 from workbench.simulator import flow
 from workbench.simulator.batch import Batch
 from workbench.simulator.faults import Fault, at_line

@@ -19,7 +19,7 @@ from workbench.simulator.threads import Group, ballot
 from workbench.simulator.values import WARP, Array
 
 if TYPE_CHECKING:
-    from workbench.compiler.build import Source
+    from workbench.compiler.model import Source
     from workbench.simulator.externals import Heap
     from workbench.simulator.image import Image
     from workbench.simulator.instructions.asynchronous import Copies

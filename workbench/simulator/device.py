@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from workbench import ptx
-from workbench.compiler.build import Source
-from workbench.compiler.guard.rewrite import array_name
-from workbench.compiler.unit import file_name
+from workbench.compiler.bounds.rewrite import array_name
+from workbench.compiler.cpp.unit import file_name
+from workbench.compiler.model import Source
 from workbench.errors import LaunchError, UnsupportedError
 from workbench.simulator import addresses
 from workbench.simulator.batch import Batch, Launch, Run

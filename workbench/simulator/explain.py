@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from workbench.compiler.guard.message import out_of_bounds
+from workbench.compiler.bounds.message import out_of_bounds
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
 from workbench.simulator.batch import Batch
 from workbench.simulator.faults import Fault, OutOfBounds, Unsupported

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from workbench.compiler.guard.message import Target, Verb
+from workbench.compiler.bounds.message import Target, Verb
 
 
 class Unsupported(Exception):

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from workbench.compiler.guard.message import Kind, Target, Verb
-from workbench.compiler.guard.rewrite import array_name
+from workbench.compiler.bounds.message import Kind, Target, Verb
+from workbench.compiler.bounds.rewrite import array_name
 from workbench.simulator import addresses
 from workbench.simulator.faults import Fault, OutOfBounds
 from workbench.simulator.regions import Region, SharedRegion, Stack

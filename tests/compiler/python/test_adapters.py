@@ -12,8 +12,10 @@ import pytest
 
 import workbench as wb
 from tests.support.triplets import DIALECTS, written_in
-from workbench.compiler.python import cupy_adapter, numba_adapter, versions
-from workbench.compiler.python.signature import parse
+from workbench.compiler.frontends.python import versions
+from workbench.compiler.frontends.python.cupy import cupy_adapter
+from workbench.compiler.frontends.python.numba import numba_adapter
+from workbench.compiler.frontends.python.signature import parse
 
 ROOT = Path(wb.__file__).parents[1]
 

@@ -6,7 +6,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from workbench.compiler.python.assignment import undefined_reads
+from workbench.compiler.frontends.python.undefined.assignment import undefined_reads
 
 
 class Opaque:

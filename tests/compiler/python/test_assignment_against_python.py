@@ -9,7 +9,7 @@ import re
 
 import pytest
 
-from workbench.compiler.python.assignment import undefined_reads
+from workbench.compiler.frontends.python.undefined.assignment import undefined_reads
 
 FUNCTIONS_A_SEED = 100
 MOST_RUNS = 400

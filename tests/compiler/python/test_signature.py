@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.compiler.python.signature import Array, Group, Pointer, Scalar, Signature, declared_from, parse
+from workbench.compiler.frontends.python.signature import Array, Group, Pointer, Scalar, Signature, declared_from, parse
 
 F4, I4 = np.dtype("f4"), np.dtype("i4")
 

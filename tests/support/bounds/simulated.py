@@ -7,9 +7,10 @@ import contextlib
 from unittest import mock
 
 import workbench as wb
-from workbench.runtime import bounds, simulated
+from workbench.runtime.backends import simulator
+from workbench.runtime.backends.cuda import bounds
+from workbench.runtime.backends.simulator import SimulatedSession
 from workbench.runtime.job import Program, Report
-from workbench.runtime.simulated import SimulatedSession
 
 
 class GuardedSession(SimulatedSession):
@@ -44,5 +45,5 @@ def guarded(device):
         with wb.using(check_out_of_bound=True):
             yield
     else:
-        with wb.using(isolate="never"), mock.patch.object(simulated, "SimulatedSession", GuardedSession):
+        with wb.using(isolate="never"), mock.patch.object(simulator, "SimulatedSession", GuardedSession):
             yield

@@ -19,7 +19,7 @@ from workbench.ops.ozaki.moduli import COUNTS
 from workbench.ops.ozaki.product import Product
 from workbench.options import Options
 from workbench.runtime import ArrayView, card, run_on_device, view_array
-from workbench.runtime.devices import announce_simulator, refusal
+from workbench.runtime.dispatch import announce_simulator, refusal
 
 _NAME = "ozaki_gemm"
 _FLOAT64 = np.dtype(np.float64)

@@ -9,8 +9,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-from workbench.panels import listings
-from workbench.panels.listings import Row
+from workbench.panels.code import listings
+from workbench.panels.code.listings import Row
 from workbench.panels.payload import Count, Fact, KernelView, Pane, Payload, Results, Table
 from workbench.panels.views import assets, colours, svg, text
 from workbench.panels.views.markup import Content, Markup, join, tag

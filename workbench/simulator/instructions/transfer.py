@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from workbench import ptx
-from workbench.compiler.guard.message import Verb
+from workbench.compiler.bounds.message import Verb
 from workbench.simulator import addresses
 from workbench.simulator.decoder import Decoder, decodes
 from workbench.simulator.faults import Unsupported

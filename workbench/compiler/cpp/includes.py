@@ -1,0 +1,150 @@
+"""The user's headers that a source can reach. NVRTC lists no dependencies, so they are found by reading.
+
+The search errs on the wide side: it ignores `#if`, and takes every file that a name could mean. A header too
+many only costs a rebuild, while one too few would serve stale code.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import posixpath
+import re
+import stat
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.compiler import lexical, source
+from workbench.compiler.model import Source
+from workbench.errors import CompileError
+
+_NAMED = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
+_HAS_INCLUDE = re.compile(rf"__has_include\s*\(\s*(?:{_NAMED.pattern})")
+_DIRECTORY_FLAGS = ("--include-path", "--system-include", "-isystem", "-I")
+_FILE_FLAGS = ("--pre-include", "-include")
+# A file this fresh could change again within the same tick of the file system's clock.
+_SETTLED_NANOSECONDS = 2 * 10**9
+
+
+@dataclass(frozen=True)
+class Text:
+    """What one file holds. `computed` marks `#include MACRO`, which reading cannot follow."""
+
+    digest: str
+    includes: tuple[str, ...]
+    computed: bool
+    used: frozenset[str]  # Identifiers,
+    declared: frozenset[str]  # and those of them that it seems to define.
+    tested: frozenset[str] = frozenset()  # The names in its `#if` and kin.
+    macros: frozenset[str] = frozenset()  # Those that it defines as macros, and does not undefine.
+
+
+@dataclass(frozen=True)
+class Headers:
+    texts: Mapping[str, Text]  # By path, or by name for a kept file.
+    kept: Mapping[str, str]  # The kept files that were reached, under each name that reached them.
+    paths: Mapping[str, str]  # The files on disk, likewise: the first that each name could mean.
+    external: frozenset[str]  # Names that are not the user's: the toolkit's, the standard library's.
+
+
+_DECLARED = re.compile(
+    r"#[ \t]*define[ \t]+(\w+)|\b(?:using|struct|class|float|double|int|auto)\s+(\w+)\s*[={]"
+    r"|\btypedef\b[^;{]{0,200}?(\w+)\s*;"
+)
+
+
+@functools.lru_cache(maxsize=64)
+def read_text(text: str) -> Text:
+    names, computed = [], False
+    for directive in lexical.directives(lexical.without_comments(text)):
+        if directive.keyword in ("include", "include_next", "embed"):
+            named = _NAMED.match(directive.rest)
+            computed |= named is None
+            names += [named[1] or named[2]] if named else []
+        else:
+            names += [quoted or angled for quoted, angled in _HAS_INCLUDE.findall(directive.rest)]
+    code = lexical.code_of(text)
+    used = {*lexical.IDENTIFIER.findall(code), *re.findall(r"(?<!cuda::)\b(?:std::\w+|using namespace std)", code)}
+    declared = {"".join(groups) for groups in _DECLARED.findall(code)}
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    return Text(digest, tuple(names), computed, frozenset(used), frozenset(declared), *_preprocessor_names(code))
+
+
+def _preprocessor_names(code: str) -> tuple[frozenset[str], frozenset[str]]:
+    tested: set[str] = set()
+    macros: set[str] = set()
+    for directive in lexical.directives(code):
+        names = lexical.IDENTIFIER.findall(directive.rest)
+        if directive.keyword.startswith(("if", "elif")):
+            tested.update(names)
+        elif directive.keyword == "define":
+            macros.update(names[:1])
+        elif directive.keyword == "undef":
+            macros.difference_update(names[:1])
+    return frozenset(tested), frozenset(macros)
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_file(path: str, version: tuple[int, ...]) -> Text:
+    try:
+        data = source.read_bytes(Path(path), 8 * source.MAX_SOURCE_BYTES)
+        return read_text(source.decode(data, path)[0])
+    except CompileError:
+        # Perhaps only a namesake, such as a program called `random`. If not, the compiler will object.
+        return Text(repr(version), (), False, frozenset(), frozenset())
+
+
+def _file(path: str) -> Text | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NANOSECONDS
+    return _read_file(path, version) if settled else _read_file.__wrapped__(path, version)
+
+
+def flag_values(flags: Sequence[str], names: Sequence[str]) -> Iterator[str]:
+    """The values of `-I x`, `-Ix` and `-I=x`, for any of `names`."""
+    for flag, following in zip(flags, [*flags[1:], ""], strict=False):
+        if name := next((name for name in names if flag.startswith(name)), None):
+            yield flag[len(name) :].removeprefix("=") or following
+
+
+def find_headers(
+    main: Text, directory: str, include_dirs: Sequence[str], flags: Sequence[str], files: Mapping[str, str]
+) -> Headers:
+    flagged = [part for value in flag_values(flags, _DIRECTORY_FLAGS) for part in {value, *value.split(",")}]
+    search = [directory, *include_dirs, *sorted(map(os.path.abspath, flagged))]
+    texts: dict[str, Text] = {}
+    kept: dict[str, str] = {}
+    paths: dict[str, str] = {}
+    external = set()
+    queue = [(name, "") for name in main.includes]
+    queue += [(name, os.getcwd()) for name in flag_values(flags, _FILE_FLAGS)]
+    seen = set(queue)
+    for name, beside in queue:
+        found: dict[str, Text] = {}
+        for candidate in {posixpath.normpath(posixpath.join(beside, name)), posixpath.normpath(name)}:
+            if candidate in files:
+                kept[candidate] = text = source.clean(Source(files[candidate], candidate))[0]
+                kept.setdefault(name, text)
+                found[candidate] = read_text(text)
+        for root in [beside, *search] if os.path.isabs(beside) else search:
+            path = os.path.join(root, name)
+            if on_disk := _file(path):
+                paths.setdefault(name, path)
+                found[os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))] = on_disk
+        if not found:
+            external.add(name)
+        texts |= found
+        for path, header in found.items():
+            fresh = {(included, os.path.dirname(path)) for included in header.includes} - seen
+            seen |= fresh
+            queue += sorted(fresh)
+    return Headers(texts, kept, paths, frozenset(external))

@@ -1,0 +1,252 @@
+"""Records kernels as a `Script`: their code, and the globals and helpers that they reach, by value.
+
+By value, because a worker cannot import a notebook, and would keep a stale copy of a module that was edited.
+"""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import importlib
+import io
+import linecache
+import marshal
+import os
+import pickle
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Mapping
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from workbench.compiler import cache
+from workbench.compiler.cpp.unit import file_name
+from workbench.compiler.frontends.python import bytecode, decorators, links, syntax
+from workbench.compiler.frontends.python.numba import numba_adapter
+from workbench.compiler.frontends.python.script import Definition, Jitted, Script
+from workbench.compiler.model import Code, KnobValue, Source
+from workbench.compiler.toolchain import toolkit
+from workbench.errors import CompileError
+
+MAX_BYTES = 64 << 20
+
+_MARSHAL_VERSION = 2  # Later ones depend on reference counts, and equal code must give equal bytes.
+_INSTALLED = tuple(
+    os.path.join(directory, "")
+    for directory in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+)
+
+
+def is_installed(module: ModuleType | None) -> bool:
+    """Such a module is the same in the worker, and travels by name."""
+    if module is None or module.__name__ == "__main__" or sys.modules.get(module.__name__) is not module:
+        return False
+    if module.__name__.partition(".")[0] == "workbench":
+        return True
+    path = getattr(module, "__file__", None)
+    return path.startswith(_INSTALLED) if path else module.__name__.partition(".")[0] in sys.stdlib_module_names
+
+
+def _home(function: FunctionType) -> ModuleType | None:
+    return sys.modules.get(function.__globals__.get("__name__", ""))
+
+
+# What the pickle calls in the worker.
+
+
+def revive(*fields: Any) -> Any:
+    """`restore` puts the compilers' own decorators in this function's place."""
+    return Jitted(*fields)
+
+
+def _imported(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)
+
+
+def _function(code: bytes, scope: dict[str, Any], cells: tuple[CellType, ...] | None) -> FunctionType:
+    return FunctionType(marshal.loads(code), scope, closure=cells)
+
+
+def _fill(function: FunctionType, state: tuple[Any, ...]) -> None:
+    values, members, function.__defaults__, function.__kwdefaults__ = state
+    function.__globals__.update(values)
+    for module, name, value in members:
+        setattr(module, name, value)
+
+
+def _cell() -> CellType:
+    return CellType()
+
+
+def _fill_cell(cell: CellType, state: tuple[Any]) -> None:
+    (cell.cell_contents,) = state
+
+
+def _module(name: str) -> ModuleType:
+    return ModuleType(name)
+
+
+class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, main: str, label: str, knobs: Iterable[str]) -> None:
+        super().__init__(file, protocol=5)
+        self.labels = {main: label}
+        self.functions: list[FunctionType] = []
+        self.links: list[Any] = []
+        self.stamps: list[Any] = []
+        self.skipped = {decorators.HOOK, *knobs}
+        self.main_scope: Mapping[str, Any] = {}
+        self._scopes: dict[int, dict[str, Any]] = {}
+
+    def scope(self, namespace: Mapping[str, Any]) -> dict[str, Any]:
+        """Functions that share their globals here share them there."""
+        return self._scopes.setdefault(id(namespace), {"__name__": "__main__"})
+
+    def _label(self, path: str) -> str:
+        if path not in self.labels:
+            stem = "earlier_cell" if is_cell(path) else file_name(path).removesuffix(".py")
+            names = (f"{stem}{f'_{number}' * (number > 1)}.py" for number in range(1, len(self.labels) + 2))
+            self.labels[path] = next(name for name in names if name not in self.labels.values())
+        return self.labels[path]
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, FunctionType):
+            return super().reducer_override(value) if is_installed(_home(value)) else self._by_value(value)
+        if isinstance(value, CellType):
+            try:
+                return _cell, (), (value.cell_contents,), None, None, _fill_cell
+            except ValueError:
+                return _cell, ()
+        if isinstance(value, ModuleType):
+            if not is_installed(value):
+                return _module, (value.__name__,)
+            self.stamps.append(toolkit.stamp(getattr(value, "__file__", None)))
+        elif jitted := decorators.as_jitted(value):
+            return self._jitted(value, jitted)
+        elif external := numba_adapter.read_declaration(value):
+            self.links += external.links
+            return _imported_call, ("numba.cuda", "declare_device", external.arguments)
+        elif not isinstance(value, type):
+            _refuse_if_on_device(value)
+        return super().reducer_override(value)
+
+    def _jitted(self, value: Any, jitted: Jitted) -> Any:
+        home, name = _home(jitted.function), jitted.function.__name__
+        if home and is_installed(home) and getattr(home, name, None) is value:
+            self.stamps.append(toolkit.stamp(home.__file__))
+            return _imported, (home.__name__, name)
+        self.links += jitted.settings.get("link") or ()
+        settings = {key: setting for key, setting in sorted(jitted.settings.items()) if key != "link"}
+        return revive, (jitted.function, jitted.dialect, jitted.device, jitted.signatures, settings)
+
+    def _by_value(self, function: FunctionType) -> Any:
+        self.functions.append(function)
+        scope = function.__globals__
+        skipped = self.skipped if scope is self.main_scope else {decorators.HOOK}
+        names = (name for name in bytecode.globals_read(function.__code__) if name in scope and name not in skipped)
+        members = [member for member in bytecode.module_members(function) if not is_installed(member[0])]
+        state = {name: scope[name] for name in names}, members, function.__defaults__, function.__kwdefaults__
+        code = bytecode.relabelled(function.__code__, self._label(function.__code__.co_filename))
+        return (
+            _function,
+            (marshal.dumps(code, _MARSHAL_VERSION), self.scope(scope), function.__closure__),
+            state,
+            None,
+            None,
+            _fill,
+        )
+
+
+def _imported_call(module: str, name: str, arguments: tuple[Any, ...]) -> Any:
+    return _imported(module, name)(*arguments)
+
+
+def _refuse_if_on_device(value: Any) -> None:
+    if hasattr(type(value), "__cuda_array_interface__"):
+        raise pickle.PicklingError("a device array must be passed as an argument")
+    if type(value).__module__.startswith("workbench.runtime"):
+        raise pickle.PicklingError("it is a kernel, and a function that kernels call needs device=True")
+
+
+def is_cell(path: str) -> bool:
+    return "ipykernel_" in path or not os.path.isfile(path)
+
+
+def _lines(path: str) -> list[str]:
+    """As they are now: `linecache` would keep those from before a module was edited and reloaded."""
+    linecache.checkcache(path)
+    return linecache.getlines(path)
+
+
+def define(name: str, jitted: Jitted) -> Definition:
+    code = jitted.function.__code__
+    linecache.checkcache(code.co_filename)
+    # Numba lets a function that is not marked as a device function serve as one, and no kernel returns a value.
+    tree = syntax.find(code, "".join(linecache.getlines(code.co_filename, jitted.function.__globals__)))
+    returns = tree is not None and any(syntax.returns_value(node) for node in syntax.own_nodes(tree))
+    parameters = code.co_varnames[: code.co_argcount]
+    return Definition(
+        name=name if name.isidentifier() else "kernel",
+        dialect=jitted.dialect,
+        parameters=parameters,
+        signatures=jitted.signatures or (() if parameters else ("",)),
+        device=jitted.device or (returns and jitted.dialect == "numba") or isinstance(tree, ast.Lambda),
+        narrow=jitted.dialect == "cupy" and jitted.settings.get("mode", "cuda") == "cuda",
+    )
+
+
+def capture(
+    targets: Mapping[str, Any],
+    scope: Mapping[str, Any],
+    inputs: Mapping[str, Any],
+    knobs: Mapping[str, KnobValue],
+    path: str,
+    starts: Mapping[str, Any] | None = None,
+) -> tuple[Script, Source]:
+    """The script of `targets`, which are decorated functions by name, and the lines of `path` that it covers.
+
+    `scope` is the namespace whose globals the knobs are, and `inputs` are more of its values to take along.
+    `starts` are values to put back before a cell's derivations run again.
+    """
+    label = "cell.py" if is_cell(path) else file_name(path)
+    file = io.BytesIO()
+    recorder = _Recorder(file, path, label, knobs)
+    recorder.main_scope = scope
+    try:
+        recorder.dump((recorder.scope(scope), dict(inputs), dict(starts or {}), dict(targets)))
+    except (pickle.PicklingError, TypeError, AttributeError, NotImplementedError) as error:
+        culprit = _culprit(recorder.functions, inputs)
+        raise CompileError(f"{culprit} cannot be sent to the compiler: {error}.") from None
+    if file.tell() > MAX_BYTES:
+        raise CompileError(
+            f"The globals that {', '.join(targets)} reads are larger than the limit of {MAX_BYTES >> 20} MiB. "
+            "Pass large arrays as arguments."
+        )
+    files = {name: "".join(_lines(each)) for each, name in recorder.labels.items()}
+    described = ((name, decorators.as_jitted(value)) for name, value in targets.items())
+    definitions = tuple(define(name, jitted) for name, jitted in described if jitted)
+    linked: tuple[Source | Code, ...] = links.resolve(map(links.describe, recorder.links), None)
+    digest = cache.digest(hashlib.sha256(file.getvalue()).hexdigest(), files, recorder.stamps, sys.version)
+    script = Script(definitions, file.getvalue(), files, dict(knobs), digest, linked)
+
+    codes = [each.__code__ for each in recorder.functions if each.__code__.co_filename == path]
+    first = min((code.co_firstlineno for code in codes), default=1)
+    lines = linecache.getlines(path)[first - 1 : max(map(bytecode.last_line, codes), default=0)]
+    dialect = definitions[0].dialect if definitions else "numba"
+    return script, Source("".join(lines), label, dialect, first, os.getcwd())
+
+
+def _culprit(functions: Iterable[FunctionType], inputs: Mapping[str, Any]) -> str:
+    """The innermost global that does not pickle."""
+    candidates = [(f"`{name}`", value) for name, value in inputs.items()]
+    for function in functions:
+        values = bytecode.outer_values(function).items()
+        candidates += [(f"`{name}`, which {function.__name__} reads,", value) for name, value in values]
+    for description, value in reversed(candidates):
+        try:
+            _Recorder(io.BytesIO(), "", "", ()).dump(value)
+        except (pickle.PicklingError, TypeError, AttributeError, NotImplementedError):
+            return str(description)
+    return "A global"

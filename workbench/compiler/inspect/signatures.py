@@ -1,0 +1,147 @@
+"""A kernel's parameters and a module's variables, with the names and layouts that the compiler gave them."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from workbench import ptx
+from workbench.compiler import cache, pool, symbols
+from workbench.compiler.cpp import unit
+from workbench.compiler.inspect import debug_types, declared_types
+from workbench.compiler.inspect.debug_types import Layout
+from workbench.compiler.model import Build, Code, Entry, Parameter, Request, Variable
+from workbench.compiler.toolchain import cached
+from workbench.errors import CompileError, UnsupportedError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_KEPT = 256
+
+_lock = threading.Lock()
+_described: OrderedDict[str, dict[str, Any]] = OrderedDict()
+
+
+def parameters(build: Build, entry: Entry) -> tuple[Parameter, ...]:
+    """A build's first call costs a second compile. Where that fails, the symbol and the PTX are read."""
+    if build.request.script or any(isinstance(each, Code) for each in build.request.link):
+        from workbench.compiler.frontends.python.parameters import parameters as in_python
+
+        if (found := in_python(build, entry)) is not None:
+            return found
+    function = ptx.parse(build.ptx, bodies=False).kernels.get(entry.symbol) if build.ptx else None
+    sizes = [each.size for each in function.parameters] if function else None
+    declared = _describe(build)["kernels"].get(symbols.demangle(entry.symbol))
+    if declared is None or (sizes is not None and [layout["size"] for _, layout in declared] != sizes):
+        declared = declared_types.parameters(build, entry, function)
+    return tuple(_parameter(name or f"arg{number}", layout) for number, (name, layout) in enumerate(declared))
+
+
+def variables(build: Build) -> tuple[Variable, ...]:
+    declared = ptx.parse(build.ptx, bodies=False).variables.values() if build.ptx else ()
+    found = []
+    for each in declared:
+        name = symbols.demangle(each.name)
+        # Left out: string literals, function-local statics, and the libraries' own.
+        if each.space not in ("global", "const") or re.search(r"^(\$|__|cuda::|thrust::|cub::)|[$(]", name):
+            continue
+        if name in build.request.knobs:
+            continue
+        layout = _describe(build)["variables"].get(name)
+        if layout and layout.get("const") and each.space == "global":
+            continue  # Its value is folded into the code, so assigning it would do nothing.
+        if layout is None or layout["size"] != each.size:
+            found.append(Variable(name, each.name, each.size))
+        else:
+            dtype = _dtype(layout.get("element", layout))
+            found.append(Variable(name, each.name, each.size, dtype, tuple(layout.get("shape", ()))))
+    return tuple(found)
+
+
+def _origins(build: Build) -> Iterator[Request]:
+    """The C++ sources behind a build, but for those whose headers have changed since: they would mislead."""
+    request = build.request
+    own = [] if request.compiled else [replace(request, link=())]
+    for origin in [*own, *(request.for_linked(each) for each in request.link if not isinstance(each, Code))]:
+        if origin.source.language == "cuda" and unit.prepare(origin).digest in build.digests:
+            yield origin
+    for linked in request.link:
+        if isinstance(linked, Code) and linked.origin and linked.origin.source.language == "cuda":
+            yield replace(linked.origin, forceinline=False)
+
+
+def _describe(build: Build) -> dict[str, Any]:
+    """Keyed by demangled name, since the symbol of what is `static` differs from one compile to the next."""
+    with _lock:
+        if build.key in _described:
+            return _described[build.key]
+    merged: dict[str, Any] = {"kernels": {}, "variables": {}}
+    for origin in _origins(build):
+        for kind, found in _describe_unit(origin).items():
+            merged[kind] = {symbols.demangle(symbol): value for symbol, value in found.items()} | merged[kind]
+    with _lock:
+        _described[build.key] = merged
+        if len(_described) > _KEPT:
+            _described.popitem(last=False)
+    return merged
+
+
+def _describe_unit(request: Request) -> dict[str, Any]:
+    # Options that cannot change a type are reset, so that moving their widgets needs no second compile.
+    tuning = ("fmad", "ftz", "prec_div", "prec_sqrt", "fast_math", "gpu_max_reg", "cuda_jit_opt_level", "lto")
+    neutral = {name: getattr(type(request.options), name) for name in (*tuning, "cfg_optimization", "lineinfo")}
+    options = replace(request.options, debug=True, **neutral)
+    prepared = unit.prepare(replace(request, options=options))
+
+    def describe() -> dict[str, Any]:
+        return pool.call(options, debug_types.describe, prepared)
+
+    try:
+        if not prepared.cacheable:
+            return describe()
+        return dict(cache.remember(options, cached.key_of(prepared, "types"), describe))
+    except (CompileError, UnsupportedError):
+        return {}  # A debug build can refuse code that an optimised one takes.
+
+
+def _parameter(name: str, layout: Layout) -> Parameter:
+    spelling = f"{layout['spelling']} {name}"
+    if "target" not in layout:
+        import numpy as np
+
+        dtype = _dtype(layout)
+        exact = np.dtype((np.void, layout["size"])) if dtype is None else dtype
+        return Parameter(name, spelling, "value", exact, layout["size"])
+    target = layout["target"]
+    element = _dtype(target.get("element", target))
+    return Parameter(name, spelling, "pointer", element, 8, target.get("const", False), target.get("align", 1))
+
+
+def _dtype(layout: Layout) -> np.dtype[Any] | None:
+    import numpy as np
+
+    if scalar := layout.get("scalar"):
+        if scalar.startswith(("bfloat", "float8")):
+            import ml_dtypes
+
+            scalar = getattr(ml_dtypes, scalar)
+        return np.dtype(scalar)
+    if "target" in layout:
+        target = _dtype(layout["target"])
+        return np.dtype(np.uint64, metadata={"pointer": True, **({} if target is None else {"target": target})})
+    if "element" in layout:
+        element = _dtype(layout["element"])
+        return None if element is None else np.dtype((element, tuple(layout["shape"])))
+    if "fields" not in layout or not layout["size"]:
+        return None
+    fields = {}
+    for name, offset, inner in layout["fields"]:
+        dtype = _dtype(inner)
+        fields[name] = (np.dtype((np.void, inner["size"])) if dtype is None else dtype, offset)
+    formats, offsets = [each[0] for each in fields.values()], [each[1] for each in fields.values()]
+    return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": layout["size"]})

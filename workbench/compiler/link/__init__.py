@@ -1,0 +1,1 @@
+"""Separate compilation and linking, by nvJitLink."""

@@ -1,0 +1,63 @@
+"""Separate compilation: each source to relocatable PTX or LTO-IR, and all of them to one build."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from workbench.compiler import cache, pool
+from workbench.compiler.cpp import unit
+from workbench.compiler.link import nvjitlink
+from workbench.compiler.model import Code, Request
+from workbench.compiler.product import Product
+from workbench.compiler.toolchain import cached, toolkit
+
+Output = Literal["ptx", "ltoir"]
+_CRASH_HINT = "The linker does so where two of its inputs define the same function or variable. "
+
+
+def compile_codes(request: Request, output: Output) -> tuple[list[Code], list[Product]]:
+    """The source's own code, then each linked item's; and the compiles that it took."""
+    codes, steps = [], []
+    own = [] if request.compiled else [replace(request, link=())]
+    for item in [*own, *(each if isinstance(each, Code) else request.for_linked(each) for each in request.link)]:
+        if isinstance(item, Request):
+            prepared = unit.prepare(item)
+            _, product = cached.compile_unit(prepared, output)
+            steps.append(replace(product, notes=(*prepared.notes, *product.notes)))
+            item = Code(output, product.ptx if output == "ptx" else product.binary, item.source.name, item)
+        codes.append(item)
+    return codes, steps
+
+
+def link_codes(request: Request, codes: Sequence[Code]) -> tuple[str, Product]:
+    """The product, and a key that stands for it."""
+    options = request.options
+    toolkit.check_arch(options)
+    contents = [
+        (
+            code.kind,
+            code.name,
+            hashlib.sha256(code.code.encode() if isinstance(code.code, str) else code.code).hexdigest(),
+        )
+        for code in codes
+    ]
+    naming = (request.instantiate, dict(request.knobs))
+    key = cache.digest("link", contents, naming, options.build_values(), toolkit.installed().identity)
+    if saved := cache.load(options, key):
+        return key, Product.from_json(saved)
+    # Asked for PTX, the optimiser drops every function that no kernel in LTO-IR calls.
+    stand_ins = {
+        number: cached.compile_unit(unit.prepare(code.origin), "ptx")[1].ptx
+        for number, code in enumerate(codes)
+        if code.kind == "ltoir" and code.origin and code.origin.source.language == "cuda"
+        if any(other.kind == "ptx" for other in codes)
+    }
+    bare = [replace(code, origin=None) for code in codes]
+    product = pool.call(
+        options, nvjitlink.link, replace(request, link=(), files={}), bare, stand_ins, crash_hint=_CRASH_HINT
+    )
+    cache.store(options, key, product.to_json())
+    return key, product

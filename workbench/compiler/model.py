@@ -1,0 +1,178 @@
+"""What goes into the compiler and what comes out: immutable, picklable, and free of any device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from workbench.options import Options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from workbench.compiler.frontends.python.script import Script
+    from workbench.compiler.frontends.python.signature import Signature
+
+# A string is a type name (`float`, `__half`) or a constant expression, as it would be typed in the source.
+KnobValue = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Source:
+    """`first_line` is the number that the user sees beside the text's first line: 2 under a magic line.
+
+    Every line number that leaves the compiler (errors, listings, `.loc`) is in the user's numbering.
+    """
+
+    text: str
+    name: str = "cell.cu"
+    language: Literal["cuda", "cupy", "numba"] = "cuda"
+    first_line: int = 1
+    directory: str | None = None  # Searched for quoted includes; None is the current one.
+    encoding: str = "UTF-8"  # What the file was saved in.
+
+
+CodeKind = Literal["ptx", "ltoir", "cubin", "fatbin", "object", "library"]
+
+
+@dataclass(frozen=True, repr=False)
+class Code:
+    """Compiled code that can be linked: `code` is text for PTX, and bytes for every other kind.
+
+    `origin` is the request that made it, where we did; parameter names and the source pane come from there.
+    """
+
+    kind: CodeKind
+    code: str | bytes
+    name: str
+    origin: Request | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} of {self.name}, {len(self.code)} bytes>"
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that decides a build. `options.arch` names a real target here, never `auto`.
+
+    `files` are the texts that `%%cuda_file` keeps, by name. With `compiled`, `link` already holds the
+    source's own code, and the source is only shown. Python kernels are built from `script`, and `types` has
+    those that their arguments have given them.
+    """
+
+    source: Source
+    options: Options
+    knobs: Mapping[str, KnobValue] = field(default_factory=dict)
+    defines: Mapping[str, str] = field(default_factory=dict)
+    instantiate: tuple[str, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+    link: tuple[Source | Code, ...] = ()
+    compiled: bool = False
+    forceinline: bool = False  # The source's device functions are inlined wherever LTO finds them called.
+    script: Script | None = None
+    types: Mapping[str, Signature] = field(default_factory=dict)
+
+    def for_linked(self, source: Source) -> Request:
+        """A linked file gets the options and the macros, but not the knobs, which are the cell's own names."""
+        return Request(source, self.options, defines=self.defines, files=self.files)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one thread (or, for `shared_bytes`, one block before any dynamic shared memory) uses."""
+
+    registers: int
+    spill_stores: int
+    spill_loads: int
+    stack_bytes: int
+    shared_bytes: int
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One kernel. `name` is unique in its build and reads as typed: `ns::scale<float, 4>`.
+
+    `aliases` are the other spellings that find it and no other kernel: `scale`, `ns::scale`, the symbol.
+    """
+
+    name: str
+    symbol: str
+    resources: Resources
+    aliases: tuple[str, ...] = ()
+    max_threads: int | None = None  # From __launch_bounds__.
+    cluster: tuple[int, int, int] | None = None  # From __cluster_dims__.
+    cooperative: bool = False  # A Python kernel that syncs its grid, which its own launcher would know.
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a kernel, as its source declares it.
+
+    For a `value`, `dtype` is its exact layout: structured for a struct or vector type, with pointer fields as
+    uint64 whose dtype carries `metadata={"pointer": True}`, and under `"target"` the dtype of any number or vector
+    that it points to. For a `pointer` it is the layout of the element, or None for `void*` and types that NumPy
+    cannot describe.
+    """
+
+    name: str
+    spelling: str  # "const float* x"
+    kind: Literal["value", "pointer", "composite"]
+    dtype: np.dtype[Any] | None
+    size: int  # Bytes in the kernel's parameter space.
+    const: bool = False  # A pointer to const: nothing is copied back.
+    alignment: int = 1  # What a pointer's target needs: 16 for float4.
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A `__constant__` or `__device__` variable. `dtype` and `shape` are None where they are not known."""
+
+    name: str
+    symbol: str
+    size: int
+    dtype: np.dtype[Any] | None = None
+    shape: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Timings:
+    """Seconds, or None for a step that did not happen. Load is module load plus function resolution."""
+
+    compile: float | None = None
+    link: float | None = None
+    load: float | None = None
+    cache_hit: bool = False
+
+
+@dataclass(frozen=True)
+class Build:
+    """`key` is a digest of everything that decided `ptx` and `cubin`: equal keys, equal code."""
+
+    request: Request
+    key: str
+    compiler: str  # "NVRTC 13.0"
+    ptx: str
+    cubin: bytes
+    entries: tuple[Entry, ...]
+    timings: Timings
+    log: str = ""  # Warnings and the assembler's report.
+    notes: tuple[str, ...] = ()  # What was done for the user, or could not be: one sentence each.
+    templates: tuple[str, ...] = ()  # Kernel templates with no instantiation.
+    digests: tuple[str, ...] = ()  # Of each source with its headers, as they were for this build.
+    generated: Mapping[str, tuple[Line, ...]] = field(default_factory=dict)  # CuPy's C++, by kernel.
+
+    @property
+    def arch(self) -> str:
+        return self.request.options.arch
+
+
+@dataclass(frozen=True)
+class Line:
+    """One line of a PTX or SASS listing, and the line of the user's source that it came from."""
+
+    text: str
+    source_line: int | None = None
+    kind: Literal["instruction", "label", "directive", "comment"] = "instruction"
+    address: int | None = None  # SASS only.
+    live_registers: int | None = None  # SASS only.

@@ -1,6 +1,0 @@
-"""Imported by a compiler worker as it starts, so that the first real build finds everything loaded."""
-
-from workbench.compiler import nvrtc, toolkit
-
-toolkit.locate()
-nvrtc.exercise()

@@ -1,0 +1,1 @@
+"""NVRTC and nvcc: finding them, their flags, one compile, and its diagnostics."""

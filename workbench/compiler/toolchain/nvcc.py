@@ -1,0 +1,109 @@
+"""One nvcc compile, for source with host code in it. It runs in a worker, whose limits cover its children."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from workbench.compiler.cpp.unit import Unit
+from workbench.compiler.product import Goal, Product
+from workbench.compiler.toolchain import flags, toolkit
+from workbench.errors import UnsupportedError
+from workbench.options import Options
+
+INSTANCE_FILE = "<instantiate>"
+_STEM = "workbench_unit"
+_OUTPUTS: dict[Goal, tuple[str, ...]] = {
+    "cubin": ("--cubin", "--keep"),
+    "ptx": ("--ptx", "--relocatable-device-code=true"),
+    "types": ("--ptx", "--relocatable-device-code=true"),
+    "ltoir": ("--ltoir", "--dlink-time-opt", "--relocatable-device-code=true"),
+}
+
+
+def find(options: Options) -> str:
+    path = options.nvcc_path or toolkit.find_program("nvcc")
+    if path and os.path.isdir(path):
+        path = shutil.which("nvcc", path=os.pathsep.join([path, os.path.join(path, "bin")]))
+    if options.nvcc_path and not (path and os.access(path, os.X_OK)):
+        raise UnsupportedError(f"{options.origin('nvcc_path')}: there is no nvcc at {options.nvcc_path}.")
+    if not path:
+        raise UnsupportedError("nvcc is not installed. Install it with: pip install 'cuda-toolkit[nvcc]'")
+    chosen = "NVCC_CCBIN" in os.environ or re.search("-ccbin|--compiler-bindir", str(options.compiler_flags))
+    if not chosen and not shutil.which("g++"):
+        raise UnsupportedError("nvcc needs a host C++ compiler, and g++ is not installed (apt install g++).")
+    return path
+
+
+@functools.cache
+def version(path: str) -> str:
+    try:
+        banner = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UnsupportedError(f"{path} does not run: {error}") from None
+    if not (release := re.search(r"release (\d+\.\d+)", banner)):
+        raise UnsupportedError(f"{path} is not nvcc: its --version names no CUDA release.")
+    return release[1]
+
+
+def _text(unit: Unit) -> str:
+    request = unit.request
+    defines = "".join(f"#define {name} {value}\n" for name, value in request.defines.items())
+    instances = "".join(
+        f"void* workbench_instance_{unit.digest[:8]}_{number} = (void*){expression};\n"
+        for number, expression in enumerate(request.instantiate)
+    )
+    return f'{defines}{unit.whole()}#line 1 "{INSTANCE_FILE}"\n{instances}'
+
+
+def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, objects: Sequence[str] = ()) -> Product:
+    """Compiles in `directory`. The product holds the log; what was made is at `output`."""
+    options = unit.request.options
+    path = find(options)
+    tool = f"nvcc {version(path)}"
+    sources = directory / "source"
+    for name, text in {**unit.kept, f"{_STEM}.cu": _text(unit)}.items():
+        if ".." not in Path(name).parts:
+            (sources / name).parent.mkdir(parents=True, exist_ok=True)
+            (sources / name).write_text(text, encoding="utf-8")
+    # nvcc hands its arguments to a shell, and splits them at commas. So the user's directories go in as links
+    # with plain names, and the macros as text.
+    links = {
+        directory / f"include{number}_": target for number, target in enumerate([unit.directory, *options.include_dirs])
+    }
+    for link, target in links.items():
+        link.symlink_to(target)
+    own, *searched = links
+    command = [path, f"--gpu-architecture={options.arch}", *goal_flags, f"--keep-dir={directory}"]
+    command += [f"--compiler-options=-iquote,{own}", f"-I{sources}", *(f"-I{link}" for link in searched)]
+    command += [str(sources / f"{_STEM}.cu"), *objects, *options.compiler_flags, "-o", str(output)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, stdin=subprocess.DEVNULL)
+
+    def restore(text: str) -> str:
+        for link, target in links.items():
+            text = text.replace(str(link), target)
+        return text.replace(f"{sources}/", "").replace(f"{_STEM}.cu", unit.name)
+
+    ptx = output if output.suffix == ".ptx" else directory / f"{_STEM}.ptx"
+    return Product(
+        tool=tool,
+        command=shlex.join(map(restore, command)),
+        log=restore(done.stdout.decode(errors="replace")),
+        ptx=restore(ptx.read_text(errors="replace")) if ptx.exists() else "",
+        binary=output.read_bytes() if output.suffix in (".cubin", ".ltoir") and output.exists() else b"",
+        failed=done.returncode != 0 or not output.exists(),
+    )
+
+
+def compile_unit(unit: Unit, goal: Goal) -> Product:
+    goal_flags = [*_OUTPUTS[goal], *flags.compiler_flags(unit.request.options, assemble=goal == "cubin")]
+    with tempfile.TemporaryDirectory(prefix="nvcc-") as directory:
+        output = Path(directory, "output." + ("ptx" if goal == "types" else goal))
+        return run(unit, Path(directory), goal_flags, output)

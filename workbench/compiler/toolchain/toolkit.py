@@ -1,0 +1,110 @@
+"""Which compiler, headers and tools this machine has: NVIDIA's wheels, or else a system toolkit."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.compiler import cache, pool
+from workbench.errors import OptionError, UnsupportedError
+from workbench.options import Options
+
+REINSTALL = "Run `workbench doctor`, which names what is missing and the fix."
+_NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH")
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    version: tuple[int, int]  # NVRTC's.
+    path: str
+    include_dirs: tuple[str, ...]
+    architectures: tuple[str, ...]
+    nvcc: str | None
+    identity: str  # Changes when any of these is upgraded.
+
+    @property
+    def name(self) -> str:
+        return "NVRTC {}.{}".format(*self.version)
+
+
+def stamp(path: str | Path | None) -> tuple[str, int, int] | None:
+    """Tells one installed version of a file from another."""
+    try:
+        status = os.stat(path or "")
+    except OSError:
+        return None
+    return os.path.realpath(path or ""), status.st_size, status.st_mtime_ns
+
+
+@functools.cache
+def find_program(name: str) -> str | None:
+    from cuda import pathfinder
+
+    return pathfinder.find_nvidia_binary_utility(name) or shutil.which(name)
+
+
+def _include_dirs() -> tuple[str, ...]:
+    from cuda import pathfinder
+
+    # `nvcc` stands for the crt/ headers, which are a wheel of their own.
+    found = [pathfinder.find_nvidia_header_directory(part) for part in ("cudart", "cccl", "nvcc")]
+    if nvcc := find_program("nvcc"):
+        beside = Path(nvcc).resolve().parents[1] / "include"
+        if not any(Path(each, "crt").is_dir() for each in found if each):
+            found.append(str(beside))
+        if not found[1]:
+            found.append(str(beside / "cccl"))
+    return tuple(dict.fromkeys(each for each in found if each and os.path.isdir(each)))
+
+
+@functools.cache
+def locate() -> Toolkit:
+    """Loads NVRTC, so it is for workers; everyone else calls `installed`."""
+    try:
+        from cuda import pathfinder
+        from cuda.bindings import nvrtc
+
+        path = pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path
+        _, major, minor = nvrtc.nvrtcVersion()
+        _, numbers = nvrtc.nvrtcGetSupportedArchs()
+    except (ImportError, RuntimeError, OSError) as error:
+        raise UnsupportedError(f"NVRTC cannot be loaded: {str(error).splitlines()[0]}\n{REINSTALL}") from None
+    suffixes = {number: ("", "a", "f")[: 1 + (number >= 90) + (number >= 100)] for number in numbers}
+    targets = tuple(f"sm_{number}{suffix}" for number in numbers for suffix in suffixes[number])
+    directories, nvcc = _include_dirs(), find_program("nvcc")
+    markers = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h", "crt/mma.h", ".")
+    linker = next(Path(path).parent.glob("libnvJitLink.so*"), None)
+    files = [path, linker, nvcc, shutil.which("g++"), *(Path(each, name) for each in directories for name in markers)]
+    environment = [os.environ.get(name) for name in _NVCC_VARIABLES]
+    identity = cache.digest(major, minor, [stamp(file) for file in files], environment)
+    return Toolkit((major, minor), path, directories, targets, nvcc, identity)
+
+
+@functools.cache
+def installed() -> Toolkit:
+    """Asks a worker, since loading NVRTC here would decide which version PyTorch or CuPy get later."""
+    return pool.call(Options(), locate)
+
+
+def architectures() -> tuple[str, ...]:
+    return installed().architectures
+
+
+def check_arch(options: Options) -> None:
+    toolkit = installed()
+    if options.arch in toolkit.architectures or options.nvcc_path:
+        return
+    numbers = [int(re.sub(r"\D", "", arch) or 0) for arch in (options.arch, *toolkit.architectures)]
+    fix = ""
+    if numbers[0] < min(numbers[1:]):
+        fix = " Older targets need an older toolkit: CUDA 12 goes back to sm_50."
+    elif numbers[0] > max(numbers[1:]):
+        fix = " For a newer target: pip install --upgrade 'cuda-toolkit[nvrtc,nvjitlink,nvcc]'."
+    raise OptionError(
+        f"{options.origin('arch')}: {toolkit.name} cannot build for {options.arch}. "
+        f"Set arch to one of {', '.join(toolkit.architectures)}.{fix}"
+    )

@@ -1,0 +1,118 @@
+"""Compiles one unit with the compiler that suits it. Runs in a worker."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from dataclasses import replace
+
+from workbench.compiler import lexical
+from workbench.compiler.cpp import includes, standard_library
+from workbench.compiler.cpp.unit import Unit, with_type_knob
+from workbench.compiler.product import Goal, Product
+from workbench.compiler.toolchain import diagnostics, entries, host_code, nvcc, nvrtc, toolkit
+from workbench.errors import UnsupportedError
+
+
+def translate(unit: Unit, goal: Goal) -> Product:
+    """Raises `CompileError`."""
+    started = time.perf_counter()
+    product = _compile(unit, goal)
+    for _ in unit.request.knobs:
+        if not product.failed or not (mended := with_type_knob(unit, product.log)):
+            break
+        unit, product = mended, _compile(mended, goal)
+    if product.failed and (obstacle := host_code.obstacle(product.log)):
+        kernels = _compile(host_code.without_host_code(unit), goal)
+        product = replace(kernels, notes=(f"The host code was left out, as {obstacle}.", *kernels.notes))
+    product = replace(product, ptx=relative_files(product.ptx), log=diagnostics.tidy(product.log))
+    if product.failed:
+        raise diagnostics.compile_error(unit, product)
+    if goal == "cubin":
+        product = _within_register_cap(unit, _with_entries(unit, product))
+    return replace(product, digest=unit.digest, seconds=time.perf_counter() - started)
+
+
+def _with_entries(unit: Unit, product: Product) -> Product:
+    return replace(product, entries=entries.from_report(product.ptx, product.log, unit.request, product.instances))
+
+
+def _within_register_cap(unit: Unit, product: Product) -> Product:
+    """ptxas ignores the cap for a kernel with `__launch_bounds__`, unless told to ignore the bounds instead.
+
+    Then a cap above what the bounds allow would give a kernel that cannot launch, so that is not always asked for.
+    """
+    options = unit.request.options
+    if not entries.over_cap(product.entries, options.gpu_max_reg):
+        return product
+    forcing = replace(options, compiler_flags=(*options.compiler_flags, "--ptxas-options=--override-directive-values"))
+    forced = _compile(replace(unit, request=replace(unit.request, options=forcing)), "cubin")
+    if forced.failed:
+        return product
+    forced = replace(forced, ptx=product.ptx, log=diagnostics.tidy(forced.log), notes=product.notes)
+    forced = _with_entries(unit, forced)
+    pairs = zip(product.entries, forced.entries, strict=True)
+    return forced if all(new.resources.registers <= old.resources.registers for old, new in pairs) else product
+
+
+def relative_files(text: str) -> str:
+    """The compilers make a source's name absolute, and PTX should not depend on where it was built."""
+    return re.sub(rf'(\.file\s+\d+\s+")(?:{re.escape(os.getcwd())})?/(?=[^/"]+")', r"\1", text)
+
+
+def _compile(unit: Unit, goal: Goal) -> Product:
+    choice = unit.request.options.compiler
+    if choice != "auto":
+        return nvcc.compile_unit(unit, goal) if choice == "nvcc" else nvrtc.compile_unit(unit, goal)
+    first = None
+    if not (reason := _host_code(unit)):
+        first = nvrtc.compile_unit(unit, goal)
+        if not first.failed or not (reason := _beyond_nvrtc(unit, first.log)):
+            return first
+    try:
+        second = nvcc.compile_unit(unit, goal)
+    except UnsupportedError as error:
+        first = first or nvrtc.compile_unit(unit, goal)
+        return replace(first, notes=(f"nvcc might build this, as {reason}. But {error}",) * first.failed)
+    return replace(second, notes=() if second.failed else (f"Built with nvcc, as {reason}.",))
+
+
+def _host_code(unit: Unit) -> str | None:
+    """Spares a doomed NVRTC compile, unless the source was written to suit both compilers."""
+    code = lexical.code_of(unit.text)
+    if re.search(r"^[ \t]*#[ \t]*if", code, re.MULTILINE):
+        return None
+    if lexical.has_main(code) or "<<<" in code:
+        return "the source has host code"
+    directories = toolkit.locate().include_dirs
+    for name in includes.read_text(unit.text).includes:
+        found = standard_library.is_standard(name) or any(
+            os.path.exists(os.path.join(each, name)) for each in directories
+        )
+        if name in unit.external and not found:
+            return f"NVRTC has no <{name}>"
+    return None
+
+
+def _beyond_nvrtc(unit: Unit, log: str) -> str | None:
+    """Why nvcc is worth a try. A plain mistake in the source is not worth the wait."""
+    if flag := re.search(r"unrecognized option (\S+)", log):
+        return f"NVRTC has no flag {flag[1]}"
+    first = next((message for message in diagnostics.read_log(log) if message.is_error), None)
+    if first is None or first.file is None:
+        return None
+    if "JIT mode" in first.text:
+        return "the source has host code"
+    if header := re.search(r'(?:could not|cannot) open source file "([^"]+)"', first.text):
+        return f"NVRTC has no <{header[1]}>"
+    if first.text == 'identifier "alloca" is undefined':
+        return "NVRTC has no alloca"
+    in_library = os.path.isabs(first.file) and os.path.basename(first.file) != unit.name
+    from_library = re.search(r'"(cuda::)?std\b|"(cub|thrust)\b|name must be a namespace name', first.text)
+    overloads = "more than one instance" in first.text or "is ambiguous" in first.text
+    host_name = re.match(r'identifier "(cu(da)?[A-Z]\w+|CU\w+|[A-Z0-9]+_\w+|FILE|std\w+)" is undefined', first.text)
+    standard = any(map(standard_library.is_standard, (*unit.external, *unit.implied)))
+    if in_library or from_library or (standard and (overloads or host_name)):
+        return "it needs more of the standard or CUDA libraries than NVRTC has"
+    return None

@@ -1,0 +1,202 @@
+"""What a sweep found, and its JSON and CSV forms."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from workbench.compiler.model import KnobValue, Resources
+from workbench.errors import WorkbenchError
+from workbench.measure import serial, summary
+from workbench.measure.records import Check, Origin, Point, Size, Status, Timing
+from workbench.runtime import Module, Occupancy
+from workbench.simulator.counts import LineCounts
+
+SCHEMA = 1
+MAX_FILE_BYTES = 256 << 20
+
+Values = Mapping[str, KnobValue]
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One rival at one point of the space. `knobs` holds every knob's value, and that of each swept option.
+
+    `resources` and `occupancy` are those of the rival's first launch. `counts` are the simulator's totals.
+    """
+
+    knobs: dict[str, KnobValue]
+    status: Status
+    origin: Origin
+    rival: str = ""
+    message: str = ""
+    timing: Timing | None = None
+    check: Check | None = None
+    resources: Resources | None = None
+    occupancy: Occupancy | None = None
+    counts: LineCounts | None = None
+    bytes: int | None = None
+    flops: int | None = None
+    base: Module | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def module(self) -> Module:
+        """The tuned module, built for this point."""
+        if self.base is None:
+            raise WorkbenchError("A sweep that was read from a file has no source. Use m.rebuild(knobs=trial.knobs).")
+        return self.base.rebuild(self.knobs)
+
+    @property
+    def seconds(self) -> float | None:
+        return self.timing.median if self.timing else None
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep:
+    """`planned` is how many points the sweep means to try, and `identity` says what was measured."""
+
+    space: dict[str, tuple[KnobValue, ...]]
+    trials: tuple[Trial, ...]
+    planned: int
+    size: Size = None
+    baselines: tuple[Point, ...] = ()
+    notes: tuple[str, ...] = ()
+    identity: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def done(self) -> int:
+        """How many points have been tried."""
+        return len({point_key(trial.knobs) for trial in self.trials})
+
+    @property
+    def cards(self) -> list[str]:
+        """The kinds of card that timed a trial which passed."""
+        return list(dict.fromkeys(t.origin.card for t in self.trials if t.status == "ok" and t.timing))
+
+    def ranked(self, card: str) -> list[Trial]:
+        """The trials that passed on one kind of card, fastest first."""
+        passed = (t for t in self.trials if t.status == "ok" and t.timing and t.origin.card == card)
+        return sorted(passed, key=lambda trial: trial.seconds or 0)
+
+    @property
+    def best(self) -> Trial | None:
+        """The fastest trial that passed. None if nothing was timed, or unlike cards were: then see `ranked`."""
+        return self.ranked(self.cards[0])[0] if len(self.cards) == 1 else None
+
+    def frontier(self, card: str) -> list[Trial]:
+        """The trials that no other on this card beats in both time and error, fastest first."""
+        kept, least = [], math.inf
+        for trial in self.ranked(card):
+            if trial.check is not None and trial.check.rel_l2 < least:
+                kept.append(trial)
+                least = trial.check.rel_l2
+        return kept
+
+    def to_json(self, path: StrPath | None = None) -> str:
+        """The whole sweep, which `wb.load_sweep` reads. With `path` it is written there too."""
+        document = {"schema": SCHEMA, "kind": "sweep", **serial.to_json(self)}
+        return _written(json.dumps(document, allow_nan=False) + "\n", path)
+
+    def to_csv(self, path: StrPath | None = None) -> str:
+        """A row for each trial. With `path` it is written there too."""
+        names = list(dict.fromkeys(name for trial in self.trials for name in trial.knobs))
+        text = io.StringIO()
+        writer = csv.writer(text)
+        writer.writerow(map(_cell, [*(f"knob {name}" if name in _COLUMNS else name for name in names), *_COLUMNS]))
+        for trial in self.trials:
+            figures = [_follow(trial, attributes) for attributes in _COLUMNS.values()]
+            writer.writerow(map(_cell, [*map(trial.knobs.get, names), *figures]))
+        return _written(text.getvalue(), path)
+
+    def __repr__(self) -> str:
+        return summary.describe_sweep(self)
+
+
+_COLUMNS = {
+    "rival": "rival",
+    "status": "status",
+    "seconds": "timing.median",
+    "seconds_low": "timing.low",
+    "seconds_high": "timing.high",
+    "samples": "timing.samples",
+    "bytes": "bytes",
+    "flops": "flops",
+    "max_abs": "check.max_abs",
+    "rel_l2": "check.rel_l2",
+    "max_ulp": "check.max_ulp",
+    "registers": "resources.registers",
+    "spill_stores": "resources.spill_stores",
+    "stack_bytes": "resources.stack_bytes",
+    "shared_bytes": "resources.shared_bytes",
+    "occupancy": "occupancy.fraction",
+    "limiter": "occupancy.limiter",
+    "global_requests": "counts.global_requests",
+    "global_sectors": "counts.global_sectors",
+    "bank_conflicts": "counts.bank_conflicts",
+    "card": "origin.card",
+    "arch": "origin.arch",
+    "driver": "origin.driver",
+    "method": "origin.method",
+    "message": "message",
+}
+
+
+def point_key(values: Values) -> str:
+    """Tells points apart as C++ would: Python holds 1, 1.0 and True equal."""
+    return json.dumps(values, sort_keys=True)
+
+
+def _follow(value: Any, attributes: str) -> Any:
+    for name in attributes.split("."):
+        value = None if value is None else getattr(value, name)
+    return value
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    formula = isinstance(value, str) and (value.lstrip()[:1] in tuple("=+-@") or value[:1] in tuple("\t\r"))
+    return f"'{value}" if formula else value
+
+
+def _written(text: str, path: StrPath | None) -> str:
+    """Replaces the file in one step, so that a crash leaves the old one whole."""
+    if path is None:
+        return text
+    given = Path(path).expanduser()
+    if given.exists() and not given.is_file():  # A pipe or a device is written to, never replaced.
+        given.write_text(text, encoding="utf-8", newline="")
+        return text
+    target = given.resolve()
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".sweep-") as scratch:
+            draft = Path(scratch, "draft")
+            draft.write_text(text, encoding="utf-8", newline="")
+            draft.replace(target)
+    except OSError as error:  # It would name the draft.
+        raise OSError(error.errno, error.strerror, str(given)) from None
+    return text
+
+
+def load_sweep(path: StrPath) -> Sweep:
+    """Reads what `Sweep.to_json` or `wb.tune(save=...)` wrote."""
+    file = Path(path).expanduser()
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
+        document = json.loads(file.read_bytes())
+        if not isinstance(document, dict) or document.get("kind") != "sweep":
+            raise ValueError('it does not say "kind": "sweep"')
+        if document.get("schema") != SCHEMA:
+            raise ValueError(f"it has schema {document.get('schema')!r}, and this version reads schema {SCHEMA}")
+        return serial.from_json(Sweep, document)
+    except (OSError, ValueError, RecursionError) as error:
+        raise WorkbenchError(f"{file} cannot be read as a sweep: {error}.") from None

@@ -1,0 +1,169 @@
+"""Tries the points of a sweep: here, with builds running ahead of the device, or on an executor's workers."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import pickle
+import threading
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, Protocol
+
+import cloudpickle
+
+from workbench import compiler, worker
+from workbench.errors import LaunchError, OptionError, UnknownNameError, UnsupportedError, WorkbenchError
+from workbench.measure import runs
+from workbench.measure.case import Case, CaseSource, knobs_named, make_case
+from workbench.measure.plan import Plan, counterpart
+from workbench.measure.records import Size
+from workbench.measure.tuning.sweep import Trial, Values, point_key
+from workbench.options import Options, adopting, at_launch
+from workbench.runtime import Kernel, Module, targeted
+from workbench.runtime.backends.cuda.cards import untargeted
+from workbench.simulator.counts import LineCounts
+
+_FAILURES = (*runs.FAILURES, UnsupportedError, UnknownNameError, OptionError)
+_KEPT_CASES = 2
+_REMOTE_IN_FLIGHT = 64
+
+
+@dataclasses.dataclass(eq=False)
+class Experiment:
+    """All that a trial needs but its point. `kernel` is the one kernel to run, if not the whole module."""
+
+    module: Module
+    kernel: Kernel | None
+    case: CaseSource
+    stands_for: Module
+    size: Size
+    l2: str
+    options: Options
+    _cases: dict[str, Case] = dataclasses.field(default_factory=dict, init=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_cases": {}}
+
+    def build(self, point: Values) -> Module | WorkbenchError:
+        with adopting(self.options):
+            try:
+                module = self.module.rebuild(point)
+                # Signatures take a compile of their own, which should not wait for the device's turn.
+                for entry in module.build.entries:
+                    compiler.parameters(module.build, entry)
+                compiler.variables(module.build)
+                return module
+            except _FAILURES as error:
+                return error
+
+    def case_at(self, point: Values) -> Case:
+        """Points that differ only in knobs which the case does not name share one."""
+        key = point_key(knobs_named(self.case, point))
+        if key not in self._cases:
+            if len(self._cases) >= _KEPT_CASES:
+                del self._cases[next(iter(self._cases))]
+            self._cases[key] = make_case(self.case, self.size, point)
+        return self._cases[key]
+
+    def plan(self, point: Values, module: Module) -> Plan:
+        target = module if self.kernel is None else counterpart(self.kernel, module)
+        return Plan(target, self.case_at(point), self.stands_for)
+
+    def trials(self, point: Values, built: Module | WorkbenchError) -> list[Trial]:
+        """One for each rival; a point that fails before it has rivals gives a single trial."""
+        with adopting(self.options):
+            options = targeted(untargeted(self.options)) if isinstance(built, Exception) else at_launch(built.options)
+            blank = Trial(dict(point), "invalid", runs.origin_of(options, self.l2))
+            if isinstance(built, Exception):
+                return [dataclasses.replace(blank, status=runs.status_of(built), message=str(built))]
+            try:
+                plan = self.plan(point, built)
+            except Exception as error:  # The case function is the user's, and may reject a point in any way.
+                return [dataclasses.replace(blank, message=f"{type(error).__name__}: {error}")]
+            return [self._trial(plan, options, dataclasses.replace(blank, rival=rival)) for rival in plan.launches]
+
+    def _trial(self, plan: Plan, options: Options, trial: Trial) -> Trial:
+        try:
+            launch = plan.launches[trial.rival][0]
+            kernel = plan.specialised(launch)
+            trial = dataclasses.replace(trial, resources=kernel.resources)
+            attempt = plan.attempt(trial.rival, options, counts=trial.origin.kind == "sim")
+            trial = dataclasses.replace(trial, occupancy=kernel.occupancy(launch.block, launch.shared))
+            point = runs.point_of(plan, attempt, runs.run(plan, attempt, self.l2), self.size)
+        except _FAILURES as error:
+            return dataclasses.replace(trial, status=runs.status_of(error), message=str(error))
+        shared = {name: getattr(point, name) for name in ("status", "message", "timing", "check", "bytes", "flops")}
+        return dataclasses.replace(trial, **shared, counts=_total(point.counts))
+
+
+def _total(lines: tuple[LineCounts, ...]) -> LineCounts | None:
+    names = [field.name for field in dataclasses.fields(LineCounts) if field.name != "line"]
+    return LineCounts(None, **{name: sum(getattr(line, name) for line in lines) for name in names}) if lines else None
+
+
+class Runner(Protocol):
+    """`in_flight` is how many points may be started and not yet finished."""
+
+    in_flight: int
+
+    def start(self, point: Values) -> Future[Any]: ...
+
+    def finish(self, point: Values, result: Any) -> list[Trial]: ...
+
+
+class _Local:
+    """Builds run on threads. The device is used by the caller's thread alone, so that no trial disturbs another."""
+
+    def __init__(self, experiment: Experiment, pool: Executor, stopping: threading.Event) -> None:
+        self._experiment, self._pool, self._stopping = experiment, pool, stopping
+        self.in_flight = experiment.options.num_compile_threads + 1
+
+    def start(self, point: Values) -> Future[Any]:
+        return self._pool.submit(self._build, point)
+
+    def _build(self, point: Values) -> Module | WorkbenchError:
+        with worker.cancellable(self._stopping):
+            return self._experiment.build(point)
+
+    def finish(self, point: Values, result: Any) -> list[Trial]:
+        return self._experiment.trials(point, result)
+
+
+def try_point(experiment: bytes, point: Values, ticket: str) -> list[Trial]:
+    """Runs on an executor's worker, on its GPU. `ticket` keeps Dask from answering with an earlier result."""
+    loaded: Experiment = pickle.loads(experiment)
+    return loaded.trials(point, loaded.build(point))
+
+
+class _Remote:
+    def __init__(self, experiment: Experiment, executor: Executor) -> None:
+        self._executor = executor
+        self.in_flight = _REMOTE_IN_FLIGHT
+        try:
+            self._experiment = cloudpickle.dumps(experiment)
+        except (pickle.PicklingError, TypeError) as error:
+            raise LaunchError(f"The case cannot be sent to the executor's workers: {error}.") from None
+
+    def start(self, point: Values) -> Future[Any]:
+        return self._executor.submit(try_point, self._experiment, point, uuid.uuid4().hex)
+
+    def finish(self, point: Values, result: Any) -> list[Trial]:
+        return list(result)
+
+
+@contextlib.contextmanager
+def runner(experiment: Experiment, executor: Any) -> Iterator[Runner]:
+    if executor is not None:
+        executor = executor.get_executor() if hasattr(executor, "get_executor") else executor  # A Dask client.
+        if not isinstance(executor, Executor):
+            raise OptionError(f"executor must be a concurrent.futures.Executor or a Dask client, not {executor!r}.")
+        yield _Remote(experiment, executor)
+        return
+    stopping = threading.Event()
+    with ThreadPoolExecutor(experiment.options.num_compile_threads, "workbench-build") as pool:
+        try:
+            yield _Local(experiment, pool, stopping)
+        finally:
+            stopping.set()

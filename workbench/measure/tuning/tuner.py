@@ -1,0 +1,183 @@
+"""`wb.tune`: try a module's knobs and options on a case, check each trial, and find the fastest that passes."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from typing import Any
+
+from workbench import worker
+from workbench.errors import OptionError, WorkbenchError
+from workbench.measure import runs, timing
+from workbench.measure.case import CaseSource
+from workbench.measure.plan import Target, give_types, module_of
+from workbench.measure.records import Point
+from workbench.measure.sizes import one_size
+from workbench.measure.tuning.journal import Journal
+from workbench.measure.tuning.search import Search
+from workbench.measure.tuning.space import Where, axes_of, points_of
+from workbench.measure.tuning.sweep import StrPath, Sweep, Trial, Values, point_key
+from workbench.measure.tuning.trials import Experiment, Runner, runner
+from workbench.options import at_launch
+from workbench.runtime import Kernel, Module, card, warm_up
+from workbench.runtime.progress import progress_line
+
+_TRIES = 3  # For a point whose executor lost it.
+_TIMED_EXPLORING = 12
+_HOME_TRIES = 16
+
+
+def _limits(budget: int | str | None) -> tuple[float, float]:
+    """The most points and seconds."""
+    if budget is None:
+        return math.inf, math.inf
+    if isinstance(budget, str) and (span := re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|min|h)", budget.strip())):
+        return math.inf, float(span[1]) * {"s": 1, "min": 60, "h": 3600}[span[2]]
+    if not isinstance(budget, bool | str) and hasattr(budget, "__index__") and budget >= 1:
+        return int(budget), math.inf
+    raise OptionError(f'budget must be a number of points, or a time such as "90s" or "5min"; got {budget!r}.')
+
+
+def _results(using: Runner, search: Search, planned: int, in_flight: int, deadline: float) -> Iterator[list[Trial]]:
+    """Each point's trials, as they end."""
+    flying: dict[Future[Any], Values] = {}
+    lost: Counter[str] = Counter()
+    try:
+        while True:
+            while len(flying) < in_flight and search.taken < planned and (point := search.ask()):
+                flying[using.start(point)] = point
+            if not flying:
+                return
+            done = wait(flying, timeout=0.1, return_when=FIRST_COMPLETED).done
+            # One at a time, so that a new build starts for each trial that the device takes.
+            if future := next((each for each in flying if each in done), None):
+                point = flying.pop(future)
+                try:
+                    result = future.result()
+                except (WorkbenchError, BrokenExecutor):
+                    raise
+                except Exception:
+                    lost[point_key(point)] += 1
+                    if lost[point_key(point)] == _TRIES:
+                        raise
+                    flying[using.start(point)] = point
+                    continue
+                yield using.finish(point, result)
+                if time.monotonic() > deadline:
+                    return
+            worker.check_cancelled()
+    finally:
+        for future in flying:
+            future.cancel()
+
+
+def _bar(sweep: Sweep, width: int = 24) -> str:
+    filled = min(width * sweep.done // sweep.planned, width)
+    return f"Tuning {'█' * filled}{'░' * (width - filled)} {sweep.done} of {sweep.planned} points"
+
+
+def _home(experiment: Experiment, points: list[Values]) -> Values:
+    """A point that the case accepts, the module's own if possible. A case that accepts none has a slip in it,
+    which is raised and not put down to every trial.
+    """
+    own = [point for point in points if experiment.module.knobs.items() <= point.items()]
+    candidates = own[:1] + points[:: -(-len(points) // _HOME_TRIES)]
+    errors: list[Exception] = []
+    for point in candidates:
+        try:
+            experiment.case_at(point)
+            return point
+        except Exception as error:
+            errors.append(error.with_traceback(None) if errors else error)  # A traceback keeps the case's arrays.
+    raise errors[0]
+
+
+def _baselines(experiment: Experiment, point: Values) -> Iterator[Point]:
+    """No knob moves a baseline, so each is measured once."""
+    if experiment.case_at(point).baselines and card(experiment.options):
+        plan = experiment.plan(point, experiment.module)
+        for name in plan.baselines:
+            try:
+                attempt = plan.attempt(name, experiment.options)
+                yield runs.point_of(plan, attempt, runs.run(plan, attempt, experiment.l2), experiment.size)
+            except runs.FAILURES as error:
+                yield Point(name, experiment.size, runs.status_of(error), str(error), baseline=True)
+
+
+def tune(
+    target: Target,
+    case: CaseSource,
+    *,
+    knobs: Mapping[str, Any] | None = None,
+    where: Where = None,
+    budget: int | str | None = None,
+    executor: Any = None,
+    size: Any = None,
+    l2: str = "cold",
+    save: StrPath | None = None,
+    on_progress: Callable[[Sweep], None] | None = None,
+    stands_for: Module | None = None,
+) -> Sweep:
+    """Builds, checks and times `case` at each point of a space. A point that fails is a trial with that status.
+
+    `knobs` maps knobs and init options to the values to try; without it, all the module's knobs are swept.
+    `where` is an expression or a function of them that keeps a point. `budget` (a number of points, or a time
+    such as "90s") makes it a search. `size` is for a case function. `executor` spreads trials over its workers.
+    A sweep that is stopped resumes when it is called again; `save` keeps it in that JSON file.
+    """
+    original = module_of(target)
+    module, axes = axes_of(original, case, knobs)
+    points = points_of(module, axes, where)
+    most, seconds = _limits(budget)
+    planned = int(min(most, len(points)))
+    exploring = _TIMED_EXPLORING if seconds < math.inf else max(planned // 3, 2) if planned < len(points) else None
+    search = Search(points, axes, exploring)
+
+    options = at_launch(module.options)
+    if executor is None:
+        warm_up(options)
+    kernel = target if isinstance(target, Kernel) else None
+    size = one_size(size)
+    experiment = Experiment(module, kernel, case, stands_for or original, size, timing.checked_l2(l2), options)
+    home = _home(experiment, points)
+    with contextlib.suppress(*runs.FAILURES):  # A Python kernel's trials are then built side by side.
+        give_types(module if kernel is None else module[kernel.name], experiment.case_at(home), stands_for=original)
+    journal = Journal(experiment, home, save)
+
+    trials = [dataclasses.replace(trial, base=module) for trial in journal.earlier if search.covers(trial.knobs)]
+    outside = tuple(trial for trial in journal.earlier if not search.covers(trial.knobs))
+    for trial in trials:
+        search.tell(trial)
+    notes = [f"Resumed: {search.taken} points were tried before."] if trials else []
+    if not experiment.case_at(home).expect:
+        notes.append("The case has no expect=, so the trials were not checked.")
+    baselines = tuple(_baselines(experiment, home)) if executor is None else ()
+
+    def so_far(others: tuple[Trial, ...] = ()) -> Sweep:
+        return Sweep(axes, (*trials, *others), planned, size, baselines, tuple(notes), journal.identity)
+
+    try:
+        with runner(experiment, executor) as using, progress_line() as show:
+            # A search learns nothing from points that are still in flight.
+            in_flight = using.in_flight if exploring is None else min(using.in_flight, max(exploring, 2))
+            for ended in _results(using, search, planned, in_flight, time.monotonic() + seconds):
+                for trial in ended:
+                    search.tell(trial)
+                trials += [dataclasses.replace(trial, base=module) for trial in ended]
+                journal.write(lambda: so_far(outside))
+                if on_progress:
+                    on_progress(so_far())
+                else:
+                    show(_bar(so_far()))
+    finally:
+        journal.write(lambda: so_far(outside), force=True)
+    journal.finish()
+    order = {point_key(point): place for place, point in enumerate(points)}
+    trials.sort(key=lambda trial: order[point_key(trial.knobs)])
+    return so_far()

@@ -1,0 +1,1 @@
+"""Measurements as the figures and tables of a payload."""

@@ -1,0 +1,119 @@
+"""The simulator's counts, for the source's gutter and for the plot that stands where speed would."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable
+
+from workbench.measure.records import Bench, Point
+from workbench.panels import units
+from workbench.panels.charts import axes
+from workbench.panels.payload import Count, Figure, Mark, Series
+from workbench.simulator.counts import LineCounts
+
+_SECTOR = 32
+
+
+def total(lines: Iterable[LineCounts]) -> LineCounts:
+    listed = list(lines)
+    names = [field.name for field in dataclasses.fields(LineCounts) if field.name != "line"]
+    return LineCounts(None, **{name: sum(getattr(line, name) for line in listed) for name in names})
+
+
+def _sectors(counted: LineCounts) -> float | None:
+    return counted.global_sectors / counted.global_requests if counted.global_requests else None
+
+
+def _conflicts(counted: LineCounts) -> float | None:
+    return counted.bank_conflicts / counted.shared_requests if counted.shared_requests else None
+
+
+def _divergence(counted: LineCounts) -> float | None:
+    return 100 * counted.divergent_branches / counted.branches if counted.branches else None
+
+
+def _column(measure: Callable[[LineCounts], float | None]) -> Callable[[Point], str | None]:
+    def cell(point: Point) -> str | None:
+        value = measure(total(point.counts)) if point.counts else None
+        return None if value is None else f"{value:,}" if isinstance(value, int) else units.figure(value)
+
+    return cell
+
+
+MEASURES: dict[str, Callable[[LineCounts], float | None]] = {
+    "sectors/request": _sectors,
+    "conflicts/request": _conflicts,
+    "% divergent": _divergence,
+    "global bytes": lambda counted: counted.global_bytes,
+    "flops": lambda counted: counted.flops or None,
+}
+COLUMNS = {name: _column(measure) for name, measure in MEASURES.items()}
+
+
+def _last(bench: Bench) -> dict[str, Point]:
+    """Each rival's last point that has counts: the largest size that was simulated."""
+    return {point.rival: point for point in bench.points if point.counts}
+
+
+def _count(point: Point, line: int, counted: LineCounts) -> Count:
+    short, long = [], [units.count(counted.instructions, "warp instruction")]
+    if (sectors := _sectors(counted)) is not None:
+        used = counted.global_bytes / max(counted.global_sectors * _SECTOR, 1)
+        short.append((f"{units.figure(sectors)} sect/req", used < 0.5 and sectors > 2))
+        long.append(
+            f"{units.count(counted.global_requests, 'global request')} for {counted.global_bytes:,} bytes "
+            f"touch {units.count(counted.global_sectors, 'sector')}, {min(used, 1):.0%} used"
+        )
+    if (conflicts := _conflicts(counted)) is not None:
+        short.append((f"{units.figure(conflicts)} confl", conflicts > 0))
+        long.append(
+            f"{units.count(counted.shared_requests, 'shared request')} with "
+            f"{units.count(counted.bank_conflicts, 'bank conflict')}"
+        )
+    if divergence := _divergence(counted):
+        short.append((f"{divergence:.{'2g' if divergence < 10 else '0f'}}% div", divergence >= 25))
+        long.append(f"{counted.divergent_branches:,} of {counted.branches:,} branches diverge")
+    if counted.flops:
+        long.append(units.count(counted.flops, "flop"))
+    where = "" if point.size is None else f" at {units.size(point.size)}"
+    text = " · ".join(f"! {words}" if costly else words for words, costly in short)
+    return Count(point.rival, line, text, f"{point.rival}{where}: {'; '.join(long)}.", any(c for _, c in short))
+
+
+def gutter(bench: Bench) -> tuple[Count, ...]:
+    return tuple(
+        _count(point, counted.line, counted)
+        for point in _last(bench).values()
+        for counted in point.counts
+        if counted.line is not None
+    )
+
+
+_PLOTTED = {"sectors": _sectors, "conflicts": _conflicts}
+
+
+def figure(bench: Bench, pinned: Bench | None = None) -> Figure | None:
+    """A bar for each line that touches memory. For both kinds of bar, lower is better."""
+    now = _last(bench)
+    runs = now | {f"{rival} (pinned)": point for rival, point in (_last(pinned) if pinned else {}).items()}
+    bars = {
+        name: {
+            (counted.line, kind): (value, _count(point, counted.line, counted).detail)
+            for counted in point.counts
+            for kind, measure in _PLOTTED.items()
+            if counted.line is not None and (value := measure(counted)) is not None
+        }
+        for name, point in runs.items()
+    }
+    places = sorted({place for own in bars.values() for place in own})
+    if not now or not places:
+        return None
+    series = []
+    for colour, (name, own) in enumerate(bars.items()):
+        marks = (Mark(places.index(place), value, hover.replace("; ", "\n")) for place, (value, hover) in own.items())
+        series.append(Series(name, tuple(marks), colour, "bars"))
+    x = axes.categories("source line", [f"{line}: {kind}" for line, kind in places])
+    y = axes.linear("for each warp's request", (value for own in bars.values() for value, _ in own.values()))
+    size = next(iter(now.values())).size
+    origin = "counted by the simulator" + ("" if size is None else f" at size {units.size(size)}")
+    return Figure("Global sectors and shared bank conflicts", f"{origin}; lower is better", x, y, tuple(series))

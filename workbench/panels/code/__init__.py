@@ -1,0 +1,1 @@
+"""Source, PTX and SASS as the panes of a payload."""

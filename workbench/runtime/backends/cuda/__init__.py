@@ -1,0 +1,1 @@
+"""An NVIDIA GPU, through the CUDA driver and CuPy."""

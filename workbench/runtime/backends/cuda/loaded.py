@@ -1,0 +1,175 @@
+"""A build loaded on a GPU, and the launch of its kernels."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import cupy
+import numpy as np
+
+from workbench.compiler.model import Entry
+from workbench.errors import LaunchError
+from workbench.runtime.backends.cuda import driver
+from workbench.runtime.backends.cuda.cards import Card
+from workbench.runtime.interop import streams
+from workbench.runtime.job import Program
+from workbench.runtime.shape import PORTABLE_CLUSTER, Shape
+
+# Takes a stream's handle and the address of a table of pointers to the parameters.
+Launcher = Callable[[int, int], None]
+
+_FREE_SHARED = 48 * 1024  # More needs an opt-in.
+_DEFAULT_STACK = 1024
+
+
+class ParameterTable:
+    """Parameters as the driver takes them: `address` is that of an array of pointers into `memory`."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.memory = ctypes.create_string_buffer(sum(sizes) + 1)
+        starts = (ctypes.addressof(self.memory) + sum(sizes[:slot]) for slot in range(len(sizes)))
+        self._pointers = (ctypes.c_void_p * max(len(sizes), 1))(*starts)
+        self.address = ctypes.addressof(self._pointers)
+
+    @classmethod
+    def holding(cls, slots: Sequence[bytes | bytearray]) -> ParameterTable:
+        table = cls([len(slot) for slot in slots])
+        table.memory.raw = b"".join(slots)
+        return table
+
+
+def enter(card: Card) -> None:
+    """Makes the card's primary context current on this thread, creating it if need be."""
+    cupy.cuda.Device(card.index).use()
+    if not int(driver.call("cuCtxGetCurrent")):
+        cupy.cuda.runtime.free(0)
+
+
+def set_stack_limit(wanted: int, *, exact: bool) -> None:
+    """With `exact`, 0 restores the driver's default; otherwise the limit is only ever raised."""
+    runtime = cupy.cuda.runtime
+    if wanted or exact:
+        wanted, present = wanted or _DEFAULT_STACK, runtime.deviceGetLimit(runtime.cudaLimitStackSize)
+        if wanted > present or (exact and wanted != present):
+            runtime.deviceSetLimit(runtime.cudaLimitStackSize, wanted)
+
+
+def _unload(context: Any, handle: Any) -> None:
+    # Statuses are ignored: after a fault nothing can be unloaded, and nothing needs to be.
+    cuda = driver.api()
+    if not cuda.cuCtxPushCurrent(context)[0]:
+        cuda.cuCtxSynchronize()  # A kernel of this module may still be running.
+        cuda.cuModuleUnload(handle)
+        cuda.cuCtxPopCurrent()
+
+
+class Loaded:
+    """Needs the card's context to be current. The module is unloaded when this object is collected."""
+
+    def __init__(self, program: Program, card: Card) -> None:
+        build = program.build
+        self.card = card
+        driver.api()
+        start = time.perf_counter()
+        self._handle = driver.call("cuModuleLoadData", build.cubin)
+        weakref.finalize(self, _unload, driver.call("cuCtxGetCurrent"), self._handle).atexit = False
+        self._functions = {entry.symbol: self._resolve(entry.symbol) for entry in build.entries}
+        self.seconds = time.perf_counter() - start
+        self._shared_allowed: dict[str, int] = {}
+        found = ((variable, self.locate(variable.symbol)) for variable in program.variables)
+        self.places = {v.symbol: (address, v.size) for v, address in found if address is not None}
+        self.initial = self._read_variables()
+
+    def _resolve(self, symbol: str) -> Any:
+        function = driver.call("cuModuleGetFunction", self._handle, symbol.encode())
+        driver.call("cuFuncLoad", function)  # Lazy loading would move this cost to the first launch.
+        return function
+
+    def locate(self, symbol: str) -> int | None:
+        """A variable's device address, or None if the assembler dropped it as unused."""
+        status, address, _ = driver.api().cuModuleGetGlobal(self._handle, symbol.encode())
+        if status == driver.api().CUresult.CUDA_ERROR_NOT_FOUND:
+            return None
+        if status:
+            raise driver.DriverError(f"cuModuleGetGlobal failed with {driver.describe(status)}.", int(status))
+        return int(address)
+
+    def _read_variables(self) -> dict[str, bytes]:
+        device = self.card.index
+        return {symbol: streams.download(device, [], *place).tobytes() for symbol, place in self.places.items()}
+
+    def changed_variables(self) -> dict[str, bytes]:
+        """By symbol, the variables that now differ from what the source says."""
+        return {symbol: now for symbol, now in self._read_variables().items() if now != self.initial[symbol]}
+
+    def set_variables(self, changed: Mapping[str, bytes]) -> None:
+        """Those not in `changed` go back to what the source says."""
+        for symbol, (address, _) in self.places.items():
+            data = np.frombuffer(changed.get(symbol, self.initial[symbol]), np.uint8)
+            streams.upload(self.card.index, [], address, data)
+
+    def wait(self) -> None:
+        """Waits for the whole card, since a launch on any stream may be using the variables."""
+        cupy.cuda.Device(self.card.index).synchronize()
+
+    def blocks_per_multiprocessor(self, entry: Entry, threads: int, shared: int) -> int:
+        function = self._functions[entry.symbol]
+        self._allow_shared(entry, shared)
+        return int(driver.call("cuOccupancyMaxActiveBlocksPerMultiprocessor", function, threads, shared))
+
+    def _set(self, entry: Entry, attribute: str, value: int) -> None:
+        key = getattr(driver.api().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{attribute}")
+        driver.call("cuFuncSetAttribute", self._functions[entry.symbol], key, value)
+
+    def _allow_shared(self, entry: Entry, shared: int) -> None:
+        if shared > self._shared_allowed.get(entry.symbol, _FREE_SHARED - entry.resources.shared_bytes):
+            self._set(entry, "MAX_DYNAMIC_SHARED_SIZE_BYTES", shared)
+            self._shared_allowed[entry.symbol] = shared
+
+    def launcher(self, entry: Entry, shape: Shape) -> Launcher:
+        """Does once whatever the shape needs, so that each launch is a single call."""
+        self._allow_shared(entry, shape.shared)
+        if shape.cooperative:
+            most = self.blocks_per_multiprocessor(entry, shape.threads, shape.shared) * self.card.multiprocessors
+            if shape.blocks > most:
+                raise LaunchError(
+                    f"{entry.name}: a cooperative launch needs all its blocks resident at once. "
+                    f"{self.card.name} holds {most} of these, and the grid has {shape.blocks}."
+                )
+        if shape.cluster and math.prod(shape.cluster) > PORTABLE_CLUSTER:
+            self._set(entry, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
+        if shape.cluster or shape.cooperative:
+            return self._extended_launcher(entry, shape)
+        launch = cupy.cuda.driver.launchKernel
+        fixed = (int(self._functions[entry.symbol]), *shape.grid, *shape.block, shape.shared)
+        return lambda stream, table: launch(*fixed, stream, table, 0)
+
+    def _extended_launcher(self, entry: Entry, shape: Shape) -> Launcher:
+        """CuPy has no call that takes launch attributes."""
+        cuda = driver.api()
+        attributes = []
+        if shape.cluster:
+            attributes.append(cluster := cuda.CUlaunchAttribute())
+            cluster.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+            size = cluster.value.clusterDim
+            size.x, size.y, size.z = shape.cluster
+        if shape.cooperative:
+            attributes.append(cooperative := cuda.CUlaunchAttribute())
+            cooperative.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+            cooperative.value.cooperative = 1
+
+        def launch(stream: int, table: int) -> None:
+            config = cuda.CUlaunchConfig()
+            config.gridDimX, config.gridDimY, config.gridDimZ = shape.grid
+            config.blockDimX, config.blockDimY, config.blockDimZ = shape.block
+            config.sharedMemBytes = shape.shared
+            config.hStream = cuda.CUstream(stream)
+            config.attrs, config.numAttrs = attributes, len(attributes)
+            driver.call("cuLaunchKernelEx", config, self._functions[entry.symbol], table, 0)
+
+        return launch

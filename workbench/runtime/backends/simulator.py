@@ -1,0 +1,116 @@
+"""Runs a job in the simulator."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from workbench import worker
+from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
+from workbench.runtime.interop.arrays import Bytes
+from workbench.runtime.job import Buffer, Job, Pointer, Program, Progress, Report, Step
+from workbench.simulator import device
+from workbench.simulator.batch import Launch
+from workbench.simulator.regions import Argument
+
+_LOOK_UP_SECONDS = 0.05
+_FIRST_PROGRESS_SECONDS = 1.0
+_PROGRESS_SECONDS = 0.25
+_LINES_IN_ERRORS = 8
+
+
+def _contents(buffer: Buffer) -> Bytes:
+    if buffer.address is not None:
+        raise UnsupportedError("The simulator cannot reach memory that stays on a GPU.")
+    return np.full(buffer.size, buffer.fill, np.uint8) if buffer.data is None else np.array(buffer.data)
+
+
+def _load(program: Program) -> device.Program:
+    if not program.build.ptx:
+        raise UnsupportedError("This module was linked from machine code, and the simulator runs only PTX.")
+    return device.Program(program.build.ptx, program.build.request.source, program.values)
+
+
+class SimulatedSession:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._device = device.Device(counting=job.counts)
+        self._buffers = [_contents(buffer) for buffer in job.buffers]
+        self._addresses = [self._device.attach(data) for data in self._buffers]
+        self._programs: dict[str, device.Program] = {}
+
+    def _program(self, program: Program) -> device.Program:
+        if program.build.key not in self._programs:
+            self._programs[program.build.key] = _load(program)
+        return self._programs[program.build.key]
+
+    def run(self) -> Report:
+        began = time.monotonic()
+        try:
+            for step in self._job.steps:
+                self._device.launch(self._program(step.program), self._launch(step), self._pulse(step, began))
+        except WorkbenchError as error:
+            if printed := self._device.output.splitlines()[-_LINES_IN_ERRORS:]:
+                error.args = ("\n".join([str(error), "The last that it printed:", *printed]),)
+            raise
+        return Report(self._device.output, counts=self._device.counts, modelled=self._device.modelled)
+
+    def _launch(self, step: Step) -> Launch:
+        return Launch(
+            step.entry.name,
+            step.entry.symbol,
+            step.shape.grid,
+            step.shape.block,
+            tuple(map(bytes, step.parameters(self._addresses))),
+            tuple(map(self._argument, step.pointers)),
+            step.entry.resources.shared_bytes,
+            step.shape.shared,
+            step.shape.cluster,
+            step.shape.cooperative,
+        )
+
+    def _argument(self, pointer: Pointer) -> Argument:
+        window = pointer.window
+        low, high = window.bounds
+        return Argument(pointer.name, self._addresses[window.buffer] + low, high - low, window.dtype.itemsize)
+
+    def _pulse(self, step: Step, began: float) -> Callable[[int], None]:
+        limit, name, blocks = self._job.options.launch_timeout, step.entry.name, step.shape.blocks
+        look_at, report_at = began, began + _FIRST_PROGRESS_SECONDS
+
+        def pulse(done: int) -> None:
+            nonlocal look_at, report_at
+            if (now := time.monotonic()) < look_at:
+                return
+            look_at = now + _LOOK_UP_SECONDS
+            worker.check_cancelled()
+            if now - began > limit:
+                raise DeviceFault(
+                    f"{name} did not finish within launch_timeout ({limit:g} s) and was stopped. "
+                    f"The simulator had run {done:,} of its {blocks:,} blocks.",
+                    timed_out=True,
+                )
+            if now >= report_at:
+                report_at = now + _PROGRESS_SECONDS
+                worker.emit(Progress(name, done, blocks))
+
+        return pulse
+
+    def read(self, buffer: int) -> Bytes:
+        return self._buffers[buffer]
+
+    def read_variables(self, program: Program) -> dict[str, bytes]:
+        loaded = self._program(program)
+        return {
+            variable.symbol: data
+            for variable in program.variables
+            if (data := loaded.current(variable.symbol)) is not None
+            and (variable.symbol not in loaded or data != loaded.initial(variable.symbol))
+        }
+
+
+def initial_variables(program: Program) -> dict[str, bytes]:
+    loaded = _load(program)
+    return {v.symbol: loaded.initial(v.symbol) for v in program.variables if v.symbol in loaded}
