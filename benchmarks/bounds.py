@@ -17,8 +17,8 @@ import numpy as np
 
 import workbench as wb
 from tests.support.bounds import cases
-from workbench.measure.timing import time_on_gpu
-from workbench.runtime import card
+from workbench.measure.timing import time_work
+from workbench.runtime import backend_for
 from workbench.runtime.backends.cuda import bounds, session
 from workbench.runtime.backends.cuda.guarded_launch import run_guarded
 from workbench.runtime.backends.cuda.loaded import ParameterTable
@@ -53,7 +53,7 @@ def sanitize(bug: cases.Bug, directory: Path) -> str:
         (*step.shape.grid, *step.shape.block, step.shape.shared),
         [buffer.data.tobytes() for buffer in job.buffers],
         step.slots,
-        [(each.name, each.slot, each.at, each.window.buffer, each.window.offset) for each in step.pointers],
+        [(each.name, each.slot, each.at, each.window.buffer, each.window.offset) for each in step.patches],
     )
     (path := directory / f"{bug.kernel}.pickle").write_bytes(pickle.dumps(launch))
     tool = ["compute-sanitizer", "--padding=4096", "--show-backtrace=device", "--print-limit=0"]
@@ -112,17 +112,18 @@ def compare(directory: Path) -> None:
 
 def cost(kernel, grid, block, *arguments) -> None:
     """Kernel time alone, guarded over plain, and the time to make the guarded build."""
-    job, device = job_of(kernel, grid, block, arguments), card(wb.init())
+    job, gpu = job_of(kernel, grid, block, arguments), backend_for(wb.init())
+    device = gpu.card
     (step,) = job.steps
     start = time.perf_counter()
     (guard,) = bounds.guards_for(job.steps).values()
     seconds = time.perf_counter() - start
     entry = next(entry for entry in guard.build.entries if entry.symbol == step.entry.symbol)
     with session.open_session(job, device) as opened:
-        twin = session.load(Program(guard.build), device)
-        run_guarded(guard, twin, session.load(step.program, device), step, opened.addresses)  # Fills in the tables.
-        launch, table = twin.launcher(entry, step.shape), ParameterTable.holding(step.parameters(opened.addresses))
-        plain, guarded = (time_on_gpu(work).median for work in (session.enqueue, lambda: launch(0, table.address)))
+        checked = session.load(Program(guard.build), device)
+        run_guarded(guard, checked, session.load(step.program, device), step, opened.addresses)  # Fills in the tables.
+        launch, table = checked.launcher(entry, step.shape), ParameterTable.holding(step.parameters(opened.addresses))
+        plain, guarded = (time_work(gpu, work).median for work in (opened.enqueue, lambda: launch(0, table.address)))
     print(
         f"{kernel.name:10}{plain * 1e6:9.1f} µs plain, {guarded / plain:5.2f} times that guarded; "
         f"{step.entry.resources.registers} -> {entry.resources.registers} registers"
@@ -146,7 +147,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["cost", "sanitizer"])
     options = parser.parse_args()
     wb.init(isolate="never")
-    print(card(wb.init()).name)
+    print(backend_for(wb.init()).name)
     if options.only != "cost":
         with tempfile.TemporaryDirectory() as scratch:
             compare(options.logs or Path(scratch))

@@ -10,7 +10,7 @@ import sys
 from workbench.measure import parse_sizes
 from workbench.ops import compare
 from workbench.options import resolve
-from workbench.runtime import card
+from workbench.runtime import backend_for
 
 
 def main() -> int:
@@ -19,7 +19,7 @@ def main() -> int:
     parser.add_argument("--sizes", default="2..2**15")
     args = parser.parse_args()
     options = resolve()
-    if (gpu := card(options)) is None:
+    if not (gpu := backend_for(options)).hardware:
         sys.exit("This benchmark needs an NVIDIA GPU.")
 
     dtypes, sizes = args.dtype or compare.OPERATIONS["fwt"].dtypes, parse_sizes(args.sizes)

@@ -10,10 +10,10 @@ import sys
 import numpy as np
 
 from workbench.measure import parse_sizes
-from workbench.measure.timing import time_on_gpu
 from workbench.ops import compare
+from workbench.ops.trials import time_on_gpu
 from workbench.options import resolve
-from workbench.runtime import card
+from workbench.runtime import backend_for
 
 
 def fill_seconds(count: int, dtype: str) -> tuple[float, float]:
@@ -33,7 +33,7 @@ def main() -> int:
     parser.add_argument("--batch", type=int, default=1024)
     args = parser.parse_args()
     options = resolve({"isolate": "never"})
-    if (gpu := card(options)) is None:
+    if not (gpu := backend_for(options)).hardware:
         sys.exit("This benchmark needs an NVIDIA GPU.")
 
     bench = compare.measure(compare.Comparison("iqp", args.dtype, parse_sizes(args.qubits), args.batch), options)

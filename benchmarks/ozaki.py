@@ -16,7 +16,7 @@ from workbench.measure import parse_sizes
 from workbench.ops.ozaki import choose_moduli
 from workbench.ops.ozaki.trial import Crossings
 from workbench.options import resolve
-from workbench.runtime import card
+from workbench.runtime import backend_for
 
 
 def sustained_seconds(cp, work, duration: float) -> float:
@@ -60,7 +60,7 @@ def main() -> int:
     parser.add_argument("--moduli", type=int, action="append", default=[], help="beside auto; may be repeated")
     parser.add_argument("--seconds", type=float, default=1.0, help="how long each row runs")
     args = parser.parse_args()
-    if (gpu := card(resolve())) is None:
+    if not (gpu := backend_for(resolve())).hardware:
         sys.exit("This benchmark needs an NVIDIA GPU.")
     import cupy as cp
 

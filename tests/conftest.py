@@ -39,7 +39,7 @@ def pytest_runtest_setup(item):
         from workbench import options, runtime
 
         # With WB_DEVICE=0 and no such card, this raises: the test fails rather than skips.
-        if runtime.card(options.resolve()) is None:
+        if not runtime.backend_for(options.resolve()).hardware:
             pytest.skip(NO_GPU)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -86,6 +87,18 @@ class UnknownNameError(WorkbenchError, KeyError):
 
 class WorkbenchWarning(UserWarning):
     """Something was ignored or done another way, and the work went on."""
+
+
+def describe_value(value: Any) -> str:
+    """For a message about a wrong argument: its type, and the value too if that is short."""
+    text = repr(value)
+    return f"{type(value).__name__} {text}" if len(text) <= 24 else f"a {type(value).__name__}"
+
+
+def wrong_count(kernel: str, parameters: Sequence[str], given: int) -> LaunchError:
+    missing = f" {parameters[given]} is missing." if given < len(parameters) else ""
+    takes = f"{len(parameters)} argument{'s' * (len(parameters) != 1)}"
+    return LaunchError(f"{kernel}({', '.join(parameters)}) takes {takes}, and got {given}.{missing}")
 
 
 def require_served_platform() -> None:

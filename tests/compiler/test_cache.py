@@ -97,7 +97,7 @@ def test_the_size_is_bounded_and_what_is_in_use_stays(directory, monkeypatch):
     for number in range(1000):
         cache.store(options, cache.digest(number), generator.randbytes(1000).hex())
         cache.forget()
-        assert cache.load(options, favourite) == "kept"
+        assert cache.load(options, favourite, str) == "kept"
     assert cache.MAX_BYTES / 2 < sum(path.stat().st_size for path in files(directory)) <= cache.MAX_BYTES
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import workbench as wb
 from tests.support.kernels import SAXPY, k, saxpy_case
-from workbench.measure import serial
+from workbench import serial
 from workbench.measure.records import Bench
 
 SUMS = """

@@ -132,7 +132,7 @@ class TestOnTheGpu:
     def test_a_cooperative_grid_that_fills_the_card_still_fits(self, debug):
         from workbench.runtime.backends.cuda import session
 
-        kernel, card = cases.module("system", debug)["whole_grid"], wb.runtime.card(wb.init())
+        kernel, card = cases.module("system", debug)["whole_grid"], wb.runtime.backend_for(wb.init()).card
         plain = session.load(kernel.module.globals.program(), card)
         blocks = plain.blocks_per_multiprocessor(kernel.entry, 256, 0) * card.multiprocessors
         o = ones(blocks, np.int32)

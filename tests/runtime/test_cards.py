@@ -23,7 +23,7 @@ def test_which_cubins_a_card_runs(card, build, runs):
 
 def test_a_missing_gpu_is_an_error_when_it_was_asked_for():
     with pytest.raises(wb.UnsupportedError, match="asks for GPU 99"):
-        runtime.card(options.resolve({"device": 99}))
+        runtime.backend_for(options.resolve({"device": 99}))
 
 
 def test_an_old_driver_is_named():
@@ -48,7 +48,7 @@ def test_gpu_tests_fail_or_are_counted_with_no_gpu(device, status, said):
 
 @pytest.mark.gpu
 def test_another_cards_build_is_viewed_and_not_run():
-    other = "sm_80" if runtime.card(options.resolve()).arch.startswith("sm_7") else "sm_75"
+    other = "sm_80" if runtime.backend_for(options.resolve()).arch.startswith("sm_7") else "sm_75"
     kernel = k("o[0] = 1;", arch=other)
     assert "STG" in kernel.sass
     assert kernel.module.load() is None

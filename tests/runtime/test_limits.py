@@ -43,11 +43,10 @@ __global__ void f(float* o) {
 @pytest.mark.gpu
 @pytest.mark.parametrize("values", [1, 30, 70, 150])
 def test_occupancy_equals_the_drivers(values):
-    from workbench.runtime.backends.cuda.session import on_card
+    from workbench.runtime.backends.cuda.session import load
 
-    kernel, card = wb.compile(HUNGRY, knobs={"N": values})["f"], runtime.card(options.resolve())
-    with on_card(card, "the test"):
-        loaded = kernel.module.loaded_here(card)
-        for block, shared in itertools.product((1, 33, 96, 256, 416, 1024), (0, 5000, 20_000, 56_900)):
-            ours = kernel.occupancy(block, shared).blocks
-            assert ours == loaded.blocks_per_multiprocessor(kernel.entry, block, shared), (block, shared)
+    kernel, card = wb.compile(HUNGRY, knobs={"N": values})["f"], runtime.backend_for(options.resolve()).card
+    loaded = load(kernel.module.globals.program(), card)
+    for block, shared in itertools.product((1, 33, 96, 256, 416, 1024), (0, 5000, 20_000, 56_900)):
+        ours = kernel.occupancy(block, shared).blocks
+        assert ours == loaded.blocks_per_multiprocessor(kernel.entry, block, shared), (block, shared)

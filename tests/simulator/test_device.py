@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from tests.support.instructions import execute
 from workbench import worker
-from workbench.runtime.backends import simulator
+from workbench.runtime.backends.simulator import session
 from workbench.simulator import device, printf
 
 SOURCE = r"""
@@ -70,7 +70,7 @@ def test_memory_does_not_grow_with_the_grid(module):
 
 @pytest.mark.parametrize(("name", "grid"), [("forever", 1), ("count", (2**31 - 1, 65535, 65535))])
 def test_launch_timeout_reports_progress_and_then_stops(module, monkeypatch, name, grid):
-    monkeypatch.setattr(simulator, "_FIRST_PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(session, "_FIRST_PROGRESS_SECONDS", 0)
     events = []
     monkeypatch.setattr(worker, "emit", events.append)
     with wb.using(launch_timeout=0.2), pytest.raises(wb.DeviceFault, match="launch_timeout") as caught:

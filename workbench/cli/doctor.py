@@ -49,10 +49,10 @@ def _installed(name: str) -> str | None:
 def _gpu(options: Options) -> str:
     from workbench import runtime
 
-    if gpu := runtime.card(options):
-        return f"{gpu.name} ({gpu.arch}, {gpu.memory_bytes / 2**30:.0f} GiB), driver {gpu.driver}"
-    if options.device == "sim":
-        return f"not used: device is sim (from {options.origin('device')})"
+    if gpu := (backend := runtime.backend_for(options)).hardware:
+        return f"{backend.name} ({backend.arch}, {gpu.memory_bytes / 2**30:.0f} GiB), driver {backend.driver}"
+    if options.device != "auto":
+        return f"not used: device is {options.device} (from {options.origin('device')})"
     hidden = " (CUDA_VISIBLE_DEVICES may be hiding it)" if "CUDA_VISIBLE_DEVICES" in os.environ else ""
     raise _Optional(f"no NVIDIA driver or card{hidden}: kernels run in the simulator, and nothing is timed")
 
@@ -145,7 +145,7 @@ def _trial(options: Options) -> str:
     module = runtime.Module(compiler.build(compiler.Request(compiler.Source(_PROBE), chosen)), {})
     if "EXIT" not in module["probe"].sass:
         raise UnsupportedError("nvdisasm gave no code.\nFix: pip install -U nvidia-cuda-nvdisasm")
-    if runtime.card(options) is None or not module.runnable:
+    if not runtime.backend_for(options).hardware or not module.runnable:
         return f"built and disassembled for {chosen.arch}"
     answer = np.zeros(1, np.int32)
     module["probe"][1, 1](answer)

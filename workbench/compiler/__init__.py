@@ -1,9 +1,9 @@
 """Source and options in; an immutable build out. All of it is thread-safe, and none of it needs a GPU."""
 
-from workbench.compiler.frontends.cuda import build, compile_all
+from workbench.compiler.frontends import build, parameters
 from workbench.compiler.inspect.listing import ptx_listing
 from workbench.compiler.inspect.sass import format_sass, sass_listing
-from workbench.compiler.inspect.signatures import parameters, variables
+from workbench.compiler.inspect.signatures import variables
 from workbench.compiler.knobs import Knob, knob_value, knobs_from, parse_knob
 from workbench.compiler.link.executable import build_program
 from workbench.compiler.link.linkables import read_linkables
@@ -42,7 +42,6 @@ __all__ = [
     "architectures",
     "build",
     "build_program",
-    "compile_all",
     "find_entry",
     "format_sass",
     "keep_file",

@@ -13,18 +13,20 @@ import json
 import os
 import re
 import tempfile
-import threading
 import time
 import warnings
 import zlib
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from workbench import serial
 from workbench.errors import WorkbenchWarning
+from workbench.lru import Lru
 from workbench.options import Options
+
+T = TypeVar("T")
 
 MAX_BYTES = 1 << 30
 # Each shard keeps to its share of the limit, so that a write lists one small directory, not the whole cache.
@@ -34,9 +36,7 @@ _MEMORY_BYTES = 128 << 20
 _ABANDONED_SECONDS = 3600
 _OURS = re.compile(r"[0-9a-f]{64}(\.\w+\.partial)?")
 
-_lock = threading.Lock()
-_memory: OrderedDict[tuple[str, str], bytes] = OrderedDict()
-_memory_bytes = 0
+_memory: Lru[bytes] = Lru(_MEMORY_BYTES, len)
 _warned: set[str] = set()
 
 
@@ -62,20 +62,17 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps([_own_code(), *parts], sort_keys=True).encode()).hexdigest()
 
 
-def remember(options: Options, key: str, make: Callable[[], Any]) -> Any:
+def remember(options: Options, key: str, kind: type[T], make: Callable[[], T]) -> T:
     """The value stored under `key`, or else `make()`, which is then stored."""
-    if (value := load(options, key)) is None:
+    if (value := load(options, key, kind)) is None:
         store(options, key, value := make())
     return value
 
 
-def load(options: Options, key: str) -> Any:
+def load(options: Options, key: str, kind: type[T]) -> T | None:
     if not options.offline_cache:
         return None
-    with _lock:
-        if (text := _memory.get((options.cache_dir, key))) is not None:
-            _memory.move_to_end((options.cache_dir, key))
-    if text is None:
+    if (text := _memory.get((options.cache_dir, key))) is None:
         path = _path(options.cache_dir, key)
         try:
             data = path.read_bytes()
@@ -85,16 +82,14 @@ def load(options: Options, key: str) -> Any:
             return None
         with contextlib.suppress(OSError):
             os.utime(path)  # Eviction takes the least recently used.
-        text = zlib.decompress(data[32:])
-        _hold(options.cache_dir, key, text)
-    return json.loads(text)
+        text = _memory.put((options.cache_dir, key), zlib.decompress(data[32:]))
+    return serial.from_json(kind, json.loads(text))
 
 
 def store(options: Options, key: str, value: Any) -> None:
     if not options.offline_cache:
         return
-    text = json.dumps(value).encode()
-    _hold(options.cache_dir, key, text)
+    text = _memory.put((options.cache_dir, key), json.dumps(serial.to_json(value)).encode())
     packed = zlib.compress(text, 1)
     try:
         _write(_path(options.cache_dir, key), _checksum(key, packed) + packed)
@@ -126,19 +121,7 @@ def clear(directory: str) -> Usage:
 
 def forget() -> None:
     """Empties the memory in front of the disk."""
-    global _memory_bytes
-    with _lock:
-        _memory.clear()
-        _memory_bytes = 0
-
-
-def _hold(directory: str, key: str, text: bytes) -> None:
-    global _memory_bytes
-    with _lock:
-        _memory_bytes += len(text) - len(_memory.pop((directory, key), b""))
-        _memory[directory, key] = text
-        while _memory_bytes > _MEMORY_BYTES:
-            _memory_bytes -= len(_memory.popitem(last=False)[1])
+    _memory.clear()
 
 
 def _checksum(key: str, data: bytes) -> bytes:

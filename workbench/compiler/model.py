@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,9 +11,6 @@ from workbench.options import Options
 
 if TYPE_CHECKING:
     import numpy as np
-
-    from workbench.compiler.frontends.python.script import Script
-    from workbench.compiler.frontends.python.signature import Signature
 
 # A string is a type name (`float`, `__half`) or a constant expression, as it would be typed in the source.
 KnobValue = bool | int | float | str
@@ -27,12 +25,13 @@ class Source:
 
     text: str
     name: str = "cell.cu"
-    language: Literal["cuda", "cupy", "numba"] = "cuda"
+    language: str = "cuda"  # Names its front end.
     first_line: int = 1
     directory: str | None = None  # Searched for quoted includes; None is the current one.
     encoding: str = "UTF-8"  # What the file was saved in.
 
 
+Output = Literal["ptx", "ltoir"]
 CodeKind = Literal["ptx", "ltoir", "cubin", "fatbin", "object", "library"]
 
 
@@ -57,8 +56,8 @@ class Request:
     """All that decides a build. `options.arch` names a real target here, never `auto`.
 
     `files` are the texts that `%%cuda_file` keeps, by name. With `compiled`, `link` already holds the
-    source's own code, and the source is only shown. Python kernels are built from `script`, and `types` has
-    those that their arguments have given them.
+    source's own code, and the source is only shown. `script` is None where the text is the C++ to compile;
+    otherwise it is whatever the front end builds from. `types` has those that arguments have given generic kernels.
     """
 
     source: Source
@@ -70,8 +69,8 @@ class Request:
     link: tuple[Source | Code, ...] = ()
     compiled: bool = False
     forceinline: bool = False  # The source's device functions are inlined wherever LTO finds them called.
-    script: Script | None = None
-    types: Mapping[str, Signature] = field(default_factory=dict)
+    script: Any = None
+    types: Mapping[str, Any] = field(default_factory=dict)
 
     def for_linked(self, source: Source) -> Request:
         """A linked file gets the options and the macros, but not the knobs, which are the cell's own names."""
@@ -125,6 +124,40 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Strided:
+    """An array's layout, wherever its elements are. `strides` are in bytes."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+    readonly: bool = field(default=False, kw_only=True)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def contiguous(self) -> bool:
+        axes = zip(self.shape, self.strides, c_strides(self.shape, self.dtype.itemsize), strict=True)
+        return self.size == 0 or all(length == 1 or have == want for length, have, want in axes)
+
+    @property
+    def fortran(self) -> bool:
+        return Strided(self.shape[::-1], self.strides[::-1], self.dtype).contiguous
+
+    def span(self, start: int = 0) -> tuple[int, int]:
+        """With element zero at byte `start`: the lowest byte of any element, and the one after the highest."""
+        if 0 in self.shape:
+            return start, start
+        steps = [(length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True)]
+        return start + sum(s for s in steps if s < 0), start + sum(s for s in steps if s > 0) + self.dtype.itemsize
+
+
+def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@dataclass(frozen=True)
 class Variable:
     """A `__constant__` or `__device__` variable. `dtype` and `shape` are None where they are not known."""
 
@@ -160,7 +193,9 @@ class Build:
     notes: tuple[str, ...] = ()  # What was done for the user, or could not be: one sentence each.
     templates: tuple[str, ...] = ()  # Kernel templates with no instantiation.
     digests: tuple[str, ...] = ()  # Of each source with its headers, as they were for this build.
-    generated: Mapping[str, tuple[Line, ...]] = field(default_factory=dict)  # CuPy's C++, by kernel.
+    stages: Mapping[str, Mapping[str, tuple[Line, ...]]] = field(default_factory=dict)  # Before PTX: by kernel, title.
+    types: Mapping[str, Hashable] = field(default_factory=dict)  # What each generic kernel is built for,
+    waiting: Mapping[str, str] = field(default_factory=dict)  # or a sentence on why it has no types and no code yet.
 
     @property
     def arch(self) -> str:

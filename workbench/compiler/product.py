@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import base64
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Literal
 
-from workbench.compiler.model import Entry, Resources
+from workbench.compiler.model import Entry
 
 # A whole program; PTX or LTO-IR to be linked; or PTX with the debug data that describes the types.
 Goal = Literal["cubin", "ptx", "ltoir", "types"]
@@ -26,26 +25,4 @@ class Product:
     entries: tuple[Entry, ...] = ()
     notes: tuple[str, ...] = ()
     digest: str = ""  # The unit's.
-    seconds: float | None = None  # None once it has come from the cache.
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"binary": base64.b64encode(self.binary).decode(), "seconds": None}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Product:
-        decoded: dict[str, Any] = {
-            "binary": base64.b64decode(data["binary"]),
-            "instances": tuple(data["instances"]),
-            "entries": tuple(map(_entry, data["entries"])),
-            "notes": tuple(data["notes"]),
-        }
-        return cls(**data | decoded)
-
-
-def _entry(data: dict[str, Any]) -> Entry:
-    decoded: dict[str, Any] = {
-        "resources": Resources(**data["resources"]),
-        "aliases": tuple(data["aliases"]),
-        "cluster": data["cluster"] and tuple(data["cluster"]),
-    }
-    return Entry(**data | decoded)
+    seconds: float | None = field(default=None, compare=False)  # Not stored, so None from the cache.

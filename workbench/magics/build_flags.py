@@ -52,7 +52,6 @@ def request_of(parsed: Parsed, source: Source) -> Request:
     return make_request(
         source,
         options_of(parsed),
-        sig=parsed.values("--sig") or None,
         knobs=knobs_of(parsed),
         defines={name: value if equals else None for name, equals, value in macros},
         instantiate=parsed.values("--instantiate"),

@@ -24,9 +24,9 @@ def cuda_kernel(line: str, body: compiler.Source, namespace: MutableMapping[str,
     parsed = flags.parse(line, FLAGS, "%%cuda_kernel", namespace)
     cell = Cell.read(line, parsed, namespace)
     request = build_flags.request_of(parsed, body)
-    if not parsed.has("--quiet") and (cell.case is not None or runtime.card(request.options)):
+    if not parsed.has("--quiet") and (cell.case is not None or runtime.backend_for(request.options).hardware):
         runtime.warm_up(request.options)  # It starts while the compiler works.
-    module = runtime.Module(compiler.build(request), build_flags.knobs_of(parsed))
+    module = runtime.make_module(compiler.build(request), build_flags.knobs_of(parsed))
     cell.bind(module)
     cell.show(module)
     program.run_if_asked(request, parsed.has("--run"))

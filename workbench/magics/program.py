@@ -29,13 +29,13 @@ def run_if_asked(request: Request, asked: bool) -> None:
         if asked:
             raise OptionError("--run runs main(), and this source has none. Launch a kernel as k[grid, block](...).")
         return
-    gpu = runtime.card(request.options)
-    if gpu is None:
+    backend = runtime.backend_for(request.options)
+    if (gpu := backend.hardware) is None:
         print("main() was not run: it needs a GPU" + ("." if asked else ", and --run."))
     elif not asked:
         print("main() was not run: --run runs it.")
-    elif not gpu.runs(request.options.arch):
-        print(f"main() was not run: it is built for {request.options.arch}, and the GPU is {gpu.arch}.")
+    elif backend.refusal(request.options.arch):
+        print(f"main() was not run: it is built for {request.options.arch}, and the GPU is {backend.arch}.")
     else:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         chosen = visible.split(",")[gpu.index] if visible else str(gpu.index)

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from workbench import compiler
-from workbench.compiler.frontends.python import capture, decorators, pipeline, requests
+from workbench.compiler.frontends.python import capture, decorators, frontend, requests
 from workbench.compiler.frontends.python.cell import PythonCell
-from workbench.compiler.frontends.python.script import Dialect, Jitted
+from workbench.compiler.frontends.python.dialect import Jitted
 from workbench.errors import LaunchError, WorkbenchError
 from workbench.magics import build_flags
 from workbench.magics.flags import Parsed
-from workbench.runtime import Kernel, Module, python_api
+from workbench.runtime import Kernel, Module, make_module
 from workbench.runtime.specialisation import GenericKernel
 
 
@@ -43,7 +42,7 @@ class PythonRun:
     def __init__(self, parsed: Parsed, body: compiler.Source, namespace: dict[str, Any]) -> None:
         self._parsed, self._text, self._namespace = parsed, body.text, namespace
         self._knobs = build_flags.knobs_of(parsed)
-        self._request = build_flags.request_of(parsed, dataclasses.replace(body, language="numba"))
+        self._request = build_flags.request_of(parsed, dataclasses.replace(body, language="python"))
         self.options = self._request.options
         self._cell = PythonCell(body, namespace, self._request.knobs)
         self._made: list[Any] = []
@@ -57,14 +56,13 @@ class PythonRun:
 
     def _warm_up(self) -> None:
         """The worker imports the compiler while the cell does."""
-        dialect: Dialect = "cupy" if re.search(r"\brawkernel\b", self._text) else "numba"
         with contextlib.suppress(WorkbenchError, ImportError):  # The build will meet it again.
-            pipeline.warm_up(self.options, dialect)
+            frontend.warm_up(self.options, self._text)
 
     def _receive(self, jitted: Jitted) -> Any:
         """A device function is its compiler's own where that needs no GPU, so that any kernel can call it."""
         if jitted.device and not jitted.signatures:
-            self._made.append(decorators.decorate(jitted))
+            self._made.append(jitted.dialect.decorate(jitted))
         else:
             self._made.append(_Defined(**vars(jitted), kernel=self._kernel))
             if jitted.signatures and not jitted.device:
@@ -84,15 +82,15 @@ class PythonRun:
         """The module of the kernels so far, with any types that a launch in the cell has given them."""
         targets, earlier = self._targets(), self._module
         script, source = self._cell.capture(targets, requests.words_of(self._knobs))
-        request = dataclasses.replace(self._request, source=source)
-        request = python_api.attach(request, script, self._parsed.values("--sig"), complete=complete)
+        request = dataclasses.replace(self._request, source=source, script=script)
+        request = requests.with_signatures(request, self._parsed.values("--sig"), complete=complete)
         if earlier is not None:
             if request.script == earlier.build.request.script:
                 return earlier
             types = earlier.build.request.types
             kept = {name: types[name] for name, made in targets.items() if name in types and self._named[name] is made}
             request = dataclasses.replace(request, types=kept)
-        self._module, self._named = Module(compiler.build(request), self._knobs), targets
+        self._module, self._named = make_module(compiler.build(request), self._knobs), targets
         return self._module
 
     def _kernel(self, jitted: Jitted) -> Kernel:
@@ -108,9 +106,9 @@ class PythonRun:
             if made is jitted and self._module is not None:
                 return self._module[known_as]
         if jitted not in self._strays:  # It has no name of its own: it is in a list, say.
-            script, source = requests.read_function(jitted, {})
+            source, script = requests.read_function(jitted, {})
             request = dataclasses.replace(self._request, source=source, script=script, knobs={})
-            (self._strays[jitted],) = Module(compiler.build(request)).kernels.values()
+            (self._strays[jitted],) = make_module(compiler.build(request)).kernels.values()
         return self._strays[jitted]
 
     def execute(self) -> Module:
@@ -125,7 +123,7 @@ class PythonRun:
         names = {id(made): name for name, made in self._named.items() if name in module.kernels}
         self._aliases = {alias: names[id(value)] for alias, value in self._namespace.items() if id(value) in names}
         if self._parsed.has("--quiet"):
-            python_api.warn_of_options(module.build.request)
+            frontend.warn_of_options(module.build.request)
         return module
 
     def bind(self, module: Module) -> None:

@@ -30,7 +30,7 @@ def py_kernel(line: str, body: compiler.Source, namespace: dict[str, Any]) -> No
     parsed = flags.parse(line, FLAGS, "%%py_kernel", namespace)
     cell = Cell.read(line, parsed, namespace)
     run = PythonRun(parsed, body, namespace)
-    if not parsed.has("--quiet") and (cell.case is not None or runtime.card(run.options)):
+    if not parsed.has("--quiet") and (cell.case is not None or runtime.backend_for(run.options).hardware):
         runtime.warm_up(run.options)  # It starts while the compiler works.
     module = run.execute()
     cell = dataclasses.replace(cell, binding=run.bind)

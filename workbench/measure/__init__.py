@@ -1,6 +1,5 @@
 """Case, check, bench and tune. Each gives plain records that serialise to JSON."""
 
-from workbench.measure import serial
 from workbench.measure.case import Case, Launch, cdiv, out
 from workbench.measure.plan import give_types, launch_shape
 from workbench.measure.runs import bench, check
@@ -21,6 +20,5 @@ __all__ = [
     "load_sweep",
     "out",
     "parse_sizes",
-    "serial",
     "tune",
 ]

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from workbench.errors import LaunchError
 from workbench.measure.records import Size
 from workbench.runtime import Kernel
-from workbench.runtime.interop.arrays import Blank, as_dtype
+from workbench.runtime.interop import Blank, as_dtype
 from workbench.runtime.shape import Dims
 
 

@@ -7,7 +7,7 @@ import pickle
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -15,14 +15,12 @@ from workbench import worker
 from workbench.errors import LaunchError
 from workbench.measure.compare import compare, worst
 from workbench.measure.records import Check, Timing
-from workbench.measure.timing import time_on_gpu
-from workbench.runtime import card
-from workbench.runtime.backends.cuda import driver, printed
-from workbench.runtime.dispatch import open_session
-from workbench.runtime.job import Job, Report, Session, Window
-
-if TYPE_CHECKING:
-    from workbench.runtime.backends.cuda.session import GpuSession
+from workbench.measure.timing import time_work
+from workbench.runtime import view_array
+from workbench.runtime.backends import backend_for, runnable_on
+from workbench.runtime.backends.backend import Hardware, HardwareSession, Session
+from workbench.runtime.interop import to_host
+from workbench.runtime.job import Job, Report, Window
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Evaluation:
     rival: str
     job: Job
     expectations: tuple[Expectation, ...]
@@ -59,29 +57,31 @@ class Result:
     effort: float  # Wall-clock seconds spent on the device's side: what a simulated sweep budgets.
 
 
-def run_attempt(attempt: Attempt, l2: str | None) -> Result:
-    """With `l2`, the attempt is timed too, if it is on a GPU."""
-    job, timing, began = attempt.job, None, time.perf_counter()
-    with open_session(job) as session:
-        gpu = cast("GpuSession", session) if card(job.options) else None
-        work, returned = None, None
-        if attempt.baseline is None:
+def evaluate(evaluation: Evaluation, l2: str | None) -> Result:
+    """With `l2`, the rival is timed too, if it is on a GPU."""
+    job, timing, began = evaluation.job, None, time.perf_counter()
+    backend = backend_for(job.options)
+    for step in job.steps:
+        runnable_on(job.options, step.program.build.arch)
+    if (hardware := backend.hardware) is None:
+        with backend.open(job) as session:
             report = session.run()
-        else:
-            assert gpu is not None
-            work = _bound(attempt.rival, attempt.baseline, gpu)
-            report, returned = Report(), _first_call(work, gpu)
-        check = _judge(attempt, session, returned)
-        if l2 is not None and gpu is not None:
-            with printed.captured(gpu.prints):  # What it prints was shown for the first run.
-                limit = job.options.launch_timeout
-                timing = time_on_gpu(work or gpu.enqueue, restore=gpu.restore, l2=l2, limit=limit)
+            check = _judge(evaluation, session, None)
+    else:
+        with hardware.open(job) as session:
+            work = evaluation.baseline and _bound(evaluation.rival, evaluation.baseline, session, hardware)
+            report, returned = (Report(), _first_call(work, session, job)) if work else (session.run(), None)
+            check = _judge(evaluation, session, returned)
+            if l2 is not None:
+                with session.silenced():  # What it prints was shown for the first run.
+                    limit = job.options.launch_timeout
+                    timing = time_work(hardware, work or session.enqueue, restore=session.restore, l2=l2, limit=limit)
     if check is not None:
         check = dataclasses.replace(check, modelled=report.modelled)
     return Result(report, check, timing, time.perf_counter() - began)
 
 
-def _bound(name: str, baseline: Baseline, session: GpuSession) -> Callable[[], Any]:
+def _bound(name: str, baseline: Baseline, session: HardwareSession, hardware: Hardware) -> Callable[[], Any]:
     def real(value: Any) -> Any:
         return session.array(value) if isinstance(value, Window) else value
 
@@ -93,36 +93,33 @@ def _bound(name: str, baseline: Baseline, session: GpuSession) -> Callable[[], A
         try:
             return function(*arguments, **keywords)
         except Exception as error:
-            if driver.status_of(error) is not None:
+            if hardware.raised(error):
                 raise
             raise LaunchError(f"The baseline {name!r} raised {type(error).__name__}: {error}") from error
 
     return call
 
 
-def _first_call(work: Callable[[], Any], session: GpuSession) -> NDArray[Any] | None:
+def _first_call(work: Callable[[], Any], session: HardwareSession, job: Job) -> NDArray[Any] | None:
     """Runs a baseline once, and gives the array that it returned in place of writing an argument, if any."""
-    import cupy
-
-    options = session.job.options
-    with worker.time_limit(options.launch_timeout + options.compile_timeout):  # It may compile kernels first.
+    with worker.time_limit(job.options.launch_timeout + job.options.compile_timeout):  # It may compile kernels first.
         returned = work()
-        cupy.cuda.Device().synchronize()
-    if not isinstance(returned, cupy.ndarray):
+        session.wait()
+    if (view := view_array(returned)) is None:
         return None
-    spans = zip(session.addresses, session.job.buffers, strict=True)
-    return None if any(0 <= returned.data.ptr - at < b.size for at, b in spans) else returned.get()
+    spans = zip(session.addresses, job.buffers, strict=True)
+    return None if any(0 <= view.address - at < buffer.size for at, buffer in spans) else to_host(returned)
 
 
-def _judge(attempt: Attempt, session: Session, returned: NDArray[Any] | None) -> Check | None:
+def _judge(evaluation: Evaluation, session: Session, returned: NDArray[Any] | None) -> Check | None:
     checks = []
-    for expected in attempt.expectations:
-        if returned is not None and len(attempt.expectations) == 1:
+    for expected in evaluation.expectations:
+        if returned is not None and len(evaluation.expectations) == 1:
             got = returned
         else:
             got = expected.window.of(session.read(expected.window.buffer))
-        check = compare(got, expected.reference, name=expected.name, rtol=attempt.rtol, atol=attempt.atol)
-        buffer = attempt.job.buffers[expected.window.buffer]
+        check = compare(got, expected.reference, name=expected.name, rtol=evaluation.rtol, atol=evaluation.atol)
+        buffer = evaluation.job.buffers[expected.window.buffer]
         if check.mismatch and buffer.data is None and got is not returned:
             # As a slice, since a scalar would tidy a bool's byte.
             element = got[tuple(slice(at, at + 1) for at in check.mismatch.index) or None].tobytes()

@@ -13,14 +13,13 @@ import cloudpickle
 from workbench.errors import LaunchError, UnknownNameError
 from workbench.measure.case import Case, CaseSource, Launch, make_case
 from workbench.measure.compare import conform
-from workbench.measure.evaluation import Attempt, Baseline, Expectation
+from workbench.measure.evaluation import Baseline, Evaluation, Expectation
 from workbench.measure.records import Size
 from workbench.options import Options
-from workbench.runtime import ArrayView, Kernel, Module, view_array
-from workbench.runtime.backends.cuda.bounds import with_guards
+from workbench.runtime import ArrayView, Kernel, Module, backend_for, view_array
 from workbench.runtime.binding.arguments import bind
 from workbench.runtime.binding.staging import Staging
-from workbench.runtime.interop.arrays import to_host
+from workbench.runtime.interop import to_host
 from workbench.runtime.job import Job
 from workbench.runtime.shape import checked_shape, dim3
 
@@ -140,7 +139,7 @@ class Plan:
                 raise UnknownNameError(f"Case: globals names {name!r}, and the module's variables are: {known}.")
         return {name: value for name, value in values.items() if name in module.globals}
 
-    def attempt(self, rival: str, options: Options, *, counts: bool = False) -> Attempt:
+    def evaluation(self, rival: str, options: Options, *, counts: bool = False) -> Evaluation:
         """Checks every argument and shape; nothing has run when this raises."""
         bound = []
         for launch in self.launches.get(rival, ()):
@@ -168,8 +167,8 @@ class Plan:
             for name, view, reference in expected
         )
         baseline = self._baseline(rival, given, staging, options) if rival in self.baselines else None
-        job = with_guards(Job(options, staging.buffers(), steps, counts))
-        return Attempt(rival, job, expectations, self.case.rtol, self.case.atol, baseline)
+        job = backend_for(options).prepare(Job(options, staging.buffers(), steps, counts))
+        return Evaluation(rival, job, expectations, self.case.rtol, self.case.atol, baseline)
 
     def _baseline(
         self, name: str, views: Mapping[str | int, ArrayView | None], staging: Staging, options: Options
@@ -201,9 +200,9 @@ def _pickled(name: str, function: Callable[..., Any]) -> bytes:
 
 
 def give_types(target: Target, case: CaseSource, size: Size = None, *, stands_for: Module | None = None) -> None:
-    """Builds any Python kernels of the target for the types that the case gives them. Nothing runs."""
-    if module_of(target).build.request.script:
-        plan = Plan(target, make_case(case, size, module_of(target).knobs), stands_for)
+    """Builds any generic kernels of the target for the types that the case gives them. Nothing runs."""
+    if (module := module_of(target)).typed is not module:
+        plan = Plan(target, make_case(case, size, module.knobs), stands_for)
         for launch in (launch for launches in plan.launches.values() for launch in launches):
             with contextlib.suppress(LaunchError):  # One rival's failure, which running the case will show.
                 plan.specialised(launch)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from workbench.measure import summary
+from workbench.measure.summary import seconds, status_line, table
 from workbench.simulator.counts import LineCounts
 
 Status = Literal["ok", "wrong", "invalid", "compile_error", "fault", "timeout"]
@@ -25,6 +25,10 @@ class Origin:
     method: str = ""
     recorded: str | None = None
 
+    def __str__(self) -> str:
+        parts = [self.card, self.arch, self.driver and f"driver {self.driver}", self.method]
+        return " · ".join(filter(None, [*parts, self.recorded and f"recorded {self.recorded}"]))
+
 
 @dataclass(frozen=True)
 class Mismatch:
@@ -39,7 +43,11 @@ class Mismatch:
     unwritten: bool = False  # It still holds the poison of a `wb.out`.
 
     def __str__(self) -> str:
-        return summary.describe_mismatch(self)
+        place = f"{self.argument}[{', '.join(map(str, self.index))}]"
+        got = "was never written" if self.unwritten else f"is {self.got}"
+        allowed = f" ± {self.allowed:.2g}" if self.allowed else ""
+        others = f"; {self.count:,} elements are wrong" if self.count > 1 else ""
+        return f"{place} {got}, expected {self.expected}{allowed}{others}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +70,11 @@ class Check:
         return self.ok
 
     def __repr__(self) -> str:
-        return summary.describe_check(self)
+        if len(self.rivals) > 1:
+            return "\n".join(f"{name}: {rival!r}" for name, rival in self.rivals.items())
+        figures = f"max abs {self.max_abs:.3g}, relative L2 {self.rel_l2:.3g}, max {self.max_ulp:.3g} ulp"
+        modelled = "; approximate instructions were modelled" if self.modelled else ""
+        return f"{'ok' if self.ok else f'WRONG: {self.mismatch}'} ({figures}{modelled})"
 
 
 @dataclass(frozen=True)
@@ -73,6 +85,10 @@ class Timing:
     low: float
     high: float
     samples: int
+
+    @property
+    def text(self) -> str:
+        return f"{seconds(self.median)} ±{(self.high - self.low) / 2 / self.median:.1%}"
 
 
 @dataclass(frozen=True)
@@ -125,4 +141,27 @@ class Bench:
         return all(point.status == "ok" for point in self.points)
 
     def __repr__(self) -> str:
-        return summary.describe_bench(self)
+        header = ["size", "rival", "time", "GB/s", "of copy", "GFLOP/s", "sectors/request", "bank conflicts"]
+        copy = self.ceilings.copy if self.ceilings else None
+        lines = table([*header, "relative L2", "status"], [_row(point, copy) for point in self.points])
+        if self.ceilings:
+            rates = (f", {name} FMA {rate / 1e9:,.0f} GFLOP/s" for name, rate in self.ceilings.flops.items())
+            lines.append(f"Measured ceilings: copy {self.ceilings.copy / 1e9:,.0f} GB/s{''.join(rates)}.")
+        return "\n".join([str(self.origin), *lines, *self.notes])
+
+
+def _row(point: Point, copy: float | None) -> list[str]:
+    rate, flops = point.bytes_per_second, point.flops_per_second
+    requests = sum(line.global_requests for line in point.counts)
+    return [
+        "" if point.size is None else str(point.size),
+        point.rival,
+        point.timing.text if point.timing else "",
+        f"{rate / 1e9:,.1f}" if rate else "",
+        f"{rate / copy:.0%}" if rate and copy else "",
+        f"{flops / 1e9:,.1f}" if flops else "",
+        f"{sum(line.global_sectors for line in point.counts) / requests:.2f}" if requests else "",
+        f"{sum(line.bank_conflicts for line in point.counts):,}" if point.counts else "",
+        "" if point.check is None else f"{point.check.rel_l2:.2g}",
+        status_line(point.status, point.message),
+    ]

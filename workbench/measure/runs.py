@@ -20,16 +20,15 @@ from workbench.errors import (
 )
 from workbench.measure import timing
 from workbench.measure.case import CaseSource, make_case
-from workbench.measure.ceilings import ceilings
 from workbench.measure.compare import worst
-from workbench.measure.evaluation import Attempt, Result, run_attempt
+from workbench.measure.evaluation import Evaluation, Result, evaluate
 from workbench.measure.plan import Plan, Target, module_of
-from workbench.measure.records import Bench, Check, Origin, Point, Size, Status
+from workbench.measure.records import Bench, Check, Point, Size, Status
 from workbench.measure.sizes import one_size, size_list
 from workbench.options import Options, at_launch
-from workbench.runtime import Module, card, run_on_device
-from workbench.runtime.backends.cuda import bounds
-from workbench.runtime.dispatch import announce_simulator
+from workbench.runtime import Module, run_on_device
+from workbench.runtime.backends import backend_for, counting
+from workbench.runtime.backends.backend import warn_once
 from workbench.runtime.progress import progress_line
 from workbench.runtime.shape import dim3
 
@@ -48,25 +47,19 @@ def status_of(error: WorkbenchError) -> Status:
     return "compile_error" if isinstance(error, CompileError) else "invalid"
 
 
-def origin_of(options: Options, l2: str) -> Origin:
-    if gpu := card(options):
-        return timing.origin(gpu, l2)
-    return Origin("sim", "simulator", options.arch, method="PTX run on the CPU; nothing is timed")
-
-
-def run(plan: Plan, attempt: Attempt, l2: str | None, on_event: Callable[[Any], None] | None = None) -> Result:
-    job = attempt.job
-    result = run_on_device(job.options, run_attempt, attempt, l2, on_event=on_event, subject=attempt.rival)
-    plan.module.note_load(result.report.loads.get(plan.module.build.key))
-    bounds.warn(plan.module.build.key, result.report.unchecked)
+def run(plan: Plan, evaluation: Evaluation, l2: str | None, on_event: Callable[[Any], None] | None = None) -> Result:
+    job = evaluation.job
+    result = run_on_device(job.options, evaluate, evaluation, l2, on_event=on_event, subject=evaluation.rival)
+    plan.module.loader.note_load(result.report.loads.get(plan.module.build.key))
+    warn_once(plan.module.build.key, result.report.unchecked)
     return result
 
 
-def point_of(plan: Plan, attempt: Attempt, result: Result, size: Size) -> Point:
+def point_of(plan: Plan, evaluation: Evaluation, result: Result, size: Size) -> Point:
     wrong = result.check is not None and not result.check.ok
-    shape = attempt.job.steps[0].shape if attempt.job.steps else None
+    shape = evaluation.job.steps[0].shape if evaluation.job.steps else None
     return Point(
-        attempt.rival,
+        evaluation.rival,
         size,
         status="wrong" if wrong else "ok",
         message=str(result.check.mismatch) if wrong and result.check is not None else "",
@@ -74,7 +67,7 @@ def point_of(plan: Plan, attempt: Attempt, result: Result, size: Size) -> Point:
         check=result.check,
         bytes=plan.bytes,
         flops=None if plan.case.flops is None else round(plan.case.flops),
-        baseline=attempt.baseline is not None,
+        baseline=evaluation.baseline is not None,
         block=shape.threads if shape else None,
         shared=shape.shared if shape else 0,
         counts=result.report.counts,
@@ -91,11 +84,11 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
     plan = Plan(target, make_case(case, one_size(size), module.knobs))
     if not plan.case.expect:
         raise LaunchError("The case has no expect=, so there is nothing to check.")
-    announce_simulator(options)
+    (backend := backend_for(options)).announce(options)
     checks = {}
-    for rival in plan.rivals if card(options) else plan.launches:
+    for rival in plan.rivals if backend.hardware else plan.launches:
         with progress_line() as show:
-            result = run(plan, plan.attempt(rival, options), None, show)
+            result = run(plan, plan.evaluation(rival, options), None, show)
         sys.stdout.write(result.report.output)
         assert result.check is not None
         checks[rival] = result.check
@@ -138,7 +131,7 @@ class _Sweep:
 
     def __init__(self, options: Options, l2: str, counts: bool, on_event: Callable[[Any], None]) -> None:
         self.options, self.l2, self.counts, self.on_event = options, l2, counts, on_event
-        self.gpu = card(options)
+        self.timed = backend_for(options).hardware is not None
         self.budget = _Budget()
         self.points: list[Point] = []
         self.notes: dict[str, None] = {}
@@ -147,20 +140,22 @@ class _Sweep:
 
     def measure(self, plan: Plan, size: Size) -> bool:
         """Adds a point for each rival. False if the simulator's budget leaves this size out."""
-        simulate = (not self.gpu or self.counts) and self.budget.allows(_simulated_work(plan))
-        if not self.gpu and not simulate:
+        simulate = (not self.timed or self.counts) and self.budget.allows(_simulated_work(plan))
+        if not self.timed and not simulate:
             return False
-        if not self.gpu and plan.baselines:
+        if not self.timed and plan.baselines:
             self.notes[f"Baselines need a GPU, and were not run: {', '.join(plan.baselines)}."] = None
-        if self.gpu and plan.case.bytes is None:
+        if self.timed and plan.case.bytes is None:
             self.notes["Bytes count each array once; give Case(bytes=...) if the kernel moves more."] = None
         if not plan.case.expect:
             self.notes["The case has no expect=, so results were not checked."] = None
         stopped = {point.rival for point in self.points if point.status == "timeout"}
-        points = [self._point(plan, r, size) for r in (plan.rivals if self.gpu else plan.launches) if r not in stopped]
-        if self.gpu and simulate:
+        points = [
+            self._point(plan, r, size) for r in (plan.rivals if self.timed else plan.launches) if r not in stopped
+        ]
+        if self.timed and simulate:
             points = [self._counted(plan, point) for point in points]
-        elif self.gpu and self.counts:
+        elif self.timed and self.counts:
             self.notes[f"Counts stop where the simulator would pass {SIMULATOR_BUDGET_SECONDS:g} s."] = None
         self.points += points
         if len(self.errors) == len(self.points) and all(isinstance(each, UnsupportedError) for each in self.errors):
@@ -176,24 +171,24 @@ class _Sweep:
 
     def _point(self, plan: Plan, rival: str, size: Size) -> Point:
         try:
-            attempt = plan.attempt(rival, self.options, counts=not self.gpu)
-            result = run(plan, attempt, self.l2, self.on_event)
+            evaluation = plan.evaluation(rival, self.options, counts=not self.timed)
+            result = run(plan, evaluation, self.l2, self.on_event)
         except (*FAILURES, UnsupportedError) as error:
             self.errors.append(error)
             if status_of(error) == "timeout":
                 self.notes[f"{rival} timed out at size {size}, and was not run at later sizes."] = None
             return Point(rival, size, status_of(error), str(error), baseline=rival in plan.baselines)
-        if not self.gpu:
+        if not self.timed:
             self.budget.charge(result.effort)
         self.outputs.setdefault(rival, result.report.output)
-        return point_of(plan, attempt, result, size)
+        return point_of(plan, evaluation, result, size)
 
     def _counted(self, plan: Plan, point: Point) -> Point:
         if point.baseline or point.timing is None:
             return point
         try:
-            attempt = plan.attempt(point.rival, self.options.replace({"device": "sim"}), counts=True)
-            result = run(plan, attempt, None, self.on_event)
+            evaluation = plan.evaluation(point.rival, counting(self.options), counts=True)
+            result = run(plan, evaluation, None, self.on_event)
         except (*FAILURES, UnsupportedError) as error:
             self.notes[f"The simulator gave no counts for {point.rival}: {error}"] = None
             return point
@@ -202,9 +197,9 @@ class _Sweep:
 
     def record(self, skipped: Iterable[Size] = ()) -> Bench:
         return Bench(
-            origin_of(self.options, self.l2),
+            timing.origin_of(self.options, self.l2),
             tuple(self.points),
-            ceilings(self.options, self.gpu) if self.gpu else None,
+            timing.ceilings(self.options),
             tuple(skipped),
             tuple(self.notes),
             "".join(self.outputs.values()),

@@ -12,10 +12,8 @@ import numpy as np
 
 from workbench import worker
 from workbench.errors import LaunchError, OptionError, UnsupportedError
-from workbench.measure import timing
-from workbench.measure.ceilings import ceilings
 from workbench.measure.records import Bench, Origin, Point, Size
-from workbench.measure.runs import origin_of
+from workbench.measure.timing import ceilings, origin_of
 from workbench.ops import iqp, library, recording, transform, trials
 from workbench.ops.library import Launch
 from workbench.ops.ozaki import moduli
@@ -23,9 +21,9 @@ from workbench.ops.ozaki import trial as gemm_trial
 from workbench.ops.passes import PATHS, Pass
 from workbench.ops.tiles import ELEMENTS
 from workbench.options import OPTIONS, Options
-from workbench.runtime import card, run_on_device, targeted
-from workbench.runtime.dispatch import refusal
-from workbench.runtime.interop.arrays import as_dtype
+from workbench.runtime import run_on_device, targeted
+from workbench.runtime.backends import backend_for, counting, runnable_on
+from workbench.runtime.interop import as_dtype
 
 DEFAULT_BYTES = 1 << 30
 SIMULATOR_SECONDS = 60.0  # For one comparison, compiling included.
@@ -220,11 +218,11 @@ def _load_time(
 ) -> tuple[float | None, Origin | None]:
     if not launches:
         return None, None
-    if gpu := card(options):
-        if refusal(options.arch, gpu):
+    if (gpu := backend_for(options)).hardware:
+        if gpu.refusal(options.arch):
             return None, None
         modules = dict.fromkeys(launch.kernel.module for launch in launches)
-        origin = Origin("gpu", gpu.name, gpu.arch, gpu.driver, "module load and function resolution")
+        origin = dataclasses.replace(origin_of(options), method="module load and function resolution")
         return sum(module.load() or 0.0 for module in modules), origin
     try:
         stored = recording.shipped()
@@ -239,15 +237,14 @@ def _load_time(
 
 def measure(asked: Comparison, options: Options, on_progress: Callable[[Bench], None] | None = None) -> Bench:
     """Checks and times each path at each size; with no GPU, gives what the shipped recording holds."""
-    gpu, options = card(options), targeted(options)
+    gpu, options = backend_for(options).hardware, targeted(options)
     if gpu is None:
         return _recorded(asked, options)
-    if reason := refusal(options.arch, gpu):
-        raise UnsupportedError(reason)
+    runnable_on(options, options.arch)
     if asked.total_bytes is None:
         room = 1 << (gpu.memory_bytes // _SHARE_OF_MEMORY).bit_length() - 1
         asked = dataclasses.replace(asked, total_bytes=min(DEFAULT_BYTES, room))
-    empty = Bench(timing.origin(gpu), (), ceilings(options, gpu))
+    empty = Bench(origin_of(options), (), ceilings(options))
     return _sweep(asked, options, empty, lambda size: _measure_size(asked, size, options), on_progress)
 
 
@@ -256,7 +253,7 @@ def simulate(asked: Comparison, options: Options, on_progress: Callable[[Bench],
 
     An operation that cannot be simulated gives the recording's errors, under the recording's origin.
     """
-    kind, options = OPERATIONS[asked.operation], targeted(options).replace({"device": "sim"}, "the comparison")
+    kind, options = OPERATIONS[asked.operation], counting(targeted(options))
     if (run := kind.simulate) is None:
         return _recorded(asked, options)
     deadline = time.monotonic() + SIMULATOR_SECONDS

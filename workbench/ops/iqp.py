@@ -161,7 +161,7 @@ def iqp_encode(
             library.run(launches, operands.reals(source), operands.reals(work), space.stream)
             if work is not result:
                 space.copy(result, work)
-    return out if given is not None else operands.same_kind(result, params, space.stream)
+    return out if given is not None else angles.library.wrap(result.owner, params, space.stream)
 
 
 def _writable_directly(out: ArrayView, params: ArrayView) -> bool:

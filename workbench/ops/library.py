@@ -13,7 +13,7 @@ from workbench import compiler
 from workbench.compiler.model import Build, Parameter, Variable
 from workbench.ops.passes import Pass, Variant
 from workbench.options import Options, resolve, stamp
-from workbench.runtime import Kernel, Module, card, targeted
+from workbench.runtime import Kernel, Module, backend_for, targeted
 from workbench.runtime.api import make_request
 from workbench.runtime.variables import Globals
 
@@ -36,7 +36,7 @@ class _TiledModule(Module):
 
     def __init__(self, build: Build, knobs: Mapping[str, compiler.Knob] | None = None) -> None:
         super().__init__(build, knobs)
-        self.globals = _NoGlobals(build)
+        self.loader.globals = _NoGlobals(build)
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def build(variant: Variant, options: Options) -> Kernel:
     space = compiler.knobs_from(knobs)
     request = make_request(KERNELS / variant.file, options, knobs=space, instantiate=variant.kernel)
     (kernel,) = (_TiledModule if knobs else Module)(compiler.build(request), space).kernels.values()
-    if card(options) and not knobs:
+    if backend_for(options).hardware and not knobs:
         _ = kernel.parameters  # A launch needs this second compile, and here it runs beside other builds.
     return kernel
 

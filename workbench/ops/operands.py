@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import sys
 from collections.abc import Iterator, Sequence
 from types import TracebackType
 from typing import Any
@@ -13,9 +12,9 @@ import numpy as np
 
 from workbench.errors import LaunchError
 from workbench.runtime import ArrayView, view_array
-from workbench.runtime.backends.cuda import driver
-from workbench.runtime.interop import streams
-from workbench.runtime.interop.arrays import host_memory
+from workbench.runtime.backends import explained
+from workbench.runtime.interop import Blank, host_memory, streams
+from workbench.runtime.interop.library import is_instance
 
 DType = np.dtype[Any]
 
@@ -40,9 +39,9 @@ def view_input(operation: str, name: str, value: Any) -> ArrayView:
     if isinstance(value, np.ma.MaskedArray):
         raise LaunchError(f"{operation}: {name} is a masked array. Pass {name}.filled(...).")
     view = view_array(value)
-    if view is None or view.library == "blank":
+    if view is None or isinstance(value, Blank):
         raise LaunchError(f"{operation}: {name} must be an array, not {type(value).__name__}.")
-    if view.library == "torch" and value.requires_grad and sys.modules["torch"].is_grad_enabled():
+    if view.library.needs_gradient(view):
         raise LaunchError(f"{operation} records no gradient, and {name} requires one. Pass {name}.detach().")
     return view
 
@@ -99,7 +98,7 @@ class Workspace:
     """
 
     def __init__(self, operation: str, views: Sequence[ArrayView], stream: Any) -> None:
-        self._operation = operation
+        self._operation, self._views = operation, views
         on_device = [view for view in views if view.device is not None]
         self.device = on_device[0].device if on_device else None
         if other := next((view for view in on_device if view.device != self.device), None):
@@ -117,6 +116,8 @@ class Workspace:
         if self._others and error is None:
             with self.current():
                 streams.order([self.stream or 0], self._others)
+        for view in self._views if error is None else ():
+            view.library.release(view, self.stream)
 
     @contextlib.contextmanager
     def current(self) -> Iterator[Any]:
@@ -126,47 +127,23 @@ class Workspace:
             return
         import cupy
 
-        try:
-            with cupy.cuda.Device(self.device):
-                if cupy.cuda.get_current_stream().ptr == self.stream:
+        with explained(self._operation), cupy.cuda.Device(self.device):
+            if cupy.cuda.get_current_stream().ptr == self.stream:
+                yield cupy
+            else:
+                with cupy.cuda.Stream.from_external(_Foreign(self.stream or 0)):
                     yield cupy
-                else:
-                    with cupy.cuda.Stream.from_external(_Foreign(self.stream or 0)):
-                        yield cupy
-        except cupy.cuda.memory.OutOfMemoryError as error:
-            raise LaunchError(f"{self._operation}: GPU {self.device} is out of memory. {error}") from None
-        except Exception as error:
-            explained = driver.explain(error, self._operation)
-            if explained is error:
-                raise
-            raise explained from None
 
     def empty(self, shape: tuple[int, ...], dtype: DType, like: ArrayView | None = None) -> ArrayView:
-        """A dense array: a tensor if `like` is one, and otherwise NumPy's or CuPy's."""
-        if like is not None and like.library == "torch":
-            return _view_of(self._empty_tensor(shape, dtype))
-        with self.current() as xp:
-            try:
-                return _view_of(xp.empty(shape, dtype))
-            except MemoryError as error:
-                if xp is not np:
-                    raise
-                raise LaunchError(f"{self._operation}: the host is out of memory. {error}") from None
-
-    def _empty_tensor(self, shape: tuple[int, ...], dtype: DType) -> Any:
-        torch = sys.modules["torch"]
-        kind = getattr(torch, dtype.name)
-        if self.device is None:
-            return torch.empty(shape, dtype=kind, device="cpu")
-        place = torch.device("cuda", self.device)
+        """A dense array: of `like`'s library if that allocates its own, and otherwise NumPy's or CuPy's."""
         try:
-            if torch.cuda.current_stream(place).cuda_stream == self.stream:
-                return torch.empty(shape, dtype=kind, device=place)
-            stream = torch.cuda.ExternalStream(self.stream, place) if self.stream else None
-            with torch.cuda.stream(stream or torch.cuda.default_stream(place)):
-                return torch.empty(shape, dtype=kind, device=place)
-        except torch.cuda.OutOfMemoryError as error:
-            raise LaunchError(f"{self._operation}: GPU {self.device} is out of memory. {error}") from None
+            if (array := like and like.library.empty(shape, dtype, self.device, self.stream)) is None:
+                with self.current() as xp:
+                    array = xp.empty(shape, dtype)
+        except MemoryError as error:
+            place = "the host" if self.device is None else f"GPU {self.device}"
+            raise LaunchError(f"{self._operation}: {place} is out of memory. {error}") from None
+        return _view_of(array)
 
     def converted(self, view: ArrayView, dtype: DType) -> ArrayView:
         """`view` itself if it is here, dense and of `dtype`; otherwise a copy that is."""
@@ -199,25 +176,7 @@ def array_of(view: ArrayView) -> Any:
 def reals(view: ArrayView) -> Any:
     """A dense array as a kernel's pointer takes it: complex numbers become pairs of real ones."""
     real = real_dtype(view.dtype)
-    if view.library == "cupy" and real is view.dtype and view.owner.flags.c_contiguous:
+    if is_instance(view.owner, "cupy", "ndarray") and real is view.dtype and view.owner.flags.c_contiguous:
         return view.owner
     count = view.size * view.dtype.itemsize // real.itemsize
     return array_of(dataclasses.replace(view, shape=(count,), strides=(real.itemsize,), dtype=real))
-
-
-def same_kind(result: ArrayView, given: Any, stream: int | None) -> Any:
-    """The result as an array of the library that `given` came from, where that has a way to adopt one."""
-    array = result.owner
-    if isinstance(given, type(array) | list | tuple) or result.library == "torch":
-        return array
-    if type(given).__module__.startswith("numba"):
-        import numba.cuda
-
-        adopt = numba.cuda.as_cuda_array
-    elif namespace := getattr(given, "__array_namespace__", None):
-        adopt = namespace().from_dlpack
-    else:
-        return array
-    if result.device is not None:
-        streams.wait(result.device, [stream])  # The other library will not know of our stream.
-    return adopt(array)

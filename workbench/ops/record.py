@@ -8,13 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from workbench.errors import OptionError, UnsupportedError
 from workbench.measure import timing
-from workbench.measure.ceilings import ceilings
 from workbench.measure.records import Bench
 from workbench.ops import compare, overheads
 from workbench.ops.compare import OPERATIONS, Comparison
 from workbench.ops.recording import Load, Recording, Series
 from workbench.options import Options
-from workbench.runtime import card
 
 
 def comparisons(
@@ -34,8 +32,7 @@ def comparisons(
 
 
 def record(wanted: Sequence[Comparison], options: Options, on_series: Callable[[Comparison, Bench], None]) -> Recording:
-    gpu = card(options)
-    if gpu is None:
+    if (ceilings := timing.ceilings(options)) is None:
         raise UnsupportedError("A recording holds measured times, so it needs an NVIDIA GPU, and none is in use.")
     compare.build_ahead(wanted, options)
     series, compiler = [], ""
@@ -51,5 +48,5 @@ def record(wanted: Sequence[Comparison], options: Options, on_series: Callable[[
         total_bytes = asked.total_bytes or compare.DEFAULT_BYTES
         series.append(Series(asked.operation, asked.dtype, total_bytes, bench.points, tuple(loads)))
     today = datetime.datetime.now(datetime.UTC).date().isoformat()
-    origin = dataclasses.replace(timing.origin(gpu), recorded=today)
-    return Recording(origin, compiler, ceilings(options, gpu), tuple(series), overheads.measure(options))
+    origin = dataclasses.replace(timing.origin_of(options), recorded=today)
+    return Recording(origin, compiler, ceilings, tuple(series), overheads.measure(options))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from workbench import serial
 from workbench.errors import UnsupportedError
-from workbench.measure import serial
 from workbench.measure.records import Ceilings, Origin, Point
 
 SCHEMA = 1

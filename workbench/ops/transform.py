@@ -110,7 +110,7 @@ def fwt(x: Any, *, path: str = "auto", scale: float = 1.0, axis: int = -1, out: 
     with Workspace("fwt", [source] if given is None else [source, given], stream) as space:
         result = given or space.empty(source.shape, source.dtype, like=source)
         _transform(space, source, result, axis, str(path), scale, fresh=given is None)
-    return out if given is not None else operands.same_kind(result, x, space.stream)
+    return out if given is not None else source.library.wrap(result.owner, x, space.stream)
 
 
 def _transform(

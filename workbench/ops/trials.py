@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from workbench.measure.compare import compare, default_rtol
-from workbench.measure.records import Check, Point, Status
-from workbench.measure.timing import time_on_gpu
+from workbench.measure.records import Check, Point, Status, Timing
+from workbench.measure.timing import time_work
 from workbench.ops import library, reference
 from workbench.ops.library import Launch
 from workbench.ops.operands import real_dtype
-from workbench.runtime.interop.arrays import as_dtype
+from workbench.options import resolve
+from workbench.runtime import backend_for
+from workbench.runtime.interop import as_dtype
 
 Paths = Mapping[str, tuple[Launch, ...]]
 
@@ -35,6 +37,12 @@ class Trial:
     paths: Paths
     knob: int | None = None
     limit: float | None = None  # Seconds for one run.
+
+
+def time_on_gpu(work: Callable[[], object], limit: float | None = None) -> Timing:
+    hardware = backend_for(resolve()).hardware
+    assert hardware is not None
+    return time_work(hardware, work, limit=limit)
 
 
 def normal_data(count: int, dtype: str) -> Any:

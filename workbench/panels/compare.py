@@ -259,7 +259,7 @@ class ComparePanel(Panel):
                 progress(compare.measure(run.asked, run.options, progress))
             except UnsupportedError as reason:
                 run.remark = describe(reason)
-            if runtime.card(run.options) is None:
+            if runtime.backend_for(run.options).hardware is None:
                 progress(compare.simulate(run.asked, run.options, progress))
         except Exception as error:
             run.problem = describe(error)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Literal
 
 from workbench import compiler
+from workbench.compiler import frontends
 from workbench.errors import WorkbenchError
 from workbench.measure.records import Bench
 from workbench.panels import machine, units
@@ -33,14 +34,15 @@ class Inspection:
         typed = module.typed  # A Python kernel's module moves on to a new build when it meets new types.
         self.build = typed.build
         self.kernels = {name: k for name, k in typed.kernels.items() if names is None or name in names}
-        self.waiting = {name: why for name, why in module.waiting.items() if names is None or name in names}
+        self.waiting = {name: why for name, why in self.build.waiting.items() if names is None or name in names}
         self.ptx = {
             name: listings.assembly_rows(compiler.ptx_listing(self.build, kernel.entry), "ptx")
             for name, kernel in self.kernels.items()
         }
         source = self.build.request.source
-        language: Literal["cuda", "python"] = "cuda" if source.language == "cuda" else "python"
-        self.source = Pane("Source", language, listings.encode(listings.source_rows(source)))
+        self.source = Pane(
+            "Source", frontends.named(source.language).syntax, listings.encode(listings.source_rows(source))
+        )
         self.sass: Mapping[str, Rows] | None = None
         self.sass_problem = ""
         self.shapes: Mapping[str, tuple[int, int]] = {}
@@ -85,9 +87,9 @@ class Inspection:
         old_ptx = pin.ptx[other] if pin and other else None
         old_sass = pin.sass.get(other) if pin and other and pin.sass else None
         sass = self.sass.get(name) if self.sass else None
-        generated = self.build.generated.get(name)
+        stages = self.build.stages.get(name, {}).items()
         panes = (
-            *([Pane("C++", "cuda", listings.encode(listings.generated_rows(generated)))] if generated else []),
+            *(Pane(title, "cuda", listings.encode(listings.generated_rows(lines))) for title, lines in stages),
             self._pane(name, "ptx", self.ptx[name], old_ptx),
             Pane("SASS", "sass", None, self.sass_problem) if sass is None else self._pane(name, "sass", sass, old_sass),
         )
@@ -144,11 +146,10 @@ class Inspection:
         else:
             linked = f"and {units.milliseconds(timings.link)} to link" if timings.link else ""
             compiled = Fact("compile", units.milliseconds(timings.compile), linked or self.build.compiler)
-        card = machine.gpu(self.module.options)
-        if card and timings.load is not None:
-            return compiled, Fact("load", units.milliseconds(timings.load), f"on {card.name}")
-        if card is None:
+        if not machine.can_time(self.module.options):
             return compiled, Fact("load", "–", "needs a GPU")
+        if timings.load is not None:
+            return compiled, Fact("load", units.milliseconds(timings.load), f"on {self.module.device}")
         return compiled, Fact("load", "–", "not loaded" if self.measured else "loading")
 
 

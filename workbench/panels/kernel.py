@@ -145,7 +145,7 @@ class KernelPanel(Panel):
         def target() -> Module | Kernel:
             return self._target(self._inspect(self._base.rebuild(**options) if options else self._base))
 
-        self._tuning.start(target, on_gpu=machine.gpu(self._options()) is not None)
+        self._tuning.start(target, on_gpu=machine.can_time(self._options()))
         self._publish()
 
     def _keep(self) -> Mapping[str, str]:
@@ -164,7 +164,7 @@ class KernelPanel(Panel):
     # The work, on the queues
 
     def _inspect(self, module: Module) -> Inspection:
-        if self._case is not None and module.build.request.source.language != "cuda":
+        if self._case is not None:
             measure.give_types(module, self._case, self._sizes[0] if self._sizes else None, stands_for=self._base)
         if self._only is None:
             return Inspection(module)
@@ -218,7 +218,7 @@ class KernelPanel(Panel):
     def _begin(self) -> None:
         # The case runs in its own cell: Interrupt reaches it, and no later cell has rebound its names yet.
         self._disassembly.submit(self._disassemble)
-        only_loading = self._case is None and machine.gpu(self._base.options)
+        only_loading = self._case is None and machine.can_time(self._base.options)
         error = None if only_loading else self._measure(self._shown, False)
         with self._lock:
             self._follow_up()

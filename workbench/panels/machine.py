@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-from workbench import runtime
 from workbench.errors import WorkbenchError
 from workbench.options import Options
-from workbench.runtime.backends.cuda.cards import cards
+from workbench.runtime.backends import backend_for, gpus
 
 
 def gpu_count() -> int:
     try:
-        return len(cards())
+        return len(gpus())
     except WorkbenchError:
         return 0
 
 
-def gpu(options: Options) -> runtime.Card | None:
+def can_time(options: Options) -> bool:
     try:
-        return runtime.card(options)
+        return backend_for(options).hardware is not None
     except WorkbenchError:
-        return None
+        return False
 
 
 def device_name(options: Options) -> str:
     try:
-        card = runtime.card(options)
+        return backend_for(options).describe(options)
     except WorkbenchError:
         return "no usable GPU"
-    if card:
-        return card.name
-    return "simulator" if options.device == "sim" else "simulator (no GPU found)"

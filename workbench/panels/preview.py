@@ -69,4 +69,4 @@ class Preview:
         moved = [name for name in OPTIONS if self.options.get(name, ...) != kept.options.get(name, ...)]
         widgets = (*knobs, *controls.option_controls(options, moved, machine.gpu_count()))
         counts = Control("measure:counts", "counts", "switch", "on" if self.counts else "off", help=_COUNTS_HELP)
-        return (*widgets, counts) if runs and machine.gpu(options) else widgets
+        return (*widgets, counts) if runs and machine.can_time(options) else widgets

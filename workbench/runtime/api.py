@@ -6,18 +6,16 @@ import dataclasses
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench import compiler
-from workbench.compiler import Code, Knob, Request, Source
+from workbench.compiler import Code, Knob, Request, Source, frontends
 from workbench.compiler.knobs import spell
 from workbench.errors import OptionError
 from workbench.options import Options, resolve
-from workbench.runtime.backends.cuda.cards import targeted, untargeted
+from workbench.runtime.backends import targeted, untargeted
 from workbench.runtime.module import Module
-
-if TYPE_CHECKING:
-    from workbench.compiler.frontends.python.script import Script
+from workbench.runtime.specialisation import GenericKernel, make_module
 
 SourceLike = str | os.PathLike[str] | Source | Callable[..., Any]
 
@@ -38,15 +36,8 @@ def compile(
     `instantiate` names template kernels to build, as in `"scale<float, TILE>"`. Any init option is a keyword.
     `sig` gives a Python kernel its types, as in `"float32[::1], int32"`; without it they come from its arguments.
     """
-    script, read, space = _read(source, compiler.knobs_from(knobs))
-    request = make_request(
-        read, resolve(options), sig=sig, knobs=space, defines=defines, instantiate=instantiate, link=link
-    )
-    if script:
-        from workbench.runtime import python_api
-
-        request = python_api.for_launching(request, script, sig)
-    return Module(compiler.build(request), space)
+    request, space = _read(source, options, knobs, defines=defines, instantiate=instantiate, link=link)
+    return make_module(compiler.build(frontends.named(request.source.language).declare(request, sig)), space)
 
 
 def compile_all(
@@ -74,24 +65,10 @@ def compile_all(
         raise OptionError(f"output cannot be {output!r}. Give 'ltoir' or 'ptx'.")
     if forceinline and output != "ltoir":
         raise OptionError("forceinline needs output='ltoir': linked PTX is never inlined across files.")
-    script, read, space = _read(source, compiler.knobs_from(knobs))
-    if abi not in (None, "c") and not script:
-        raise OptionError(f"abi cannot be {abi!r} for C++, which has the C ABI alone. Leave it out, or give 'c'.")
-    request = make_request(
-        read,
-        resolve(options),
-        sig=sig,
-        knobs=space,
-        defines=defines,
-        instantiate=instantiate,
-        link=link,
-    )
+    request, _ = _read(source, options, knobs, defines=defines, instantiate=instantiate, link=link)
     request = dataclasses.replace(request, forceinline=bool(forceinline))
-    if script:
-        from workbench.runtime import python_api
-
-        request = python_api.for_linking(request, script, sig, device, abi)
-    return compiler.compile_all(request, "ptx" if output == "ptx" else "ltoir")
+    front_end = frontends.named(request.source.language)
+    return front_end.compile_all(request, "ptx" if output == "ptx" else "ltoir", sig, device, abi)
 
 
 def link(objects: Any, **options: Any) -> Module:
@@ -116,33 +93,30 @@ def link(objects: Any, **options: Any) -> Module:
 
 
 def _has_kernels(request: Request) -> bool:
-    return bool(request.script.kernels) if request.script else "__global__" in request.source.text
+    return bool(frontends.generics(request)) or "__global__" in request.source.text
 
 
-def _read(source: SourceLike, knobs: dict[str, Knob]) -> tuple[Script | None, Source, dict[str, Knob]]:
-    if isinstance(source, str | os.PathLike | Source):
-        return None, compiler.read_source(source), knobs
-    from workbench.runtime import python_api
-
-    return python_api.read(source, knobs)
+def _read(given: SourceLike, options: Mapping[str, Any], knobs: Any, **rest: Any) -> tuple[Request, dict[str, Knob]]:
+    space = compiler.knobs_from(knobs)
+    if isinstance(given, GenericKernel):  # It was built before, and brings its knobs.
+        (source, script), space = given.generic.alone(given.module.build.request), {**given.module.knob_space, **space}
+    else:
+        source, script = frontends.read(given, space)
+    return dataclasses.replace(make_request(source, resolve(options), knobs=space, **rest), script=script), space
 
 
 def make_request(
     source: str | os.PathLike[str] | Source,
     options: Options,
     *,
-    sig: Any = None,
     knobs: Mapping[str, Knob] | None = None,
     defines: Mapping[str, Any] | None = None,
     instantiate: str | Iterable[str] = (),
     link: Any = (),
 ) -> Request:
     """For the magics and the command line, whose options carry origins of their own."""
-    read = compiler.read_source(source)
-    if sig is not None and read.language == "cuda":
-        raise OptionError("sig gives a Python kernel its types. A C++ kernel's come from its declaration.")
     return Request(
-        source=read,
+        source=compiler.read_source(source),
         options=targeted(options),
         knobs={name: knob.current for name, knob in (knobs or {}).items()},
         defines=_macros(defines),

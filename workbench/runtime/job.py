@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from workbench.compiler.bounds.assemble import Guarded
-from workbench.compiler.model import Build, Entry, Variable
+from workbench.compiler.model import Build, Entry, Strided, Variable
 from workbench.options import Options
-from workbench.runtime.interop.arrays import Bytes, reach
+from workbench.runtime.interop import Bytes
+from workbench.runtime.relocations import Relocation
 from workbench.runtime.shape import Shape
 from workbench.simulator.counts import LineCounts
 
@@ -29,20 +29,16 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Window:
+class Window(Strided):
     """An array inside one of the job's buffers; element zero is at byte `offset`."""
 
     buffer: int
     offset: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    dtype: np.dtype[Any]
 
     @property
     def bounds(self) -> tuple[int, int]:
         """The bytes of the buffer that the array spans."""
-        low, high = reach(self.shape, self.strides, self.dtype.itemsize)
-        return self.offset + low, self.offset + high
+        return self.span(self.offset)
 
     def of(self, memory: Bytes) -> np.ndarray[Any, Any]:
         """The array, given the buffer's bytes."""
@@ -50,13 +46,14 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Pointer:
-    """The address of `window` belongs at byte `at` of PTX parameter `slot`. `name` is the argument's."""
+class Patch:
+    """What `relocation` makes of `window` belongs at byte `at` of PTX parameter `slot`. `name` is the argument's."""
 
     slot: int
     at: int
     window: Window
     name: str
+    relocation: Relocation
 
 
 @dataclass(frozen=True)
@@ -74,14 +71,14 @@ class Step:
     entry: Entry
     shape: Shape
     slots: tuple[bytes, ...]
-    pointers: tuple[Pointer, ...]
+    patches: tuple[Patch, ...]
 
     def parameters(self, addresses: Sequence[int]) -> list[bytearray]:
         """The bytes of each PTX parameter, given where each buffer lies."""
         slots = [bytearray(slot) for slot in self.slots]
-        for pointer in self.pointers:
-            address = addresses[pointer.window.buffer] + pointer.window.offset
-            struct.pack_into("<Q", slots[pointer.slot], pointer.at, address)
+        for patch in self.patches:
+            data = patch.relocation.encode(addresses[patch.window.buffer] + patch.window.offset, patch.window)
+            slots[patch.slot][patch.at : patch.at + len(data)] = data
         return slots
 
 
@@ -89,7 +86,7 @@ class Step:
 class Job:
     """`options` give the device and the limits. `counts` asks the simulator to count by source line.
 
-    `guards` has, by a build's key, the twin that a GPU runs in its place under `check_out_of_bound`.
+    `guards` has, by a build's key, the guarded build that a GPU runs in its place under `check_out_of_bound`.
     """
 
     options: Options
@@ -122,16 +119,3 @@ class Progress:
     kernel: str
     blocks_done: int
     blocks: int
-
-
-class Session(Protocol):
-    """A job's memory and code, set up on a device."""
-
-    def run(self) -> Report:
-        """Runs the steps in order and waits for them."""
-
-    def read(self, buffer: int) -> Bytes:
-        """A buffer's present contents."""
-
-    def read_variables(self, program: Program) -> dict[str, bytes]:
-        """By symbol, the variables that now differ from what the source says."""

@@ -8,23 +8,19 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench import compiler
+from workbench.compiler import Knob
+from workbench.compiler.bounds.notes import with_notes
 from workbench.compiler.model import Build, Entry, KnobValue, Parameter, Request, Resources, Timings
 from workbench.errors import LaunchError, OptionError, UnknownNameError
 from workbench.options import OPTIONS, Options, at_launch
-from workbench.runtime import dispatch, limits
-from workbench.runtime.backends.cuda import bounds
-from workbench.runtime.backends.cuda.cards import Card, card, targeted, untargeted
-from workbench.runtime.job import Program
-from workbench.runtime.launch import Configured
+from workbench.runtime import limits
+from workbench.runtime.backends import backend_for, targeted, untargeted
+from workbench.runtime.launch import Configured, Loader
 from workbench.runtime.shape import Dims, dim3
 from workbench.runtime.variables import Globals
-
-if TYPE_CHECKING:
-    from workbench.compiler import Knob
-    from workbench.runtime.backends.cuda.loaded import Loaded
 
 _KEPT_CONFIGURATIONS = 256
 
@@ -80,6 +76,10 @@ class Kernel:
         """The kernel that serves these arguments: itself, unless its types come from them."""
         return self
 
+    def _resolve(self, arguments: Sequence[Any]) -> tuple[Loader, Entry, Sequence[Parameter]]:
+        kernel = self.specialise(arguments)
+        return kernel.module.loader, kernel.entry, kernel.parameters
+
     def __getitem__(self, shape: tuple[Dims, Dims]) -> Configured:
         try:
             return self._configured[shape]
@@ -96,7 +96,9 @@ class Kernel:
                 f"Launch it as {self.name}[grid, block](...), not with {shape!r} in the brackets. "
                 "shared= and stream= go after the arguments."
             )
-        return Configured(self, dim3(self.name, "grid", shape[0]), dim3(self.name, "block", shape[1]))
+        return Configured(
+            self.name, self._resolve, dim3(self.name, "grid", shape[0]), dim3(self.name, "block", shape[1])
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, (self.module, self.name)
@@ -111,20 +113,18 @@ class Kernel:
 class Module:
     """The kernels of one source, built with one choice of knobs and options."""
 
-    def __new__(cls, build: Build, knobs: Mapping[str, Knob] | None = None) -> Module:
-        if cls is Module and build.request.script and not build.request.compiled:
-            from workbench.runtime.specialisation import GenericModule
-
-            return super().__new__(GenericModule)
-        return super().__new__(cls)
-
     def __init__(self, build: Build, knobs: Mapping[str, Knob] | None = None) -> None:
-        self.build = bounds.with_notes(build)
+        self.loader = Loader(with_notes(build))
         self.knob_space: Mapping[str, Knob] = MappingProxyType(dict(knobs or {}))
         self.kernels: dict[str, Kernel] = {entry.name: Kernel(self, entry) for entry in build.entries}
-        self.globals = Globals(build)
-        self._load_seconds: float | None = None
-        self._loaded: dict[int, Loaded] = {}
+
+    @property
+    def build(self) -> Build:
+        return self.loader.build
+
+    @property
+    def globals(self) -> Globals:
+        return self.loader.globals
 
     @property
     def options(self) -> Options:
@@ -140,12 +140,7 @@ class Module:
 
     @property
     def timings(self) -> Timings:
-        return dataclasses.replace(self.build.timings, load=self._load_seconds)
-
-    @property
-    def waiting(self) -> Mapping[str, str]:
-        """The Python kernels that have no types yet, and so no code; each with a sentence that says so."""
-        return {}
+        return dataclasses.replace(self.build.timings, load=self.loader.seconds)
 
     @property
     def typed(self) -> Module:
@@ -199,19 +194,21 @@ class Module:
     def rebuild(self, knobs: Mapping[str, Any] | None = None, **options: Any) -> Module:
         """The same source with some knobs or options changed. Assigned globals carry over; this module stays."""
         request, space = self.variant(knobs, options)
-        module = Module(compiler.build(request), space)
+        module = self._rebuilt(compiler.build(request), space)
         module.globals.carry_over(self.globals)
         return module
+
+    def _rebuilt(self, build: Build, knobs: Mapping[str, Knob]) -> Module:
+        return Module(build, knobs)
 
     @property
     def device(self) -> str:
         """Where its kernels run: the card's name, or "simulator"."""
-        gpu = card(at_launch(self.options))
-        return gpu.name if gpu else "simulator"
+        return backend_for(at_launch(self.options)).name
 
     @property
     def why_not_runnable(self) -> str | None:
-        return dispatch.refusal(self.build.arch, card(at_launch(self.options)))
+        return backend_for(at_launch(self.options)).refusal(self.build.arch)
 
     @property
     def runnable(self) -> bool:
@@ -219,28 +216,7 @@ class Module:
 
     def load(self) -> float | None:
         """Loads the module on the GPU, if there is one that runs it, and gives the seconds that took."""
-        options = at_launch(self.options)
-        if self._load_seconds is None and (gpu := card(options)) and self.runnable:
-            program = Program(self.build, compiler.variables(self.build))
-            self.note_load(dispatch.run_on_device(options, dispatch.load_time, program, gpu))
-        return self._load_seconds
-
-    def note_load(self, seconds: float | None) -> None:
-        if self._load_seconds is None and seconds is not None:
-            self._load_seconds = seconds
-            options = at_launch(self.options)
-            if options.print_load_time and (gpu := card(options)):
-                print(f"Loaded {', '.join(self.kernels)} on {gpu.name} in {seconds * 1e3:.3f} ms.")
-
-    def loaded_here(self, gpu: Card) -> Loaded:
-        """The copy that launches on device arrays use. The card must be current."""
-        if gpu.index not in self._loaded:
-            from workbench.runtime.backends.cuda.loaded import Loaded
-
-            self._loaded.setdefault(gpu.index, Loaded(self.globals.program(), gpu))
-            self.note_load(self._loaded[gpu.index].seconds)
-        self.globals.hold_in(self._loaded[gpu.index])
-        return self._loaded[gpu.index]
+        return self.loader.load() if self.build.cubin else None
 
 
 def _unpickle(kind: type[Module], build: Build, knobs: Mapping[str, Knob], assigned: Mapping[str, bytes]) -> Module:

@@ -1,31 +1,37 @@
-"""Python kernels, which take their types from their arguments: each new set of types is a new build."""
+"""Generic kernels, which take their types from their arguments: each new set of types is a new build."""
 
 from __future__ import annotations
 
 import dataclasses
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
 from workbench import compiler
-from workbench.compiler import Build, Entry, Knob, Parameter, Timings
-from workbench.compiler.frontends.python import script
-from workbench.compiler.frontends.python.parameters import parameter
-from workbench.compiler.frontends.python.script import Definition
-from workbench.compiler.frontends.python.signature import Signature, parse
+from workbench.compiler import Build, Entry, Knob, Parameter, frontends
+from workbench.compiler.frontends.frontend import Generic
 from workbench.errors import CompileError, LaunchError, UnknownNameError
-from workbench.runtime.backends.cuda.cards import Card
-from workbench.runtime.binding import composites
 from workbench.runtime.binding.arguments import bind
+from workbench.runtime.interop import view_array
 from workbench.runtime.module import Kernel, Module
 from workbench.runtime.shape import Dims
-from workbench.runtime.variables import Globals
 
 _FORALL_BLOCK = 256
 
 Launcher = Callable[..., None]
+
+
+def make_module(build: Build, knobs: Mapping[str, Knob] | None = None) -> Module:
+    return (GenericModule if frontends.generics(build.request) else Module)(build, knobs)
+
+
+def _viewed(value: Any) -> Any:
+    """As a front end takes an argument: with each array as its view."""
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", tuple)(map(_viewed, value))
+    return view_array(value) or value
 
 
 class GenericKernel(Kernel):
@@ -36,23 +42,20 @@ class GenericKernel(Kernel):
 
     module: GenericModule
 
-    def __init__(self, module: GenericModule, definition: Definition) -> None:
-        self.module = module
-        self.definition = definition
-        self._configured = {}
-        self._declared = [parse(each, module.knobs) for each in definition.signatures]
+    def __init__(self, module: GenericModule, generic: Generic) -> None:
+        self.module, self.generic, self._configured = module, generic, {}
 
     @property
     def name(self) -> str:
-        return self.definition.name
+        return self.generic.name
 
     @property
     def parameter_names(self) -> list[str]:
-        return list(self.definition.parameters)
+        return list(self.generic.parameters)
 
     def _latest(self) -> Kernel:
         if self.name not in (typed := self.module.typed).kernels:
-            raise CompileError(self.module.waiting[self.name])
+            raise CompileError(typed.build.waiting[self.name])
         return typed.kernels[self.name]
 
     @property
@@ -74,38 +77,18 @@ class GenericKernel(Kernel):
     @property
     def cpp(self) -> str | None:
         """The C++ that CuPy made of it. Numba makes none."""
-        lines = self._latest().module.build.generated.get(self.name)
+        lines = self._latest().module.build.stages.get(self.name, {}).get("C++")
         return None if lines is None else "\n".join(line.text for line in lines)
 
     def specialise(self, arguments: Sequence[Any]) -> Kernel:
-        if self._declared:
-            signature = composites.widened(self._choose(arguments), self.definition.dialect, arguments)
-        else:
-            signature = composites.signature_for(self.definition, arguments)
-        return self.module.built_for(self.name, signature)
-
-    def _choose(self, arguments: Sequence[Any]) -> Signature:
-        """Declared types are binding: the signature that the arguments have, else the first that takes them."""
-        if len(self._declared) == 1:
-            return self._declared[0]
-        if (exact := composites.signature_for(self.definition, arguments)) in self._declared:
-            return exact
-        refusals = []
-        for signature in self._declared:
-            types = zip(self.definition.parameters, signature.parameters, strict=True)
-            try:
-                bind(self.name, [parameter(name, given, self.definition.dialect) for name, given in types], arguments)
-            except LaunchError as error:
-                refusals.append(str(error))
-            else:
-                return signature
-        raise LaunchError("\n".join([f"No signature of {self.name} takes ({exact}).", *refusals]))
+        types = self.generic.types_for([*map(_viewed, arguments)], lambda wanted: bind(self.name, wanted, arguments))
+        return self.module.built_for(self.name, types)
 
     def _configure(self, shape: Any) -> Any:
         if not isinstance(shape, tuple) or not 2 <= len(shape) <= 4:
             return super()._configure(shape)
         configured = super()._configure(shape[:2])
-        if len(shape) == 2 and self.definition.dialect == "numba":
+        if len(shape) == 2 and not self.generic.called_with_shape:
             return configured
         usual_stream, usual_shared = (*shape[2:], 0, 0)[:2]
 
@@ -116,7 +99,7 @@ class GenericKernel(Kernel):
 
     def __call__(self, *given: Any, **keywords: Any) -> None:
         named = dict(zip(("grid", "block", "args", "shared_mem", "stream"), given, strict=False)) | keywords
-        if self.definition.dialect != "cupy" or not {"grid", "block"} < named.keys():
+        if not self.generic.called_with_shape or not {"grid", "block"} < named.keys():
             return super().__call__()
         if not isinstance(arguments := named.pop("args", None), tuple | list):
             return super().__call__()
@@ -135,38 +118,36 @@ class GenericKernel(Kernel):
         return launch
 
     def __repr__(self) -> str:
-        signature = script.signature_of(self.module.build.request, self.definition)
+        signature = self.module.build.types.get(self.name)
         if signature is None:
             return f"<Kernel {self.name}({', '.join(self.parameter_names)}): waiting for its types>"
         return f"<Kernel {self.name}({signature}): {self.module.build.arch}, {self.resources.registers} registers>"
 
 
 class TypedModule(Module):
-    """One build of Python kernels, with its types fixed."""
+    """One build of generic kernels, with its types fixed."""
+
+    def _rebuilt(self, build: Build, knobs: Mapping[str, Knob]) -> Module:
+        return GenericModule(build, knobs)
 
 
-class GenericModule(Module):
+class GenericModule(TypedModule):
     """`build` is the latest: each new set of types for one kernel gives a build with the others' as they were."""
 
     def __init__(self, build: Build, knobs: Mapping[str, Knob] | None = None) -> None:
-        assert build.request.script is not None
         self.knob_space = MappingProxyType(dict(knobs or {}))
         self._lock = threading.RLock()
         self._watchers: list[weakref.WeakMethod[Callable[[], None]]] = []
-        self._built: dict[tuple[str, Signature | None], Kernel] = {}
-        self._definitions = build.request.script.kernels
+        self._built: dict[tuple[str, Hashable], Kernel] = {}
         self._adopt(TypedModule(build, knobs))
-        own = {each.name: GenericKernel(self, each) for each in self._definitions}
+        own = {each.name: GenericKernel(self, each) for each in frontends.generics(build.request)}
         self.kernels = {**own, **{name: k for name, k in self._typed.kernels.items() if name not in own}}
 
     def _adopt(self, typed: Module) -> None:
-        self._typed = typed
-        for each in self._definitions:
-            if each.name in typed.kernels:
-                key = each.name, script.signature_of(typed.build.request, each)
-                self._built[key] = typed.kernels[each.name]
+        self._typed, self.loader = typed, typed.loader
+        self._built |= {(name, types): typed.kernels[name] for name, types in typed.build.types.items()}
 
-    def built_for(self, name: str, signature: Signature) -> Kernel:
+    def built_for(self, name: str, signature: Hashable) -> Kernel:
         """The kernel `name` with these types, which are compiled if they are new."""
         with self._lock:
             assigned = self._typed.globals.assigned
@@ -189,38 +170,14 @@ class GenericModule(Module):
     def typed(self) -> Module:
         return self._typed
 
-    @property
-    def waiting(self) -> Mapping[str, str]:
-        return script.waiting(self.build.request)
-
     def watch(self, method: Callable[[], None]) -> None:
         with self._lock:
             self._watchers.append(weakref.WeakMethod(method))
 
-    @property
-    def build(self) -> Build:  # type: ignore[override]
-        return self._typed.build
-
-    @property
-    def globals(self) -> Globals:  # type: ignore[override]
-        return self._typed.globals
-
-    @property
-    def timings(self) -> Timings:
-        return self._typed.timings
-
     def __getitem__(self, name: str) -> Kernel:
-        if isinstance(name, str) and name not in self.kernels and len(self.kernels) == len(self._definitions):
+        only_generic = all(isinstance(kernel, GenericKernel) for kernel in self.kernels.values())
+        if isinstance(name, str) and name not in self.kernels and only_generic:
             raise UnknownNameError(
                 f"There is no kernel {name!r}. The kernels are: {', '.join(self.kernels) or 'none'}."
             )
         return super().__getitem__(name)
-
-    def load(self) -> float | None:
-        return self._typed.load() if self._typed.kernels else None
-
-    def note_load(self, seconds: float | None) -> None:
-        self._typed.note_load(seconds)
-
-    def loaded_here(self, gpu: Card) -> Any:
-        return self._typed.loaded_here(gpu)

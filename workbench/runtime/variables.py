@@ -6,7 +6,7 @@ import contextlib
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +14,13 @@ from workbench import compiler
 from workbench.compiler.model import Build, Variable
 from workbench.errors import LaunchError, UnknownNameError, WorkbenchWarning
 from workbench.options import at_launch
-from workbench.runtime.backends.cuda.cards import card
-from workbench.runtime.binding.arguments import scalar
-from workbench.runtime.binding.dtypes import dtype_name, elements_match
-from workbench.runtime.dispatch import initial_variables, run_on_device
-from workbench.runtime.interop.arrays import to_host, view_array
+from workbench.runtime.backends import backend_for
+from workbench.runtime.backends.backend import Resident
+from workbench.runtime.binding.dtypes import elements_match
+from workbench.runtime.binding.values import scalar
+from workbench.runtime.dispatch import run_on_device
+from workbench.runtime.interop import dtype_name, to_host, view_array
 from workbench.runtime.job import Program
-
-if TYPE_CHECKING:
-    from workbench.runtime.backends.cuda.loaded import Loaded
 
 
 def encode(variable: Variable, value: Any) -> bytes:
@@ -68,7 +66,7 @@ class Globals(Mapping[str, Any]):
         self._build = build
         self._values: dict[str, bytes] = {}
         self.assigned: dict[str, bytes] = {}
-        self._holder: Loaded | None = None
+        self._holder: Resident | None = None
         self._lock = threading.RLock()
 
     @property
@@ -98,7 +96,7 @@ class Globals(Mapping[str, Any]):
         variable, program = self._find(name), self.program()
         if (data := program.values.get(variable.symbol)) is None:
             options = at_launch(self._build.request.options)
-            initial = run_on_device(options, initial_variables, program, card(options))
+            initial = run_on_device(options, backend_for(options).initial_variables, program)
             data = initial.get(variable.symbol, bytes(variable.size))
         if variable.dtype is None:
             return np.frombuffer(data, np.uint8)
@@ -120,7 +118,7 @@ class Globals(Mapping[str, Any]):
         """The build with its variables as they stand, and `overrides` (by name) on top."""
         with self._lock:
             if self._holder:
-                self._pull(self._holder)
+                self._values = self._holder.pull_variables(self._values)
             values = dict(self._values)
         for name, value in (overrides or {}).items():
             variable = self._find(name)
@@ -132,7 +130,7 @@ class Globals(Mapping[str, Any]):
         with self._lock:
             self._values = dict(values)
             if self._holder:
-                self._push(self._holder)
+                self._holder.push_variables(self._values)
 
     def inherit(self, assigned: Mapping[str, bytes]) -> None:
         """Takes over what the user assigned on a build with the same knobs."""
@@ -150,20 +148,11 @@ class Globals(Mapping[str, Any]):
                     message = f"An assigned value does not fit the new build, and was left behind: {error}"
                     warnings.warn(message, WorkbenchWarning, stacklevel=3)
 
-    def hold_in(self, loaded: Loaded) -> None:
+    def hold_in(self, loaded: Resident) -> None:
         """Makes a module that is loaded in this process the keeper of the variables."""
         with self._lock:
             if loaded is not self._holder and self._variables:
                 if self._holder:
-                    self._pull(self._holder)
+                    self._values = self._holder.pull_variables(self._values)
                 self._holder = loaded
-                self._push(loaded)
-
-    def _pull(self, loaded: Loaded) -> None:
-        loaded.wait()
-        unused = {symbol: data for symbol, data in self._values.items() if symbol not in loaded.places}
-        self._values = unused | loaded.changed_variables()
-
-    def _push(self, loaded: Loaded) -> None:
-        loaded.wait()
-        loaded.set_variables(self._values)
+                loaded.push_variables(self._values)

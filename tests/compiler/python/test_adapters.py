@@ -13,8 +13,8 @@ import pytest
 import workbench as wb
 from tests.support.triplets import DIALECTS, written_in
 from workbench.compiler.frontends.python import versions
-from workbench.compiler.frontends.python.cupy import cupy_adapter
-from workbench.compiler.frontends.python.numba import numba_adapter
+from workbench.compiler.frontends.python.cupy import CUPY, cupy_adapter
+from workbench.compiler.frontends.python.numba import NUMBA, numba_adapter
 from workbench.compiler.frontends.python.signature import parse
 
 ROOT = Path(wb.__file__).parents[1]
@@ -71,11 +71,11 @@ def test_cupy_lays_out_an_array_as_we_pack_it():
 def test_what_the_decorators_were_told_can_be_read():
     from numba import cuda, njit
 
-    helper = cupy_adapter.read_kernel(written_in("cupy").square)
+    helper = cupy_adapter.read_kernel(CUPY, written_in("cupy").square)
     assert (helper.function.__name__, helper.device, helper.settings) == ("square", True, {"mode": "cuda"})
-    kernel = numba_adapter.read_dispatcher(cuda.jit(fastmath=True)(helper.function))
+    kernel = numba_adapter.read_dispatcher(NUMBA, cuda.jit(fastmath=True)(helper.function))
     assert (kernel.function, kernel.device, kernel.settings["fastmath"]) == (helper.function, False, True)
-    assert numba_adapter.read_dispatcher(njit(helper.function)).device
+    assert numba_adapter.read_dispatcher(NUMBA, njit(helper.function)).device
     declared = numba_adapter.read_declaration(cuda.declare_device("f", "int32(int32)", link="f.cu", abi="c"))
     assert (declared.arguments[0], declared.arguments[-1], declared.links) == ("f", "c", ["f.cu"])
 
@@ -97,7 +97,7 @@ print(*(each.spelling for each in kernel.parameters), sep=", ")
 
 @pytest.mark.parametrize("adapter", [cupy_adapter, numba_adapter])
 def test_the_range_is_the_one_that_the_package_asks_for(adapter):
-    name, (low, high) = adapter.DISTRIBUTIONS[0], adapter.VERSIONS
+    name, low, high = adapter.PACKAGE.distributions[0], adapter.PACKAGE.oldest, adapter.PACKAGE.newest
     asked = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     (line,) = (each for each in asked if re.match(rf"{name}\b[>\[]", each))
     bounds = [(*map(int, each.split(".")), 0)[:2] for each in re.findall(r"[=<]([\d.]+)", line)]

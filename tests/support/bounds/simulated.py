@@ -7,9 +7,9 @@ import contextlib
 from unittest import mock
 
 import workbench as wb
-from workbench.runtime.backends import simulator
 from workbench.runtime.backends.cuda import bounds
-from workbench.runtime.backends.simulator import SimulatedSession
+from workbench.runtime.backends.simulator import session
+from workbench.runtime.backends.simulator.session import SimulatedSession
 from workbench.runtime.job import Program, Report
 
 
@@ -22,16 +22,16 @@ class GuardedSession(SimulatedSession):
         guards, unchecked = bounds.guards_for(self._job.steps), []
         for step in self._job.steps:
             guard, values = guards[step.program.build.key], self._values[step.program.build.key]
-            watch = bounds.Watch(guard, step, self._addresses)
-            twin = Program(guard.build, step.program.variables, values | watch.before(values))
+            watch = bounds.Watch(guard, step, self.addresses)
+            checked = Program(guard.build, step.program.variables, values | watch.before(values))
             self._programs.clear()
-            loaded = self._program(twin)
+            loaded = self._program(checked)
             try:
                 self._device.launch(loaded, self._launch(step))
             except wb.OutOfBoundsError as error:
                 raise AssertionError(f"A guard missed this: {error}") from None
             unchecked += watch.after(lambda symbol, loaded=loaded: loaded.current(symbol) or loaded.initial(symbol))
-            values |= super().read_variables(twin)
+            values |= super().read_variables(checked)
         return Report(self._device.output, modelled=self._device.modelled, unchecked=tuple(unchecked))
 
     def read_variables(self, program):
@@ -45,5 +45,5 @@ def guarded(device):
         with wb.using(check_out_of_bound=True):
             yield
     else:
-        with wb.using(isolate="never"), mock.patch.object(simulator, "SimulatedSession", GuardedSession):
+        with wb.using(isolate="never"), mock.patch.object(session, "SimulatedSession", GuardedSession):
             yield

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from workbench import ptx
 from workbench.compiler import symbols
@@ -23,6 +24,13 @@ def at_lines(lines: Iterable[int | None]) -> str:
     known = sorted({line for line in lines if line})
     listed = ", ".join(map(str, known[:_MOST_LINES])) + ", ..." * (len(known) > _MOST_LINES)
     return f" (line{'s' * (len(known) > 1)} {listed})" if known else ""
+
+
+def with_notes(build: Build) -> Build:
+    """The build, with a note for each kernel that the check it asks for cannot wholly guard."""
+    if not build.request.options.check_out_of_bound:
+        return build
+    return replace(build, notes=tuple(dict.fromkeys([*build.notes, *unguarded(build).values()])))
 
 
 def unguarded(build: Build) -> dict[str, str]:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib import resources
-from typing import Any
 
 from workbench.compiler.bounds.message import NULL_BYTES, Target, Verb
 
@@ -112,19 +111,6 @@ class Tables:
 
     def let_through(self, data: bytes) -> list[Site]:
         return [site for site, flag in zip(self.sites, data[1:], strict=True) if flag]
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Tables:
-        decoded: dict[str, Any] = {
-            "sites": tuple(Site(**site) for site in data["sites"]),
-            "arrays": {symbol: Target(**target) for symbol, target in data["arrays"].items()},
-            "shared": tuple(data["shared"]),
-            "variables": tuple(data["variables"]),
-        }
-        return cls(**data | decoded)
 
 
 def site_code(position: int) -> int:

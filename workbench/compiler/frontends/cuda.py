@@ -1,30 +1,48 @@
-"""A request in, a build out: prepare, look in the cache, compile and link in a worker, report."""
+"""CUDA C++. A request is prepared, looked up in the cache, compiled and linked in a worker, and reported."""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from workbench.compiler import lexical, report, symbols
 from workbench.compiler.cpp import unit
+from workbench.compiler.frontends.frontend import FrontEnd
+from workbench.compiler.knobs import Knob
 from workbench.compiler.link import linker
-from workbench.compiler.model import Build, Code, Request, Timings
+from workbench.compiler.model import Build, Code, Output, Request, Source, Timings
 from workbench.compiler.product import Product
+from workbench.compiler.source import read_source
 from workbench.compiler.toolchain import cached, entries
+from workbench.errors import OptionError
 
-_FRONT_END = (
+_BEFORE_THE_LINK = (
     *("fast_math", "fmad", "ftz", "prec_div", "prec_sqrt", "debug", "lineinfo", "cfg_optimization", "lto"),
     *("compiler", "cpp_standard", "compiler_flags", "include_dirs"),
 )
 
 
-def build(request: Request) -> Build:
-    """Raises `CompileError`. Diagnostics, dumps and `ptxas_check` apply on a cache hit too."""
-    if request.script and not request.compiled:
-        from workbench.compiler.frontends.python import pipeline
+class CudaCpp(FrontEnd):
+    language, syntax = "cuda", "cuda"
 
-        return pipeline.build(request)
+    def read(self, given: Any, knobs: Mapping[str, Knob]) -> tuple[Source, None] | None:
+        return (read_source(given), None) if isinstance(given, str | os.PathLike | Source) else None
+
+    def build(self, request: Request) -> Build:
+        return _build(request)
+
+    def compile_all(self, request: Request, output: Output, sig: Any, device: bool, abi: str | None) -> list[Code]:
+        if abi not in (None, "c"):
+            raise OptionError(f"abi cannot be {abi!r} for C++, which has the C ABI alone. Leave it out, or give 'c'.")
+        codes, steps = linker.compile_codes(self.declare(request, sig), output)
+        report.announce_codes(request.options, codes, steps)
+        return codes
+
+
+def _build(request: Request) -> Build:
     if request.link or request.options.lto:
         lto = request.options.lto or any(isinstance(each, Code) and each.kind == "ltoir" for each in request.link)
         codes, steps = linker.compile_codes(request, "ltoir" if lto else "ptx")
@@ -54,24 +72,13 @@ def build(request: Request) -> Build:
     return made
 
 
-def compile_all(request: Request, output: linker.Output) -> list[Code]:
-    """The source's own code first, then that of each item of `request.link`. Nothing is linked."""
-    if request.script:
-        from workbench.compiler.frontends.python import pipeline
-
-        return pipeline.compile_all(request, output)
-    codes, steps = linker.compile_codes(request, output)
-    report.announce_codes(request.options, codes, steps)
-    return codes
-
-
 def _seconds(steps: Sequence[Product]) -> float | None:
     spent = [step.seconds for step in steps if step.seconds is not None]
     return sum(spent) if spent else None
 
 
 def _templates(request: Request, product: Product) -> tuple[str, ...]:
-    if request.source.language != "cuda" or "template" not in request.source.text:
+    if request.script is not None or "template" not in request.source.text:
         return ()
     built = {symbols.without_arguments(entry.name).rpartition("::")[2] for entry in product.entries}
     return tuple(name for name in lexical.template_kernels(lexical.code_of(request.source.text)) if name not in built)
@@ -87,7 +94,7 @@ def _notes(request: Request, product: Product, templates: Sequence[str]) -> list
     origins = [each.origin for each in request.link if isinstance(each, Code) and each.origin]
     if request.compiled and origins:
         then = origins[0].options
-        if late := [name for name in _FRONT_END if getattr(request.options, name) != getattr(then, name)]:
+        if late := [name for name in _BEFORE_THE_LINK if getattr(request.options, name) != getattr(then, name)]:
             notes.append(f"The code was compiled before {late[0]} changed, which reaches only the link.")
     for entry in entries.over_cap(product.entries, request.options.gpu_max_reg):
         notes.append(f"gpu_max_reg does not hold for {entry.name}: its __launch_bounds__ take precedence.")

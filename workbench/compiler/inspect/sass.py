@@ -71,7 +71,7 @@ class _Disassembly:
                 program, content = _program(), hashlib.sha256(self._cubin).hexdigest()
                 key = cache.digest("sass", kind, content, self._source_name, toolkit.stamp(program))
                 self._readings[kind] = cache.remember(
-                    options, key, lambda: read(_run(program, flags, self._cubin, options))
+                    options, key, dict, lambda: read(_run(program, flags, self._cubin, options))
                 )
             return self._readings[kind]
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-import threading
-from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -17,23 +15,16 @@ from workbench.compiler.inspect.debug_types import Layout
 from workbench.compiler.model import Build, Code, Entry, Parameter, Request, Variable
 from workbench.compiler.toolchain import cached
 from workbench.errors import CompileError, UnsupportedError
+from workbench.lru import Lru
 
 if TYPE_CHECKING:
     import numpy as np
 
-_KEPT = 256
-
-_lock = threading.Lock()
-_described: OrderedDict[str, dict[str, Any]] = OrderedDict()
+_described: Lru[dict[str, Any]] = Lru(256)
 
 
 def parameters(build: Build, entry: Entry) -> tuple[Parameter, ...]:
     """A build's first call costs a second compile. Where that fails, the symbol and the PTX are read."""
-    if build.request.script or any(isinstance(each, Code) for each in build.request.link):
-        from workbench.compiler.frontends.python.parameters import parameters as in_python
-
-        if (found := in_python(build, entry)) is not None:
-            return found
     function = ptx.parse(build.ptx, bodies=False).kernels.get(entry.symbol) if build.ptx else None
     sizes = [each.size for each in function.parameters] if function else None
     declared = _describe(build)["kernels"].get(symbols.demangle(entry.symbol))
@@ -66,29 +57,24 @@ def variables(build: Build) -> tuple[Variable, ...]:
 def _origins(build: Build) -> Iterator[Request]:
     """The C++ sources behind a build, but for those whose headers have changed since: they would mislead."""
     request = build.request
-    own = [] if request.compiled else [replace(request, link=())]
+    own = [] if request.compiled or request.script is not None else [replace(request, link=())]
     for origin in [*own, *(request.for_linked(each) for each in request.link if not isinstance(each, Code))]:
-        if origin.source.language == "cuda" and unit.prepare(origin).digest in build.digests:
+        if unit.prepare(origin).digest in build.digests:
             yield origin
     for linked in request.link:
-        if isinstance(linked, Code) and linked.origin and linked.origin.source.language == "cuda":
+        if isinstance(linked, Code) and linked.origin and linked.origin.script is None:
             yield replace(linked.origin, forceinline=False)
 
 
 def _describe(build: Build) -> dict[str, Any]:
     """Keyed by demangled name, since the symbol of what is `static` differs from one compile to the next."""
-    with _lock:
-        if build.key in _described:
-            return _described[build.key]
+    if known := _described.get(build.key):
+        return known
     merged: dict[str, Any] = {"kernels": {}, "variables": {}}
     for origin in _origins(build):
         for kind, found in _describe_unit(origin).items():
             merged[kind] = {symbols.demangle(symbol): value for symbol, value in found.items()} | merged[kind]
-    with _lock:
-        _described[build.key] = merged
-        if len(_described) > _KEPT:
-            _described.popitem(last=False)
-    return merged
+    return _described.put(build.key, merged)
 
 
 def _describe_unit(request: Request) -> dict[str, Any]:
@@ -104,7 +90,7 @@ def _describe_unit(request: Request) -> dict[str, Any]:
     try:
         if not prepared.cacheable:
             return describe()
-        return dict(cache.remember(options, cached.key_of(prepared, "types"), describe))
+        return cache.remember(options, cached.key_of(prepared, "types"), dict, describe)
     except (CompileError, UnsupportedError):
         return {}  # A debug build can refuse code that an optimised one takes.
 

@@ -5,16 +5,14 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
 from workbench.compiler import cache, pool
 from workbench.compiler.cpp import unit
 from workbench.compiler.link import nvjitlink
-from workbench.compiler.model import Code, Request
+from workbench.compiler.model import Code, Output, Request
 from workbench.compiler.product import Product
 from workbench.compiler.toolchain import cached, toolkit
 
-Output = Literal["ptx", "ltoir"]
 _CRASH_HINT = "The linker does so where two of its inputs define the same function or variable. "
 
 
@@ -46,18 +44,18 @@ def link_codes(request: Request, codes: Sequence[Code]) -> tuple[str, Product]:
     ]
     naming = (request.instantiate, dict(request.knobs))
     key = cache.digest("link", contents, naming, options.build_values(), toolkit.installed().identity)
-    if saved := cache.load(options, key):
-        return key, Product.from_json(saved)
+    if saved := cache.load(options, key, Product):
+        return key, saved
     # Asked for PTX, the optimiser drops every function that no kernel in LTO-IR calls.
     stand_ins = {
         number: cached.compile_unit(unit.prepare(code.origin), "ptx")[1].ptx
         for number, code in enumerate(codes)
-        if code.kind == "ltoir" and code.origin and code.origin.source.language == "cuda"
+        if code.kind == "ltoir" and code.origin and code.origin.script is None
         if any(other.kind == "ptx" for other in codes)
     }
     bare = [replace(code, origin=None) for code in codes]
     product = pool.call(
         options, nvjitlink.link, replace(request, link=(), files={}), bare, stand_ins, crash_hint=_CRASH_HINT
     )
-    cache.store(options, key, product.to_json())
+    cache.store(options, key, product)
     return key, product

@@ -20,11 +20,11 @@ def compile_unit(prepared: unit.Unit, goal: Goal) -> tuple[str, Product]:
     options = prepared.request.options
     toolkit.check_arch(options)
     key = key_of(prepared, goal)
-    if prepared.cacheable and (saved := cache.load(options, key)):
-        return key, Product.from_json(saved)
+    if prepared.cacheable and (saved := cache.load(options, key, Product)):
+        return key, saved
     product = pool.call(options, translate.translate, prepared, goal)
     # A header that was saved during the compile may or may not be in the product.
     if prepared.cacheable and unit.prepare(prepared.request).digest == prepared.digest:
-        cache.store(options, key, product.to_json())
+        cache.store(options, key, product)
         return key, product
     return cache.digest(key, product.ptx, hashlib.sha256(product.binary).hexdigest()), product

@@ -22,8 +22,8 @@ from workbench.errors import WorkbenchError, WorkbenchWarning
 from workbench.measure.case import Case, Launch, make_case
 from workbench.measure.tuning.sweep import StrPath, Sweep, Trial, Values, load_sweep, point_key
 from workbench.measure.tuning.trials import Experiment
-from workbench.runtime import Kernel, card, view_array
-from workbench.runtime.interop.arrays import to_host
+from workbench.runtime import Kernel, backend_for, view_array
+from workbench.runtime.interop import Blank, to_host
 
 _WRITING_SHARE = 0.05  # Of the sweep's time, at most.
 
@@ -31,7 +31,7 @@ _WRITING_SHARE = 0.05  # Of the sweep's time, at most.
 def _outline(value: Any, contents: bool) -> Any:
     """What decides how `value` behaves, as nested plain data. Arrays count by shape, and by bytes if asked."""
     if view := view_array(value):
-        real = contents and view.library != "blank"
+        real = contents and not isinstance(value, Blank)
         data = np.ascontiguousarray(to_host(value)).reshape(-1).view(np.uint8) if real else None
         return view.shape, str(view.dtype), None if data is None else zlib.crc32(data.data)
     if isinstance(value, Case):
@@ -89,10 +89,10 @@ def _digest(*parts: Any) -> str:
 
 def identity_of(experiment: Experiment, point: Values, case: Case) -> dict[str, str]:
     """The case counts as it is at one point. The space is no part of it: a sweep may go on over a wider one."""
-    module, gpu = experiment.module, card(experiment.options)
+    module = experiment.module
     return {
         "build": _digest(module.build.key, _outline(experiment.kernel, False), module.globals.assigned),
-        "device": gpu.name if gpu else "simulator",
+        "device": backend_for(experiment.options).name,
         "point": point_key(point),
         "case": _digest(_outline([experiment.case, case], False), experiment.size, experiment.l2),
         "data": _digest(_outline(case, True)),

@@ -8,15 +8,17 @@ import json
 import math
 import os
 import tempfile
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from workbench import serial
 from workbench.compiler.model import KnobValue, Resources
 from workbench.errors import WorkbenchError
-from workbench.measure import serial, summary
 from workbench.measure.records import Check, Origin, Point, Size, Status, Timing
+from workbench.measure.summary import status_line, table
 from workbench.runtime import Module, Occupancy
 from workbench.simulator.counts import LineCounts
 
@@ -118,7 +120,44 @@ class Sweep:
         return _written(text.getvalue(), path)
 
     def __repr__(self) -> str:
-        return summary.describe_sweep(self)
+        return _describe(self)
+
+
+def _trial_row(trial: Trial, names: Sequence[str], rival: bool) -> list[str]:
+    counts = trial.counts
+    return [
+        *(str(trial.knobs.get(name, "")) for name in names),
+        trial.rival if rival else "",
+        trial.timing.text if trial.timing else "",
+        str(trial.resources.registers) if trial.resources else "",
+        str(trial.resources.spill_stores or "") if trial.resources else "",
+        f"{trial.occupancy.fraction:.0%}" if trial.occupancy else "",
+        f"{counts.global_sectors:,}" if counts else "",
+        f"{counts.bank_conflicts:,}" if counts else "",
+        "" if trial.check is None else f"{trial.check.rel_l2:.2g}",
+        status_line(trial.status, trial.message),
+    ]
+
+
+def _describe(sweep: Sweep, shown: int = 12) -> str:
+    """Each kind of card has its own table, fastest first."""
+    tally = Counter(trial.status for trial in sweep.trials)
+    lines = [f"{sweep.done} of {sweep.planned} points: {', '.join(f'{n} {status}' for status, n in tally.items())}"]
+    header = [*sweep.space, "rival", "time", "registers", "spilled", "occupancy", "sectors", "bank conflicts"]
+    rivals = len({trial.rival for trial in sweep.trials if trial.rival}) > 1
+    for card, origin in {trial.origin.card: trial.origin for trial in sweep.trials}.items():
+        trials = [trial for trial in sweep.trials if trial.origin.card == card]
+        trials.sort(key=lambda trial: (trial.status != "ok", trial.seconds or 0))
+        rows = [_trial_row(trial, list(sweep.space), rivals) for trial in trials[:shown]]
+        lines += [str(origin), *table([*header, "relative L2", "status"], rows)]
+        lines += [f"... and {len(trials) - shown} more in .trials"] * (len(trials) > shown)
+    lines += [
+        f"Baseline {p.rival}: {p.timing.text if p.timing else ''} {status_line(p.status, p.message)}"
+        for p in sweep.baselines
+    ]
+    if tally["ok"] and not sweep.cards:
+        lines.append("Nothing was timed, so no trial is named fastest.")
+    return "\n".join([*lines, *sweep.notes])
 
 
 _COLUMNS = {

@@ -15,14 +15,14 @@ import cloudpickle
 
 from workbench import compiler, worker
 from workbench.errors import LaunchError, OptionError, UnknownNameError, UnsupportedError, WorkbenchError
-from workbench.measure import runs
+from workbench.measure import runs, timing
 from workbench.measure.case import Case, CaseSource, knobs_named, make_case
 from workbench.measure.plan import Plan, counterpart
 from workbench.measure.records import Size
 from workbench.measure.tuning.sweep import Trial, Values, point_key
 from workbench.options import Options, adopting, at_launch
 from workbench.runtime import Kernel, Module, targeted
-from workbench.runtime.backends.cuda.cards import untargeted
+from workbench.runtime.backends import backend_for, untargeted
 from workbench.simulator.counts import LineCounts
 
 _FAILURES = (*runs.FAILURES, UnsupportedError, UnknownNameError, OptionError)
@@ -75,7 +75,7 @@ class Experiment:
         """One for each rival; a point that fails before it has rivals gives a single trial."""
         with adopting(self.options):
             options = targeted(untargeted(self.options)) if isinstance(built, Exception) else at_launch(built.options)
-            blank = Trial(dict(point), "invalid", runs.origin_of(options, self.l2))
+            blank = Trial(dict(point), "invalid", timing.origin_of(options, self.l2))
             if isinstance(built, Exception):
                 return [dataclasses.replace(blank, status=runs.status_of(built), message=str(built))]
             try:
@@ -89,9 +89,9 @@ class Experiment:
             launch = plan.launches[trial.rival][0]
             kernel = plan.specialised(launch)
             trial = dataclasses.replace(trial, resources=kernel.resources)
-            attempt = plan.attempt(trial.rival, options, counts=trial.origin.kind == "sim")
+            evaluation = plan.evaluation(trial.rival, options, counts=backend_for(options).counts)
             trial = dataclasses.replace(trial, occupancy=kernel.occupancy(launch.block, launch.shared))
-            point = runs.point_of(plan, attempt, runs.run(plan, attempt, self.l2), self.size)
+            point = runs.point_of(plan, evaluation, runs.run(plan, evaluation, self.l2), self.size)
         except _FAILURES as error:
             return dataclasses.replace(trial, status=runs.status_of(error), message=str(error))
         shared = {name: getattr(point, name) for name in ("status", "message", "timing", "check", "bytes", "flops")}

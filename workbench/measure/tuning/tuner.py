@@ -25,7 +25,7 @@ from workbench.measure.tuning.space import Where, axes_of, points_of
 from workbench.measure.tuning.sweep import StrPath, Sweep, Trial, Values, point_key
 from workbench.measure.tuning.trials import Experiment, Runner, runner
 from workbench.options import at_launch
-from workbench.runtime import Kernel, Module, card, warm_up
+from workbench.runtime import Kernel, Module, backend_for, warm_up
 from workbench.runtime.progress import progress_line
 
 _TRIES = 3  # For a point whose executor lost it.
@@ -100,12 +100,12 @@ def _home(experiment: Experiment, points: list[Values]) -> Values:
 
 def _baselines(experiment: Experiment, point: Values) -> Iterator[Point]:
     """No knob moves a baseline, so each is measured once."""
-    if experiment.case_at(point).baselines and card(experiment.options):
+    if experiment.case_at(point).baselines and backend_for(experiment.options).hardware:
         plan = experiment.plan(point, experiment.module)
         for name in plan.baselines:
             try:
-                attempt = plan.attempt(name, experiment.options)
-                yield runs.point_of(plan, attempt, runs.run(plan, attempt, experiment.l2), experiment.size)
+                evaluation = plan.evaluation(name, experiment.options)
+                yield runs.point_of(plan, evaluation, runs.run(plan, evaluation, experiment.l2), experiment.size)
             except runs.FAILURES as error:
                 yield Point(name, experiment.size, runs.status_of(error), str(error), baseline=True)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.errors import LaunchError, OptionError, UnsupportedError
+from workbench.errors import LaunchError, OptionError
 from workbench.ops import library, operands
 from workbench.ops.operands import Workspace
 from workbench.ops.ozaki import cublas, kernels
@@ -18,8 +18,8 @@ from workbench.ops.ozaki.kernels import Kernels
 from workbench.ops.ozaki.moduli import COUNTS
 from workbench.ops.ozaki.product import Product
 from workbench.options import Options
-from workbench.runtime import ArrayView, card, run_on_device, view_array
-from workbench.runtime.dispatch import announce_simulator, refusal
+from workbench.runtime import ArrayView, run_on_device, view_array
+from workbench.runtime.backends import backend_for, runnable_on
 
 _NAME = "ozaki_gemm"
 _FLOAT64 = np.dtype(np.float64)
@@ -62,7 +62,7 @@ def _gemm(a: Any, b: Any, count: int | None, out: Any, stream: Any) -> tuple[Any
     with Workspace(_NAME, [left, right] if given is None else [left, right, given], stream) as space:
         result = given or space.empty(shape, _FLOAT64, like=left)
         choice = _run(space, left, right, count, result)
-    return out if given is not None else operands.same_kind(result, a, space.stream), choice
+    return out if given is not None else left.library.wrap(result.owner, a, space.stream), choice
 
 
 def choose_moduli(a: Any, b: Any, *, moduli: int | str = "auto", stream: Any = None) -> Choice:
@@ -86,7 +86,7 @@ def _checked_factors(a: Any, b: Any) -> tuple[ArrayView, ArrayView]:
     left, right = operands.view_input(_NAME, "a", a), operands.view_input(_NAME, "b", b)
     for name, view in (("a", left), ("b", right)):
         if view.dtype != _FLOAT64:
-            fix = f"{name}.double()" if view.library == "torch" else f"{name}.astype(np.float64)"
+            fix = view.library.how_to_convert(name, _FLOAT64)
             hint = "Multiply real and imaginary parts apart." if view.dtype.kind == "c" else f"Pass {fix}."
             raise LaunchError(f"{_NAME}: {name} is {view.dtype}, and must be float64. {hint}")
         if len(view.shape) != 2:
@@ -110,14 +110,12 @@ def _run(space: Workspace, a: ArrayView, b: ArrayView, count: int | None, result
                 operands.array_of(result).fill(0)
         return _NOTHING_TO_DO
     options = _targeting(library.options_in_force(), space.device)
-    gpu = card(options)
-    if reason := refusal(options.arch, gpu):
-        raise UnsupportedError(reason)
-    if space.device is not None and gpu is not None:
+    backend = runnable_on(options, options.arch)
+    if space.device is not None and backend.hardware:
         return multiply(space, kernels.built(options), a, b, count, result)
 
     # Host arrays travel to the device worker once, as copies, and so do device arrays under device="sim".
-    announce_simulator(options)
+    backend.announce(options)
     with space.current() as xp:
         factors = [np.require(x, requirements="A") if xp is np else x.get() for x in map(operands.array_of, (a, b))]
     arguments = kernels.built(options), options, *factors, count, result is not None
@@ -131,7 +129,7 @@ def _run(space: Workspace, a: ArrayView, b: ArrayView, count: int | None, result
 def _multiply_copies(
     built: Kernels, options: Options, a: Any, b: Any, count: int | None, wanted: bool
 ) -> tuple[Choice, Any]:
-    if card(options) is not None:
+    if backend_for(options).hardware:
         import cupy
 
         a, b = cupy.asarray(a), cupy.asarray(b)

@@ -11,7 +11,7 @@ from workbench.ops.ozaki import blocks
 from workbench.ops.ozaki.blocks import Engine
 from workbench.ops.passes import Variant
 from workbench.options import Options
-from workbench.runtime import Kernel, card
+from workbench.runtime import Kernel, backend_for
 from workbench.runtime.limits import capability
 
 
@@ -27,7 +27,7 @@ class Kernels:
 
 def engine_for(options: Options) -> Engine:
     """`options` name a real architecture."""
-    if card(options) is None:
+    if not backend_for(options).hardware:
         return "portable"
     # The Hopper kernel's bulk copies cannot be bounds-checked.
     return "cublas" if options.debug or options.check_out_of_bound else engine_on(options.arch)
@@ -62,7 +62,7 @@ def variants(engine: Engine) -> dict[str, Variant]:
 
 @functools.lru_cache(maxsize=32)
 def built(options: Options, engine: Engine | None = None) -> Kernels:
-    engine, gpu = engine or engine_for(options), card(options)
+    engine, gpu = engine or engine_for(options), backend_for(options).hardware
     wanted = variants(engine)
     library.build_all(wanted.values(), options)
     by_name = {name: library.build(variant, options) for name, variant in wanted.items()}

@@ -9,13 +9,12 @@ import numpy as np
 
 from workbench.measure.compare import compare
 from workbench.measure.records import Point
-from workbench.measure.timing import time_on_gpu
 from workbench.ops.ozaki import kernels
 from workbench.ops.ozaki.gemm import ozaki_gemm
 from workbench.ops.ozaki.moduli import capacity, limbs
 from workbench.ops.ozaki.product import HOPPER_SHARED, HOPPER_THREADS
 from workbench.ops.passes import Pass
-from workbench.ops.trials import Trial, normal_data
+from workbench.ops.trials import Trial, normal_data, time_on_gpu
 
 PATHS = ("native", "ozaki")
 

@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-import math
-import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from workbench.compiler.frontends.python.abi import Composite
 from workbench.compiler.model import Parameter
-from workbench.errors import LaunchError
-from workbench.runtime.binding.dtypes import (
-    dtype_name,
-    elements_match,
-    is_float,
-    is_pointer,
-    pointer_offsets,
-    same_layout,
-    target_of,
-)
-from workbench.runtime.interop.arrays import ArrayView, view_array
+from workbench.errors import LaunchError, wrong_count
+from workbench.runtime.binding import composites
+from workbench.runtime.binding.dtypes import pointer_offsets
+from workbench.runtime.binding.values import pack_value, pointee
+from workbench.runtime.interop import ArrayView, view_array
+from workbench.runtime.relocations import Relocated, Relocation
+from workbench.runtime.relocations.pointer import POINTER
 
 
 @dataclass(frozen=True)
 class Reference:
-    """An array whose device address belongs at byte `at` of the kernel's `slot`-th PTX parameter."""
+    """An array whose device address, as `relocation` encodes it, belongs at byte `at` of PTX parameter `slot`."""
 
     slot: int
     at: int
@@ -35,6 +28,14 @@ class Reference:
     label: str  # "saxpy, argument 2 (const float* x)"
     written: bool
     alignment: int = 1
+    relocation: Relocation = POINTER
+
+    def check_alignment(self, address: int) -> None:
+        if address % self.alignment:
+            raise LaunchError(
+                f"{self.label}: the array starts {address % self.alignment} bytes past a multiple of "
+                f"{self.alignment}, which its type needs. Pass a copy, or slice at an aligned element."
+            )
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Binding:
     `raw_pointers` has a complaint for each struct that holds a bare address, which only this process can use.
     """
 
+    parameters: Sequence[Parameter]
+    values: Sequence[Any]
     slots: tuple[bytes, ...]
     references: tuple[Reference, ...]
     raw_pointers: tuple[str, ...] = ()
@@ -51,11 +54,7 @@ class Binding:
 
 def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) -> Binding:
     if len(values) != len(parameters):
-        missing = f" {parameters[len(values)].spelling} is missing." if len(values) < len(parameters) else ""
-        raise LaunchError(
-            f"{kernel}({', '.join(p.spelling for p in parameters)}) takes {len(parameters)} "
-            f"argument{'s' * (len(parameters) != 1)}, and got {len(values)}.{missing}"
-        )
+        raise wrong_count(kernel, [parameter.spelling for parameter in parameters], len(values))
     slots: list[bytes] = []
     references: list[Reference] = []
     raw_pointers: list[str] = []
@@ -65,15 +64,20 @@ def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
         try:
             if parameter.kind == "pointer":
                 slots.append(bytes(8))
-                if view := _pointee(parameter.name, parameter.dtype, value):
+                if view := pointee(parameter.name, parameter.dtype, value):
                     written = not parameter.const
                     references.append(Reference(slot, 0, view, parameter.name, label, written, parameter.alignment))
-            elif parameter.kind == "composite":
-                from workbench.runtime.binding.composites import spread
-
-                spread_slots, arrays = spread(parameter, value, slot, label)
-                slots += spread_slots
-                references += arrays
+            elif isinstance(parameter, Composite):
+                for data, array in composites.slots(parameter, parameter.type, value):
+                    if array:
+                        references.append(Reference(len(slots), 0, array[0], parameter.name, label, *array[1:]))
+                    slots.append(data)
+            elif isinstance(value, Relocated):
+                slots.append(bytes(parameter.size))
+                view = _relocated_array(parameter, value)
+                references.append(
+                    Reference(slot, 0, view, parameter.name, label, not view.readonly, 1, value.relocation)
+                )
             else:
                 packed, fields = pack_value(parameter, value)
                 slots.append(packed)
@@ -87,136 +91,12 @@ def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
                     references.append(Reference(slot, at, view, name, label, not view.readonly, alignment))
         except LaunchError as error:
             raise LaunchError(f"{label}: {error}") from None
-    return Binding(tuple(slots), tuple(references), tuple(raw_pointers))
+    return Binding(parameters, values, tuple(slots), tuple(references), tuple(raw_pointers))
 
 
-def kind_of(value: Any) -> str:
-    text = repr(value)
-    return f"{type(value).__name__} {text}" if len(text) <= 24 else f"a {type(value).__name__}"
-
-
-def _dense_array(name: str, value: Any) -> ArrayView:
-    view = view_array(value)
-    if view is None:
-        hint = f" Pass np.array({name}, dtype=...)." if isinstance(value, list | tuple) else ""
-        raise LaunchError(f"got {kind_of(value)}, where it needs an array (or None for a null pointer).{hint}")
-    if view.dtype.hasobject:
-        raise LaunchError("got an array of Python objects, which a kernel cannot read.")
-    if not view.contiguous:
-        fix = {"torch": f"{name}.contiguous()", "cupy": f"cp.ascontiguousarray({name})"}
+def _relocated_array(parameter: Parameter, value: Relocated) -> ArrayView:
+    if (view := view_array(value.array)) is None or parameter.size != value.relocation.size:
         raise LaunchError(
-            f"got a transposed or sliced view (shape {view.shape}, strides {view.strides}), and a pointer has no "
-            f"strides. Pass {fix.get(view.library, f'np.ascontiguousarray({name})')}."
+            f"got {value.relocation!r}, which needs an array and a {value.relocation.size}-byte parameter."
         )
     return view
-
-
-def _pointee(name: str, wanted: np.dtype[Any] | None, value: Any) -> ArrayView | None:
-    if value is None:
-        return None
-    view = _dense_array(name, value)
-    if wanted is not None and not elements_match(wanted, view.dtype):
-        raise LaunchError(wrong_elements(name, wanted, view))
-    return view
-
-
-def wrong_elements(name: str, wanted: np.dtype[Any], view: ArrayView) -> str:
-    return f"got {_an(view.dtype)} array. {_conversion(name, wanted, view)}"
-
-
-def _an(dtype: np.dtype[Any]) -> str:
-    return f"{'an' if str(dtype)[0] == 'i' else 'a'} {dtype}"
-
-
-def _conversion(name: str, wanted: np.dtype[Any], view: ArrayView) -> str:
-    if wanted.names:
-        return f"Its elements must be laid out as {wanted!r}."
-    if view.library == "blank":
-        return f"Use wb.out(..., {dtype_name(wanted)})."
-    if view.library == "torch":
-        return f"Pass {name}.to(torch.{wanted.name})."
-    return f"Pass {name}.astype({dtype_name(wanted)})."
-
-
-Field = tuple[int, str, ArrayView]  # An array given for a pointer inside a struct: its offset, path and view.
-
-
-def pack_value(parameter: Parameter, value: Any) -> tuple[bytes, list[Field]]:
-    """The bytes of a scalar or struct, and the arrays that its pointer fields stand for."""
-    if isinstance(value, np.ndarray) and (value.ndim == 0 or (value.size == 1 and value.dtype.names)):
-        value = value.reshape(())[()]
-    if parameter.dtype is None:
-        if isinstance(value, np.generic) and value.nbytes == parameter.size:
-            return value.tobytes(), []
-        raise LaunchError(f"got {kind_of(value)}. Pass a NumPy structured scalar of {parameter.size} bytes.")
-    packed = bytearray(parameter.size)
-    fields: list[Field] = []
-    _store(packed, 0, "", parameter.dtype, value, fields)
-    return bytes(packed), fields
-
-
-def _store(packed: bytearray, at: int, path: str, dtype: np.dtype[Any], value: Any, fields: list[Field]) -> None:
-    if dtype.names and isinstance(value, np.void):
-        if not same_layout(dtype, value.dtype):
-            raise LaunchError(f"got a struct laid out as {value.dtype!r}, and the kernel's is {dtype!r}.")
-        packed[at : at + dtype.itemsize] = value.tobytes()
-    elif dtype.names or dtype.subdtype:
-        for name, member, offset, item in _members(dtype, value, path):
-            _store(packed, at + offset, path + name, member, item, fields)
-    else:
-        try:
-            if is_pointer(dtype) and not isinstance(value, numbers.Integral):
-                if view := _pointee(path.rpartition(".")[2], target_of(dtype), value):
-                    fields.append((at, path, view))
-            else:
-                packed[at : at + dtype.itemsize] = scalar(dtype, value).tobytes()
-        except LaunchError as error:
-            raise LaunchError(f"field {path.lstrip('.')}: {error}" if path else str(error)) from None
-
-
-def _members(dtype: np.dtype[Any], value: Any, path: str) -> list[tuple[str, np.dtype[Any], int, Any]]:
-    """Pairs each member of a struct or array type with its part of `value`."""
-    if dtype.subdtype:
-        base, shape = dtype.subdtype
-        inner = np.dtype((base, shape[1:])) if len(shape) > 1 else base
-        members = [(f"[{i}]", inner, i * inner.itemsize) for i in range(shape[0])]
-        wanted = f"{shape[0]} values"
-    else:
-        names = dtype.names or ()
-        layout: Mapping[str, Any] = dtype.fields or {}
-        members = [(f".{name}", layout[name][0], layout[name][1]) for name in names]
-        wanted = f"a structured scalar, dict or tuple of {', '.join(names)}"
-        if isinstance(value, Mapping) and set(value) == set(names):
-            value = [value[name] for name in names]
-        elif isinstance(value, complex | np.complexfloating):
-            value = value.real, value.imag
-    if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(members):
-        where = f"field {path.lstrip('.')}: " if path else ""
-        raise LaunchError(f"{where}got {kind_of(value)}, where it needs {wanted}.")
-    return [(*member, item) for member, item in zip(members, value, strict=True)]
-
-
-def scalar(dtype: np.dtype[Any], value: Any) -> np.ndarray[Any, Any]:
-    """`value` as `dtype`. Floats may round; nothing may wrap, overflow or lose a fraction."""
-    number = value.item() if isinstance(value, np.generic) else value
-    if not isinstance(number, numbers.Complex if dtype.kind == "c" else numbers.Real):
-        got = "an array" if view_array(value) else kind_of(value)
-        raise LaunchError(f"got {got}, where it needs a number.")
-    if dtype.kind == "c" or is_float(dtype):
-        try:
-            exact = complex(number) if dtype.kind == "c" else float(number)  # type: ignore[arg-type]
-        except OverflowError:
-            raise LaunchError(f"the number is too large for {dtype}.") from None
-        with np.errstate(over="ignore"):
-            rounded = np.array(exact).astype(dtype)
-        if np.isfinite(exact) and not np.isfinite(rounded):
-            raise LaunchError(f"{number!r} is too large for {dtype}.")
-        return rounded
-    assert isinstance(number, numbers.Real)
-    if not isinstance(number, numbers.Integral) and not (math.isfinite(number) and number == math.floor(number)):
-        raise LaunchError(f"got {number!r}, which is not a whole number.")
-    whole: Any = math.floor(number)
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if not low <= whole <= high:
-        raise LaunchError(f"{whole} is outside the range of {dtype}, {low} to {high}.")
-    return np.array(whole, dtype)

@@ -26,11 +26,6 @@ def target_of(pointer: DType) -> DType | None:
     return None if pointer.metadata is None else pointer.metadata.get("target")
 
 
-def dtype_name(dtype: DType) -> str:
-    """As a user would type it."""
-    return f"{'np' if dtype.type.__module__ == 'numpy' else 'ml_dtypes'}.{dtype.name}"
-
-
 @functools.lru_cache(maxsize=256)
 def _leaves(dtype: DType) -> tuple[tuple[int, DType], ...]:
     """Each real scalar inside `dtype`, with its offset."""

@@ -8,11 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from workbench.compiler.model import Entry
-from workbench.errors import LaunchError
-from workbench.runtime.binding.arguments import Binding, Reference
-from workbench.runtime.interop import streams
-from workbench.runtime.interop.arrays import ArrayView, Bytes, host_memory
-from workbench.runtime.job import Buffer, Pointer, Program, Step, Window
+from workbench.runtime.binding.arguments import Binding
+from workbench.runtime.interop import ArrayView, Blank, Bytes, host_memory, streams
+from workbench.runtime.job import Buffer, Patch, Program, Step, Window
 from workbench.runtime.shape import Shape
 
 
@@ -28,17 +26,9 @@ class _Region:
 
 def _space(view: ArrayView) -> tuple[int, int]:
     """Addresses compare only inside one space: the host, a GPU, or a single `wb.out`."""
-    if view.library == "blank":
+    if isinstance(view.owner, Blank):
         return 0, id(view.owner)
     return (1, 0) if view.device is None else (2, view.device)
-
-
-def check_alignment(reference: Reference, address: int) -> None:
-    if address % reference.alignment:
-        raise LaunchError(
-            f"{reference.label}: the array starts {address % reference.alignment} bytes past a multiple of "
-            f"{reference.alignment}, which its type needs. Pass a copy, or slice at an aligned element."
-        )
 
 
 class Staging:
@@ -68,7 +58,7 @@ class Staging:
 
     def _buffer(self, region: _Region) -> Buffer:
         first, size, written = region.views[0], region.high - region.low, bool(region.written)
-        if first.library == "blank":
+        if isinstance(first.owner, Blank):
             return Buffer(size, written, fill=first.owner.poison)
         if first.device is None:
             return Buffer(size, written, data=host_memory(region.low, size))
@@ -79,17 +69,17 @@ class Staging:
 
     def window(self, view: ArrayView) -> Window:
         index = self._region_of[id(view)]
-        return Window(index, view.address - self._regions[index].low, view.shape, view.strides, view.dtype)
+        return Window(view.shape, view.strides, view.dtype, index, view.address - self._regions[index].low)
 
     def step(self, program: Program, entry: Entry, shape: Shape, binding: Binding) -> Step:
-        pointers = []
+        patches = []
         for reference in binding.references:
             view, window = reference.view, self.window(reference.view)
             # A buffer of our own starts aligned, wherever its array lay.
-            check_alignment(reference, window.offset if view.device is None else view.address)
-            check_alignment(reference, 0 if self._in_place else window.offset)
-            pointers.append(Pointer(reference.slot, reference.at, window, reference.name))
-        return Step(program, entry, shape, binding.slots, tuple(pointers))
+            reference.check_alignment(window.offset if view.device is None else view.address)
+            reference.check_alignment(0 if self._in_place else window.offset)
+            patches.append(Patch(reference.slot, reference.at, window, reference.name, reference.relocation))
+        return Step(program, entry, shape, binding.slots, tuple(patches))
 
     def write_back(self, results: Mapping[int, Bytes]) -> None:
         """Copies buffers, by index, over the arrays that were given as writable."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import LaunchError
-from workbench.runtime.interop.arrays import ArrayView, Bytes
+from workbench.runtime.interop.library import ArrayView, Bytes
 
 _LEGACY = 1  # The array interface's name for stream 0.
 
@@ -29,13 +29,13 @@ def choose_stream(stream: Any, views: Sequence[ArrayView]) -> tuple[int, set[int
     """The stream to launch on, and the other streams that the launch must be ordered against.
 
     With no `stream`, that of the first array's owner is taken. An explicit one is the caller's to order, except
-    against a stream that an array exports: the array interface makes waiting for that the consumer's duty.
+    against a stream that an array exports.
     """
     owned = [view for view in views if view.stream is not None]
     if stream is None:
         handle = (owned[0].stream or 0) if owned else 0
     else:
-        handle, owned = stream_handle(stream), [view for view in owned if view.library == "other"]
+        handle, owned = stream_handle(stream), [view for view in owned if view.exported]
     same = (0, _LEGACY) if handle in (0, _LEGACY) else (handle,)
     return handle, {view.stream for view in owned if view.stream is not None and view.stream not in same}
 

@@ -1,5 +1,5 @@
-"""Python kernels, built by CuPy's `rawkernel` and Numba's `cuda.jit`.
+"""Python kernels. Each kernel compiler is a `Dialect` in a folder of its own, and one cell may use several.
 
-The caller's process only records a kernel, as a `Script`. Both compilers run in a worker, where they can be told
-of a GPU that is not there; their private names appear in `cupy_adapter` and `numba_adapter` alone.
+The caller's process only records a kernel, as a `Script`. The compilers run in a worker, where they can be told of
+a GPU that is not there; their private names appear in their `_adapter` modules alone.
 """

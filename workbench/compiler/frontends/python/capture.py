@@ -25,8 +25,8 @@ import cloudpickle
 from workbench.compiler import cache
 from workbench.compiler.cpp.unit import file_name
 from workbench.compiler.frontends.python import bytecode, decorators, links, syntax
-from workbench.compiler.frontends.python.numba import numba_adapter
-from workbench.compiler.frontends.python.script import Definition, Jitted, Script
+from workbench.compiler.frontends.python.dialect import Definition, Jitted, dialects
+from workbench.compiler.frontends.python.script import Script
 from workbench.compiler.model import Code, KnobValue, Source
 from workbench.compiler.toolchain import toolkit
 from workbench.errors import CompileError
@@ -125,9 +125,9 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
             self.stamps.append(toolkit.stamp(getattr(value, "__file__", None)))
         elif jitted := decorators.as_jitted(value):
             return self._jitted(value, jitted)
-        elif external := numba_adapter.read_declaration(value):
-            self.links += external.links
-            return _imported_call, ("numba.cuda", "declare_device", external.arguments)
+        elif reduced := next(filter(None, (dialect.reduce(value) for dialect in dialects())), None):
+            self.links += reduced[1]
+            return reduced[0]
         elif not isinstance(value, type):
             _refuse_if_on_device(value)
         return super().reducer_override(value)
@@ -159,10 +159,6 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         )
 
 
-def _imported_call(module: str, name: str, arguments: tuple[Any, ...]) -> Any:
-    return _imported(module, name)(*arguments)
-
-
 def _refuse_if_on_device(value: Any) -> None:
     if hasattr(type(value), "__cuda_array_interface__"):
         raise pickle.PicklingError("a device array must be passed as an argument")
@@ -183,18 +179,17 @@ def _lines(path: str) -> list[str]:
 def define(name: str, jitted: Jitted) -> Definition:
     code = jitted.function.__code__
     linecache.checkcache(code.co_filename)
-    # Numba lets a function that is not marked as a device function serve as one, and no kernel returns a value.
     tree = syntax.find(code, "".join(linecache.getlines(code.co_filename, jitted.function.__globals__)))
     returns = tree is not None and any(syntax.returns_value(node) for node in syntax.own_nodes(tree))
     parameters = code.co_varnames[: code.co_argcount]
-    return Definition(
+    definition = Definition(
         name=name if name.isidentifier() else "kernel",
         dialect=jitted.dialect,
         parameters=parameters,
         signatures=jitted.signatures or (() if parameters else ("",)),
-        device=jitted.device or (returns and jitted.dialect == "numba") or isinstance(tree, ast.Lambda),
-        narrow=jitted.dialect == "cupy" and jitted.settings.get("mode", "cuda") == "cuda",
+        device=jitted.device or isinstance(tree, ast.Lambda),
     )
+    return jitted.dialect.define(definition, jitted, returns)
 
 
 def capture(
@@ -234,8 +229,7 @@ def capture(
     codes = [each.__code__ for each in recorder.functions if each.__code__.co_filename == path]
     first = min((code.co_firstlineno for code in codes), default=1)
     lines = linecache.getlines(path)[first - 1 : max(map(bytecode.last_line, codes), default=0)]
-    dialect = definitions[0].dialect if definitions else "numba"
-    return script, Source("".join(lines), label, dialect, first, os.getcwd())
+    return script, Source("".join(lines), label, "python", first, os.getcwd())
 
 
 def _culprit(functions: Iterable[FunctionType], inputs: Mapping[str, Any]) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from workbench.compiler import cache, source
-from workbench.compiler.frontends.python import bytecode, capture, decorators, messages
+from workbench.compiler.frontends.python import bytecode, capture, decorators, messages, syntax
 from workbench.compiler.frontends.python.script import Script
 from workbench.compiler.frontends.python.signature import dtype_named
 from workbench.compiler.model import KnobValue, Source
@@ -83,7 +83,7 @@ def _fills_arguments(call: ast.Call, scope: Mapping[str, Any]) -> bool:
     called = scope.get(call.func.id) if isinstance(call.func, ast.Name) else None
     if isinstance(called, FunctionType) and called.__globals__ is scope:
         return bytecode.stores_in_place(called.__code__)
-    return decorators.last_name(call) in _FILLING
+    return syntax.last_name(call) in _FILLING
 
 
 def _reached(values: Iterable[Any], scope: Mapping[str, Any]) -> set[str]:
@@ -248,7 +248,7 @@ class PythonCell:
 
 
 def _registers(decorator: ast.expr) -> bool:
-    return any(decorators.last_name(node) in _REGISTERING for node in ast.walk(decorator) if isinstance(node, ast.expr))
+    return any(syntax.last_name(node) in _REGISTERING for node in ast.walk(decorator) if isinstance(node, ast.expr))
 
 
 def _unchanged(decorator: Any) -> Any:

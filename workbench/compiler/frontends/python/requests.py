@@ -6,15 +6,15 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from types import FunctionType
 from typing import Any
 
-from workbench.compiler.frontends.python import capture, decorators
-from workbench.compiler.frontends.python.script import Definition, Script
+from workbench.compiler.frontends.python import capture
+from workbench.compiler.frontends.python.dialect import Definition, Jitted
+from workbench.compiler.frontends.python.script import Script
 from workbench.compiler.frontends.python.signature import Declared, declared_from, parse
 from workbench.compiler.knobs import Knob
-from workbench.compiler.model import KnobValue, Source
-from workbench.errors import CompileError, OptionError
+from workbench.compiler.model import Request, Source
+from workbench.errors import OptionError
 
 _NAMED = re.compile(r"\s*(\w+)\s*=(.*)", re.DOTALL)
 
@@ -24,22 +24,12 @@ def words_of(knobs: Mapping[str, Knob]) -> list[str]:
     return sorted({value for knob in knobs.values() for value in knob.values if isinstance(value, str)})
 
 
-def read_function(given: Any, knobs: Mapping[str, Knob]) -> tuple[Script, Source]:
-    """Of a function under either decorator, or under none."""
-    jitted = decorators.from_plain(given) if isinstance(given, FunctionType) else decorators.as_jitted(given)
-    if jitted is None:
-        raise CompileError(
-            "The source must be CUDA C++ text, a path, or a function under @cuda.jit or @jit.rawkernel(); "
-            f"got {type(given).__name__}."
-        )
+def read_function(jitted: Jitted, knobs: Mapping[str, Knob]) -> tuple[Source, Script]:
     function, scope = jitted.function, jitted.function.__globals__
     inputs = {word: scope[word] for word in words_of(knobs) if word in scope}
     current = {name: knob.current for name, knob in knobs.items()}
-    return capture.capture({function.__name__: jitted}, scope, inputs, current, function.__code__.co_filename)
-
-
-def as_device_function(script: Script, abi: str) -> Script:
-    return replace(script, definitions=tuple(replace(each, device=True, abi=abi) for each in script.definitions))
+    script, source = capture.capture({function.__name__: jitted}, scope, inputs, current, function.__code__.co_filename)
+    return source, script
 
 
 def _listed(sig: Any, definitions: Sequence[Definition]) -> Iterable[tuple[str | None, Declared]]:
@@ -61,11 +51,14 @@ def _lists_parameters(sig: list[Any], definitions: Sequence[Definition]) -> bool
     return len(sig) in counts and 1 not in counts and not whole and not any(re.search("[,=(]", text) for text in texts)
 
 
-def with_signatures(script: Script, sig: Any, knobs: Mapping[str, KnobValue], *, complete: bool = True) -> Script:
+def with_signatures(request: Request, sig: Any, *, complete: bool = True) -> Request:
     """`sig` replaces the decorators' signatures. One with no name is for every kernel that it fits.
 
     Unless the script is `complete`, one that fits no kernel may be for a kernel that is still to come.
     """
+    if request.instantiate:
+        raise OptionError("instantiate is for C++ templates. A Python kernel's types come from sig.")
+    script, knobs = request.script, request.knobs
     candidates = script.kernels or script.definitions
     named: dict[str, list[Declared]] = {}
     unnamed: dict[str, list[Declared]] = {}
@@ -88,7 +81,26 @@ def with_signatures(script: Script, sig: Any, knobs: Mapping[str, KnobValue], *,
                     "A device function is built by wb.compile_all(..., device=True)."
                 )
         definitions.append(replace(each, signatures=signatures))
-    return replace(script, definitions=tuple(definitions))
+    return replace(request, script=replace(script, definitions=tuple(definitions)))
+
+
+def for_linking(request: Request, sig: Any, device: bool, abi: str | None) -> Request:
+    """A device function has the C ABI unless `abi` says otherwise; a kernel has its compiler's own."""
+    (definition,) = request.script.definitions
+    name, own = definition.name, definition.dialect.abi
+    if abi not in (None, "c", "numba"):
+        raise OptionError(f"abi cannot be {abi!r}. Give 'c' or 'numba'.")
+    if abi not in (None, "c") and not own.own_call_abi:
+        raise OptionError(f"abi cannot be {abi!r} for {name}, which is {own.name}'s. Leave it out, or give 'c'.")
+    if device or definition.device:
+        definition = replace(definition, device=True, abi=abi or "c")
+    elif request.forceinline or (abi == "c" and own.own_call_abi):
+        asked = "forceinline" if request.forceinline else "abi='c'"
+        raise OptionError(f"{asked} is for device functions, and {name} is a kernel. Add device=True.")
+    request = with_signatures(replace(request, script=replace(request.script, definitions=(definition,))), sig)
+    if len(request.script.definitions[0].signatures) > 1:
+        raise OptionError(f"compile_all builds {name} for one signature, and it has several. Choose one with sig=.")
+    return request
 
 
 def _misfit(name: str | None, declared: Declared, count: int, candidates: Sequence[Definition]) -> str:

@@ -11,8 +11,8 @@ from types import FunctionType
 from typing import Any
 
 from workbench.compiler.frontends.python import bytecode, capture, cell, decorators, messages, syntax
-from workbench.compiler.frontends.python.numba import numba_adapter, numba_target
-from workbench.compiler.frontends.python.script import COMPILERS, Jitted
+from workbench.compiler.frontends.python.dialect import Jitted
+from workbench.compiler.frontends.python.script import Script
 from workbench.compiler.frontends.python.undefined import assignment
 from workbench.compiler.model import Request
 from workbench.errors import CompileError, UnsupportedError, WorkbenchError
@@ -22,9 +22,9 @@ class Restored(pickle.Unpickler):
     """The script's functions. Each has been given to its own compiler's decorator, with the request's options."""
 
     def __init__(self, request: Request) -> None:
-        assert request.script is not None
         super().__init__(io.BytesIO(request.script.captured))
-        self.request, self.script = request, request.script
+        self.request = request
+        self.script: Script = request.script
         self._made: dict[int, tuple[Any, Jitted]] = {}
         for name, text in self.script.files.items():
             linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
@@ -42,8 +42,7 @@ class Restored(pickle.Unpickler):
         return (lambda *fields: self._decorate(Jitted(*fields))) if found is capture.revive else found
 
     def _decorate(self, jitted: Jitted) -> Any:
-        numba = jitted.dialect == "numba"
-        made = decorators.decorate(numba_target.as_callee(jitted, self.request.options) if numba else jitted)
+        made = jitted.dialect.decorate(jitted, self.request.options)
         self._made[id(made)] = made, jitted
         return made
 
@@ -114,25 +113,20 @@ class Restored(pickle.Unpickler):
         found = [start]
         for jitted in found:
             for value in _mentioned(jitted.function):
-                if jitted.dialect == "numba" and id(value) not in self._made and self._is_jitable(value):
-                    numba_adapter.make_jitable(value)
-                    self._made[id(value)] = value, Jitted(value, "numba", device=True)
+                plain = isinstance(value, FunctionType) and id(value) not in self._made
+                if plain and jitted.dialect.adopt(value, self.tree(value)):
+                    self._made[id(value)] = value, Jitted(value, jitted.dialect, device=True)
                 if id(value) in self._made and (callee := self._made[id(value)][1]) not in found:
                     self._check_dialect(jitted, callee)
                     found.append(callee)
         return [(made, jitted) for made, jitted in self._made.values() if jitted in found]
 
-    def _is_jitable(self, value: Any) -> bool:
-        """`@register_jitable` leaves a plain function, and tells only the Numba of the process where it ran."""
-        tree = self.tree(value) if isinstance(value, FunctionType) else None
-        return "register_jitable" in map(decorators.last_name, getattr(tree, "decorator_list", ()))
-
     def _check_dialect(self, caller: Jitted, callee: Jitted) -> None:
         if caller.dialect != callee.dialect:
             raise self.error(
                 [self.place(caller.function)],
-                f"{caller.function.__name__} is {COMPILERS[caller.dialect]}'s, and cannot call "
-                f"{callee.function.__name__}, which is {COMPILERS[callee.dialect]}'s.",
+                f"{caller.function.__name__} is {caller.dialect.package.name}'s, and cannot call "
+                f"{callee.function.__name__}, which is {callee.dialect.package.name}'s.",
             )
 
     def tree(self, function: FunctionType) -> syntax.Function | None:

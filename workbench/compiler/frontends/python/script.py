@@ -3,47 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from types import FunctionType
-from typing import Any, Literal
+from dataclasses import dataclass
 
-from workbench.compiler.frontends.python.signature import Declared, Signature, parse
+from workbench.compiler.frontends.python.dialect import Definition
+from workbench.compiler.frontends.python.signature import Signature, parse
 from workbench.compiler.model import Code, KnobValue, Request, Source
-
-Dialect = Literal["cupy", "numba"]
-
-COMPILERS: Mapping[Dialect, str] = {"cupy": "CuPy", "numba": "Numba"}
-
-
-@dataclass(frozen=True, eq=False)
-class Jitted:
-    """A function, and what its decorator was told. `settings` are the decorator's keywords."""
-
-    function: FunctionType
-    dialect: Dialect
-    device: bool = False
-    signatures: tuple[Declared, ...] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Definition:
-    """A kernel or device function. With no `signatures` it takes its types from its arguments.
-
-    `narrow` is CuPy's default mode, in which Python's numbers have 32 bits.
-    """
-
-    name: str
-    dialect: Dialect
-    parameters: tuple[str, ...]
-    signatures: tuple[Declared, ...] = ()
-    device: bool = False
-    abi: str = "c"  # A device function's.
-    narrow: bool = False
-
-    @property
-    def symbol(self) -> str:
-        return "".join(c if c.isascii() else f"_u{ord(c):04x}" for c in self.name)
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +40,7 @@ class Script:
 def signature_of(request: Request, definition: Definition) -> Signature | None:
     """The types that `request` builds the definition for; None while it waits for some."""
     declared = [parse(each, request.knobs) for each in definition.signatures]
-    learnt = request.types.get(definition.name)
+    learnt: Signature | None = request.types.get(definition.name)
     if learnt is not None and (not declared or learnt.narrow() in declared):
         return learnt
     return declared[0] if declared else None
@@ -84,11 +48,10 @@ def signature_of(request: Request, definition: Definition) -> Signature | None:
 
 def waiting(request: Request) -> dict[str, str]:
     """For each kernel that has no types, a sentence that says where they can come from."""
-    script = request.script
-    flags = "--sig, --case" if script and script.cell else "sig=, a case"
+    flags = "--sig, --case" if request.script.cell else "sig=, a case"
     return {
         each.name: f"{each.name}({', '.join(each.parameters)}) is waiting for its types: "
-        f"from {flags}, {'a signature in its decorator, ' * (each.dialect == 'numba')}or its first launch."
-        for each in (script.kernels if script and not request.compiled else ())
+        f"from {flags}, {'a signature in its decorator, ' * each.dialect.takes_signatures}or its first launch."
+        for each in request.script.kernels
         if signature_of(request, each) is None
     }

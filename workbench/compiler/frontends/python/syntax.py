@@ -80,3 +80,9 @@ def locals_of(function: Function) -> list[str]:
     nodes = list(own_nodes(function))
     outer = {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
     return [name for name in dict.fromkeys(map(name_bound, nodes)) if name and name not in outer]
+
+
+def last_name(node: ast.expr) -> str:
+    """`jit`, of `numba.cuda.jit(device=True)`."""
+    node = node.func if isinstance(node, ast.Call) else node
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""

@@ -1,4 +1,4 @@
-"""Which CuPy and Numba are installed, and whether the adapters were written for them."""
+"""Which version of a kernel compiler is installed, and whether its adapter was written for it."""
 
 from __future__ import annotations
 
@@ -6,14 +6,9 @@ import functools
 import importlib.metadata
 import os
 import re
+from dataclasses import dataclass
 
-from workbench.compiler.frontends.python.cupy import cupy_adapter
-from workbench.compiler.frontends.python.numba import numba_adapter
-from workbench.compiler.frontends.python.script import COMPILERS, Dialect
 from workbench.errors import UnsupportedError
-
-_RANGES = {"cupy": cupy_adapter.VERSIONS, "numba": numba_adapter.VERSIONS}
-_DISTRIBUTIONS = {"cupy": cupy_adapter.DISTRIBUTIONS, "numba": numba_adapter.DISTRIBUTIONS}
 
 
 @functools.cache
@@ -27,24 +22,35 @@ def installed(*distributions: str) -> str | None:
     return None
 
 
-def identity(dialect: Dialect) -> list[str | None]:
-    """Changes when anything that makes the dialect's code is upgraded."""
-    others = ("numba", "llvmlite", "nvidia-nvvm") if dialect == "numba" else ()
-    return [installed(*_DISTRIBUTIONS[dialect]), *(installed(name) for name in ("numpy", *others))]
+@dataclass(frozen=True)
+class Package:
+    """It goes by any of `distributions`, from version `oldest` and below `newest`. Its code also depends on `needs`."""
 
+    name: str  # "Numba"
+    label: str  # "numba-cuda", before a version.
+    distributions: tuple[str, ...]
+    oldest: tuple[int, int]
+    newest: tuple[int, int]
+    needs: tuple[str, ...] = ()
+    disabled_by: str = ""  # A variable of the environment that turns its compiler off.
 
-def title(dialect: Dialect) -> str:
-    return f"{'numba-cuda' if dialect == 'numba' else 'CuPy'} {installed(*_DISTRIBUTIONS[dialect])}"
+    @property
+    def title(self) -> str:
+        return f"{self.label} {installed(*self.distributions)}"
 
+    @property
+    def identity(self) -> list[str | None]:
+        return [self.title, *map(installed, ("numpy", *self.needs))]
 
-def require(dialect: Dialect) -> None:
-    if dialect == "numba" and os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0"):
-        raise UnsupportedError("NUMBA_ENABLE_CUDASIM turns Numba's compiler off. Unset it, and use device='sim'.")
-    version, (low, high) = installed(*_DISTRIBUTIONS[dialect]), _RANGES[dialect]
-    if not low <= tuple(map(int, re.findall(r"\d+", version or "")[:2])) < high:
-        name = next(filter(installed, _DISTRIBUTIONS[dialect]), _DISTRIBUTIONS[dialect][0])
-        wanted = "{}>={}.{},<{}.{}".format(name, *low, *high)
-        raise UnsupportedError(
-            f"{COMPILERS[dialect]} kernels need {wanted}, and {version or 'none'} is installed. "
-            f"Fix: pip install '{wanted}'"
-        )
+    def require(self) -> None:
+        if os.environ.get(self.disabled_by, "0") not in ("", "0"):
+            raise UnsupportedError(
+                f"{self.disabled_by} turns {self.name}'s compiler off. Unset it, and use device='sim'."
+            )
+        version = installed(*self.distributions)
+        if not self.oldest <= tuple(map(int, re.findall(r"\d+", version or "")[:2])) < self.newest:
+            name = next(filter(installed, self.distributions), self.distributions[0])
+            wanted = "{}>={}.{},<{}.{}".format(name, *self.oldest, *self.newest)
+            raise UnsupportedError(
+                f"{self.name} kernels need {wanted}, and {version or 'none'} is installed. Fix: pip install '{wanted}'"
+            )

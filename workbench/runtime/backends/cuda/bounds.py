@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 import struct
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -17,11 +16,12 @@ from workbench.compiler.bounds.message import NULL_BYTES, Target, out_of_bounds
 from workbench.compiler.bounds.rewrite import Terms
 from workbench.compiler.bounds.tables import Failure, Region
 from workbench.compiler.model import Build, Entry
-from workbench.errors import OutOfBoundsError, WorkbenchWarning
-from workbench.runtime.backends.cuda.cards import card
+from workbench.errors import OutOfBoundsError
+from workbench.runtime.backends.backend import warn_once
 from workbench.runtime.binding.dtypes import is_float, pointer_offsets
-from workbench.runtime.job import Job, Pointer, Step
+from workbench.runtime.job import Patch, Step
 from workbench.runtime.limits import warps_by_registers
+from workbench.runtime.relocations.pointer import POINTER
 from workbench.runtime.shape import Dim3
 
 # Left empty after each buffer of ours, so that an untraced overrun does not land in the next one.
@@ -31,30 +31,14 @@ _MOST_REGISTERS = 255
 _FEWEST_REGISTERS = 32  # Enough for a multiprocessor to hold all the threads that it can.
 _DEVICE_ADDRESSES = 1 << 32, 1 << 57
 
-_said: set[tuple[str, str]] = set()
-
-
-def with_notes(build: Build) -> Build:
-    """The build, with a note for each kernel that the check it asks for cannot wholly guard."""
-    if not build.request.options.check_out_of_bound:
-        return build
-    return dataclasses.replace(build, notes=tuple(dict.fromkeys([*build.notes, *notes.unguarded(build).values()])))
-
-
-def with_guards(job: Job) -> Job:
-    """The job, ready to be checked if its options ask for that. The simulator needs no guards to check."""
-    if not job.options.check_out_of_bound or card(job.options) is None:
-        return job
-    return dataclasses.replace(job, guards=guards_for(job.steps))
-
 
 def guards_for(steps: Sequence[Step]) -> dict[str, Guarded]:
-    """By the plain build's key. A twin holds all of a build's kernels, since they share its variables."""
+    """By the plain build's key. A guarded build holds all of a build's kernels, since they share its variables."""
     guards = {}
     for key, build in {step.program.build.key: step.program.build for step in steps}.items():
         own = [step for step in steps if step.program.build.key == key]
         beyond = notes.unguarded(build)
-        warn(key, (beyond[step.entry.symbol] for step in own if step.entry.symbol in beyond))
+        warn_once(key, (beyond[step.entry.symbol] for step in own if step.entry.symbol in beyond))
         written = ptx.parse(build.ptx, bodies=False).kernels if build.ptx else {}
         if any(step.entry.symbol in written for step in own):
             entries = (entry for entry in build.entries if entry.symbol in written)
@@ -62,19 +46,16 @@ def guards_for(steps: Sequence[Step]) -> dict[str, Guarded]:
     return guards
 
 
-def warn(key: str, sentences: Iterable[str]) -> None:
-    """Each sentence is said once for a build."""
-    for sentence in sentences:
-        if (key, sentence) not in _said:
-            _said.add((key, sentence))
-            warnings.warn(sentence, WorkbenchWarning, stacklevel=2)
+def _pointers(step: Step) -> list[Patch]:
+    return [patch for patch in step.patches if patch.relocation == POINTER]
 
 
 def _terms(build: Build, entry: Entry, steps: Sequence[Step]) -> Terms:
     launches = (step for step in steps if step.entry.symbol == entry.symbol)
-    pointers = {(pointer.slot, pointer.at) for step in launches for pointer in step.pointers}
-    if build.request.source.language == "cuda":
-        for slot, parameter in enumerate(compiler.parameters(build, entry)):
+    pointers = {(pointer.slot, pointer.at) for step in launches for pointer in _pointers(step)}
+    parameters = compiler.parameters(build, entry)
+    if not any(parameter.kind == "composite" for parameter in parameters):  # So each is one PTX parameter.
+        for slot, parameter in enumerate(parameters):
             offsets = [0] if parameter.kind == "pointer" else pointer_offsets(parameter.dtype)
             pointers |= {(slot, at) for at in offsets}
     return Terms(sorted(pointers), register_cap(entry.resources.registers))
@@ -83,7 +64,7 @@ def _terms(build: Build, entry: Entry, steps: Sequence[Step]) -> Terms:
 def register_cap(plain: int) -> int:
     """The most registers that leave room for as many threads as `plain` does.
 
-    So a twin takes every block that its kernel takes, and every grid that counts on being resident at once.
+    So a guarded kernel takes every block that its kernel takes, and every grid that counts on being resident at once.
     """
     warps = warps_by_registers(max(plain, _FEWEST_REGISTERS))
     return max(count for count in range(1, _MOST_REGISTERS + 1) if warps_by_registers(count) >= warps)
@@ -94,7 +75,7 @@ def _holds_address(data: bytes | bytearray) -> bool:
     return bool(np.any((words >= _DEVICE_ADDRESSES[0]) & (words < _DEVICE_ADDRESSES[1])))
 
 
-def _may_hold_addresses(pointer: Pointer) -> bool:
+def _may_hold_addresses(pointer: Patch) -> bool:
     dtype = pointer.window.dtype
     return not is_float(dtype) and dtype.kind not in "cb" and dtype.itemsize not in (2, 4)
 
@@ -108,7 +89,7 @@ class Watch:
 
     def __init__(self, guard: Guarded, step: Step, addresses: Sequence[int]) -> None:
         self._guard, self._step = guard, step
-        given = {(pointer.slot, pointer.at): pointer for pointer in step.pointers}
+        given = {(pointer.slot, pointer.at): pointer for pointer in _pointers(step)}
         places = guard.kernels[step.entry.symbol].pointers
         self._pointers = [given.get(place) for place in places]
         self._regions: list[Region] = []
@@ -121,9 +102,9 @@ class Watch:
                 self._regions.append(tables.ANY_MEMORY if address else (0, 0))
 
     def before(self, variables: Mapping[str, bytes]) -> dict[str, bytes]:
-        """By symbol, what to write to the twin. `variables` are those that differ from the source's."""
+        """By symbol, what to write to the guarded build. `variables` are those that differ from the source's."""
         step = self._step
-        foreign = any(map(_may_hold_addresses, step.pointers)) or any(
+        foreign = any(map(_may_hold_addresses, step.patches)) or any(
             map(_holds_address, (*step.slots, *variables.values()))
         )
         return self._guard.tables.before(self._regions, foreign)

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.errors import UnsupportedError
-from workbench.options import Options
 from workbench.runtime.backends.cuda import driver
 from workbench.runtime.limits import capability
 
-DEFAULT_ARCH = "sm_90"
-FROM_CARD, WITHOUT_CARD = "the GPU", "the default with no GPU"
 _STUB_LIBRARY, _NO_DEVICE = 34, 100
 
 
@@ -54,7 +50,6 @@ def require_driver(cuda: int, bindings: str) -> None:
         )
 
 
-@functools.cache
 def cards() -> tuple[Card, ...]:
     """Every visible GPU: none with no driver or card, and an error for one that is there but unusable."""
     try:
@@ -92,33 +87,3 @@ def _describe(index: int, version: str) -> Card:
         l2_bytes=attribute("L2_CACHE_SIZE"),
         memory_bytes=int(driver.call("cuDeviceTotalMem", device)),
     )
-
-
-def card(options: Options) -> Card | None:
-    """The GPU that `options.device` names, or None for the simulator."""
-    if options.device == "sim":
-        return None
-    present = cards()
-    if options.device == "auto":
-        return present[0] if present else None
-    index = int(options.device)
-    if index >= len(present):
-        found = ", ".join(f"{c.index} ({c.name})" for c in present) or "no NVIDIA driver or card"
-        raise UnsupportedError(
-            f"{options.origin('device')} asks for GPU {index}, and this machine has {found}. Set device to auto or sim."
-        )
-    return present[index]
-
-
-def targeted(options: Options) -> Options:
-    """`options` with a real target in place of `arch="auto"`."""
-    if options.arch != "auto":
-        return options
-    if gpu := card(options):
-        return options.replace({"arch": gpu.arch}, FROM_CARD)
-    return options.replace({"arch": DEFAULT_ARCH}, WITHOUT_CARD)
-
-
-def untargeted(options: Options) -> Options:
-    """Undoes `targeted`, for options that move to another device."""
-    return options.replace({"arch": None}) if options.origin("arch") in (FROM_CARD, WITHOUT_CARD) else options

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 from workbench import worker
@@ -81,3 +84,24 @@ def explain(error: Exception, subject: str, output: str = "") -> Exception:
         "CUDA cannot be used again here until Python is restarted. Afterwards, check_out_of_bound=True finds a "
         'bad access without the fault, and isolate="always" keeps any fault out of this process.'
     )
+
+
+@contextlib.contextmanager
+def explained(subject: str) -> Iterator[None]:
+    """Turns the errors of CUDA and CuPy inside the block into ours."""
+    try:
+        yield
+    except Exception as error:
+        if (ours := explain(error, subject)) is error:
+            raise
+        raise ours from None
+
+
+def pending_fault() -> DeviceFault | None:
+    """The fault that has killed this process's context, if a launch that nobody waited for has caused one."""
+    if f"{__package__}.fast_launch" in sys.modules:
+        try:
+            call("cuStreamQuery", 0)
+        except DriverError as error:
+            return fault if isinstance(fault := explain(error, "The last kernel"), DeviceFault) else None
+    return None

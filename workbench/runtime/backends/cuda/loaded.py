@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import math
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import cupy
@@ -43,11 +44,21 @@ class ParameterTable:
         return table
 
 
-def enter(card: Card) -> None:
-    """Makes the card's primary context current on this thread, creating it if need be."""
-    cupy.cuda.Device(card.index).use()
-    if not int(driver.call("cuCtxGetCurrent")):
-        cupy.cuda.runtime.free(0)
+@contextlib.contextmanager
+def on_card(card: Card, subject: str) -> Iterator[None]:
+    """Makes the card's primary context current for the block, and turns CUDA's errors into ours."""
+    with driver.explained(subject):
+        previous = cupy.cuda.runtime.getDevice()
+        cupy.cuda.Device(card.index).use()
+        if not int(driver.call("cuCtxGetCurrent")):
+            cupy.cuda.runtime.free(0)  # Creates the context.
+        try:
+            yield
+        finally:
+            if previous != card.index:
+                # After a fault this fails too, and must not hide the fault's own error.
+                with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):
+                    cupy.cuda.runtime.setDevice(previous)
 
 
 def set_stack_limit(wanted: int, *, exact: bool) -> None:

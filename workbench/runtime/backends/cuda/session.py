@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,54 +13,42 @@ import numpy as np
 
 from workbench import worker
 from workbench.errors import OutOfBoundsError
+from workbench.lru import Lru
 from workbench.runtime.backends.cuda import bounds, driver, printed
 from workbench.runtime.backends.cuda.cards import Card
 from workbench.runtime.backends.cuda.guarded_launch import run_guarded
-from workbench.runtime.backends.cuda.loaded import Loaded, ParameterTable, enter, set_stack_limit
-from workbench.runtime.interop import streams
-from workbench.runtime.interop.arrays import Bytes
+from workbench.runtime.backends.cuda.loaded import Loaded, ParameterTable, on_card, set_stack_limit
+from workbench.runtime.interop import Bytes, streams
 from workbench.runtime.job import Buffer, Job, Program, Report, Step, Window
 
 _KEPT_MODULES = 32
+_KEPT_POOL_BYTES = 256 << 20
 _STREAM = 0
 _OUTPUT_IN_ERRORS = 4000
 
 # Jobs share loaded modules, variables included, so a process runs one job at a time.
 _one_job = threading.RLock()
-_residents: OrderedDict[tuple[int, str], Loaded] = OrderedDict()
+_modules: Lru[Loaded] = Lru(_KEPT_MODULES)
 
 
-def _resident(program: Program, card: Card) -> Loaded:
+def _loaded(program: Program, card: Card) -> Loaded:
     key = card.index, program.build.key
-    _residents[key] = loaded = _residents.pop(key, None) or Loaded(program, card)
-    while len(_residents) > _KEPT_MODULES:
-        _residents.popitem(last=False)
-    return loaded
+    return _modules.get(key) or _modules.put(key, Loaded(program, card))
 
 
 @contextlib.contextmanager
-def on_card(card: Card, subject: str) -> Iterator[None]:
-    """Makes `card` current for the block, and turns CUDA's errors into ours."""
-    try:
-        previous = cupy.cuda.runtime.getDevice()
-        enter(card)
-        try:
-            yield
-        finally:
-            if previous != card.index:
-                # After a fault this fails too, and must not hide the fault's own error.
-                with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):
-                    cupy.cuda.runtime.setDevice(previous)
-    except Exception as error:
-        explained = driver.explain(error, subject)
-        if explained is error:
-            raise
-        raise explained from None
+def serving(card: Card) -> Iterator[None]:
+    with on_card(card, "The work on the GPU"):
+        yield
+        # What the pool hoards here, the notebook's own arrays cannot have.
+        pool = cupy.get_default_memory_pool()
+        if worker.in_worker() and pool.free_bytes() > _KEPT_POOL_BYTES:
+            pool.free_all_blocks()
 
 
 def load(program: Program, card: Card) -> Loaded:
     with _one_job, on_card(card, "Loading the module"):
-        return _resident(program, card)
+        return _loaded(program, card)
 
 
 @contextlib.contextmanager
@@ -83,10 +71,10 @@ class GpuSession:
         self._allocations: list[Any] = []
         self._resets: list[Callable[[], None]] | None = None
         self._programs = {step.program.build.key: step.program for step in job.steps}
-        self._residents = {key: _resident(program, card) for key, program in self._programs.items()}
+        self._modules = {key: _loaded(program, card) for key, program in self._programs.items()}
         set_stack_limit(job.options.cuda_stack_limit, exact=worker.in_worker())
-        for key, resident in self._residents.items():
-            resident.set_variables(self._programs[key].values)
+        for key, module in self._modules.items():
+            module.set_variables(self._programs[key].values)
         self.addresses = [self._place(buffer) for buffer in job.buffers]
         self._launches = [self._prepare(step) for step in job.steps]
 
@@ -96,9 +84,9 @@ class GpuSession:
 
     def _variables(self) -> Iterator[tuple[int, Bytes]]:
         """Where each variable lives, and what this job wants in it."""
-        for key, resident in self._residents.items():
-            values = {**resident.initial, **self._programs[key].values}
-            for symbol, (address, _) in resident.places.items():
+        for key, module in self._modules.items():
+            values = {**module.initial, **self._programs[key].values}
+            for symbol, (address, _) in module.places.items():
                 yield address, np.frombuffer(values[symbol], np.uint8)
 
     def _allocate(self, size: int) -> int:
@@ -119,24 +107,25 @@ class GpuSession:
         return address
 
     def _prepare(self, step: Step) -> Callable[[], None]:
-        launch = self._residents[step.program.build.key].launcher(step.entry, step.shape)
+        launch = self._modules[step.program.build.key].launcher(step.entry, step.shape)
         table = ParameterTable.holding(step.parameters(self.addresses))
         return lambda: launch(_STREAM, table.address)
 
     def enqueue(self) -> None:
-        """Queues the steps, without waiting for them."""
         for launch in self._launches:
             launch()
 
-    @property
-    def prints(self) -> bool:
-        return any(printed.may_print(program.build) for program in self._programs.values())
+    def wait(self) -> None:
+        cupy.cuda.Device().synchronize()
+
+    def silenced(self) -> contextlib.AbstractContextManager[io.StringIO]:
+        return printed.captured(any(printed.may_print(program.build) for program in self._programs.values()))
 
     def run(self) -> Report:
         subject = self.job.subject
         unchecked: list[str] = []
         try:
-            with printed.captured(self.prints) as output:
+            with self.silenced() as output:
                 # Waiting after each step lets a fault name the kernel that caused it.
                 for step, launch in zip(self.job.steps, self._launches, strict=True):
                     subject = step.entry.name
@@ -148,20 +137,19 @@ class GpuSession:
             raise
         except Exception as error:
             raise driver.explain(error, subject, output.getvalue()) from None
-        loads = {key: resident.seconds for key, resident in self._residents.items()}
+        loads = {key: module.seconds for key, module in self._modules.items()}
         return Report(output.getvalue(), loads, unchecked=tuple(unchecked))
 
     def _run_step(self, step: Step, launch: Callable[[], None]) -> list[str]:
         key = step.program.build.key
         if (guard := self.job.guards.get(key)) and step.entry.symbol in guard.kernels:
-            twin, plain = _resident(Program(guard.build, step.program.variables), self.card), self._residents[key]
-            return run_guarded(guard, twin, plain, step, self.addresses, self.job.options.cuda_stack_limit)
+            guarded, plain = _loaded(Program(guard.build, step.program.variables), self.card), self._modules[key]
+            return run_guarded(guard, guarded, plain, step, self.addresses, self.job.options.cuda_stack_limit)
         launch()
         cupy.cuda.runtime.streamSynchronize(_STREAM)
         return []
 
     def restore(self) -> None:
-        """Queues a return of every writable buffer, and every variable, to its first contents."""
         if self._resets is None:
             self._resets = [self._copy_back(address, data) for address, data in self._variables()]
             for address, buffer in zip(self.addresses, self.job.buffers, strict=True):
@@ -181,7 +169,6 @@ class GpuSession:
         return lambda: runtime.memcpyAsync(address, spare, data.size, runtime.memcpyDefault, _STREAM)
 
     def array(self, window: Window) -> Any:
-        """A CuPy array over part of a buffer."""
         size = self.job.buffers[window.buffer].size
         memory = cupy.cuda.UnownedMemory(self.addresses[window.buffer], size, self, self.card.index)
         pointer = cupy.cuda.MemoryPointer(memory, window.offset)
@@ -192,4 +179,4 @@ class GpuSession:
         return streams.download(self.card.index, [_STREAM], self.addresses[buffer], size)
 
     def read_variables(self, program: Program) -> dict[str, bytes]:
-        return self._residents[program.build.key].changed_variables()
+        return self._modules[program.build.key].changed_variables()

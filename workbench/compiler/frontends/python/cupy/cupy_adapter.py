@@ -11,11 +11,11 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from workbench import worker
-from workbench.compiler.frontends.python.script import Jitted
+from workbench.compiler.frontends.python.dialect import Dialect, Jitted
 from workbench.compiler.frontends.python.signature import Array, Group, Pointer, Signature, Type
+from workbench.compiler.frontends.python.versions import Package
 
-DISTRIBUTIONS = ("cupy-cuda13x", "cupy-cuda12x", "cupy", "cupy-core")
-VERSIONS = ((14, 0), (15, 0))  # From the first, and below the second.
+PACKAGE = Package("CuPy", "CuPy", ("cupy-cuda13x", "cupy-cuda12x", "cupy", "cupy-core"), (14, 0), (15, 0))
 
 # What CuPy puts ahead of every kernel.
 HEADERS = ("cupy/complex.cuh", "cupy/carray.cuh", "cupy/atomics.cuh", "cupy/math_constants.h", "cupy/float16.cuh")
@@ -27,12 +27,12 @@ CPP_STANDARD = 17  # Those headers need what C++17 added, and what C++20 took aw
 _WARP = 32
 
 
-def read_kernel(value: Any) -> Jitted | None:
+def read_kernel(dialect: Dialect, value: Any) -> Jitted | None:
     """What `@jit.rawkernel` was told."""
     kind: Any = getattr(sys.modules.get("cupyx.jit._interface"), "_JitRawKernel", ())
     if not isinstance(value, kind):
         return None
-    return Jitted(value._func, "cupy", value._device, settings={"mode": value._mode})
+    return Jitted(value._func, dialect, value._device, settings={"mode": value._mode})
 
 
 def include_directory() -> str:

@@ -15,11 +15,11 @@ from types import FunctionType
 from typing import TYPE_CHECKING
 
 from workbench.compiler.cpp import unit
-from workbench.compiler.frontends.python import bytecode, decorators, syntax, versions
+from workbench.compiler.frontends.python import bytecode, decorators, syntax
 from workbench.compiler.frontends.python.compiled import Compiled
 from workbench.compiler.frontends.python.cupy import cupy_adapter
+from workbench.compiler.frontends.python.dialect import Definition, Jitted
 from workbench.compiler.frontends.python.messages import Place
-from workbench.compiler.frontends.python.script import Definition, Jitted
 from workbench.compiler.frontends.python.signature import Array, Signature
 from workbench.compiler.model import Line, Request, Source
 from workbench.compiler.product import Goal, Product
@@ -122,7 +122,7 @@ def _refuse_writes(restored: Restored, function: FunctionType, const: set[str], 
                 const = const | {alias} if _array_of(value) in const else const - {alias}
             case ast.Subscript(ctx=ast.Store()):
                 written = _array_of(node)
-            case ast.Call(_, [first, *_]) if decorators.last_name(node).startswith("atomic_"):
+            case ast.Call(_, [first, *_]) if syntax.last_name(node).startswith("atomic_"):
                 written = _array_of(first)
             case ast.Call(ast.Name(name), arguments) if places[0] not in calls:
                 if callee := decorators.as_jitted(outer.get(name)):
@@ -160,12 +160,12 @@ def compile_function(restored: Restored, definition: Definition, signature: Sign
         raise _explain(restored, jitted, signature, reason, places, log)
     product = replace(
         product,
-        tool=f"{versions.title('cupy')}, {product.tool}",
+        tool=f"{cupy_adapter.PACKAGE.title}, {product.tool}",
         ptx=_private_but(definition.symbol, translate.relative_files(product.ptx)),
         log=log,
         seconds=time.perf_counter() - started,
     )
-    return Compiled((product,), generated=_listing(lines, request.source.name), cooperative=made.cooperative)
+    return Compiled((product,), stages={"C++": _listing(lines, request.source.name)}, cooperative=made.cooperative)
 
 
 def _private_but(symbol: str, ptx: str) -> str:

@@ -13,11 +13,12 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from workbench import worker
-from workbench.compiler.frontends.python.script import Jitted
+from workbench.compiler.frontends.python.dialect import Dialect, Jitted
 from workbench.compiler.frontends.python.signature import declared_from
+from workbench.compiler.frontends.python.versions import Package
 
-DISTRIBUTIONS = ("numba-cuda",)
-VERSIONS = ((0, 30), (0, 31))  # From the first, and below the second.
+_NEEDS = ("numba", "llvmlite", "nvidia-nvvm")
+PACKAGE = Package("Numba", "numba-cuda", ("numba-cuda",), (0, 30), (0, 31), _NEEDS, "NUMBA_ENABLE_CUDASIM")
 
 Capability = tuple[int, int]
 
@@ -26,16 +27,16 @@ def _is(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def read_dispatcher(value: Any) -> Jitted | None:
+def read_dispatcher(dialect: Dialect, value: Any) -> Jitted | None:
     """What `@cuda.jit` was told. A function under the CPU's `@njit` can be called by a kernel too."""
     if _is(value, "numba.core.registry", "CPUDispatcher"):
         settings = {"fastmath": bool(value.targetoptions.get("fastmath"))}
-        return Jitted(value.py_func, "numba", True, settings=settings)
+        return Jitted(value.py_func, dialect, True, settings=settings)
     if not _is(value, "numba.cuda.dispatcher", "CUDADispatcher"):
         return None
     settings = {key: each for key, each in value.targetoptions.items() if key != "lto"}  # Set even if not asked for.
     declared = () if value._can_compile else tuple(map(declared_from, value.nopython_signatures))
-    return Jitted(value.py_func, "numba", bool(settings.pop("device", False)), declared, settings)
+    return Jitted(value.py_func, dialect, bool(settings.pop("device", False)), declared, settings)
 
 
 class Declaration(NamedTuple):
@@ -55,6 +56,12 @@ def read_declaration(value: Any) -> Declaration | None:
     convention = type(inspect.signature(lowering).parameters["fndesc"].default.call_conv).__name__
     abi = {"CUDACABICallConv": "c", "CUDACallConv": "numba"}[convention]
     return Declaration((value.name, value.sig, None, library.use_cooperative, abi), _files(library))
+
+
+def declare_device(*arguments: Any) -> Any:
+    from numba import cuda
+
+    return cuda.declare_device(*arguments)
 
 
 def _files(library: Any) -> list[Any]:

@@ -5,17 +5,14 @@ from __future__ import annotations
 import ast
 import os
 import re
-from typing import TYPE_CHECKING
 
 from workbench.compiler.frontends.python import bytecode
+from workbench.compiler.frontends.python.dialect import Jitted
 from workbench.compiler.frontends.python.messages import Place
 from workbench.compiler.frontends.python.numba import numba_adapter
+from workbench.compiler.frontends.python.restore import Restored
+from workbench.compiler.frontends.python.signature import Signature
 from workbench.errors import CompileError
-
-if TYPE_CHECKING:
-    from workbench.compiler.frontends.python.restore import Restored
-    from workbench.compiler.frontends.python.script import Jitted
-    from workbench.compiler.frontends.python.signature import Signature
 
 _LONGEST = 300
 _PLACE = re.compile(r'File "([^"\n]+)", line (\d+)|(?: at |Raised from )(\S+\.py) \((\d+)\)')

@@ -7,20 +7,18 @@ import re
 import time
 import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from workbench.compiler.frontends.python import links, versions
+from workbench.compiler.frontends.python import links
 from workbench.compiler.frontends.python.compiled import Compiled
+from workbench.compiler.frontends.python.dialect import Definition, Jitted
 from workbench.compiler.frontends.python.numba import numba_adapter, numba_errors
-from workbench.compiler.frontends.python.script import Definition, Jitted
+from workbench.compiler.frontends.python.restore import Restored
 from workbench.compiler.frontends.python.signature import Array, Group, Pointer, Signature, Type, parse
 from workbench.compiler.product import Product
 from workbench.compiler.toolchain import translate
 from workbench.errors import UnsupportedError, WorkbenchError
 from workbench.options import Options
-
-if TYPE_CHECKING:
-    from workbench.compiler.frontends.python.restore import Restored
 
 # The decorator's keywords that act on Numba's own launcher, which is not used.
 _LAUNCHER_ONLY = ("extensions", "shared_memory_carveout")
@@ -48,7 +46,7 @@ def _settings(jitted: Jitted, options: Options) -> dict[str, Any]:
 def as_callee(jitted: Jitted, options: Options) -> Jitted:
     """The function as others call it. Any of Numba's can be called so, with `device=True` or without."""
     inlining = {name: jitted.settings[name] for name in ("inline", "forceinline") if name in jitted.settings}
-    return Jitted(jitted.function, "numba", device=True, settings=inlining | _settings(jitted, options))
+    return Jitted(jitted.function, jitted.dialect, device=True, settings=inlining | _settings(jitted, options))
 
 
 def _type(given: Type) -> Any:
@@ -124,7 +122,7 @@ def compile_function(restored: Restored, definition: Definition, signature: Sign
             raise numba_errors.explain(restored, jitted, signature, error) from None
 
     spelled = " ".join(f"-{key}" if value is None else f"-{key}={value}" for key, value in flags.items())
-    blank = Product(versions.title("numba"), f"nvvm {spelled} {definition.name}({signature})", "")
+    blank = Product(numba_adapter.PACKAGE.title, f"nvvm {spelled} {definition.name}({signature})", "")
     products = [
         replace(blank, binary=output) if lto else replace(blank, ptx=_tidy(output, alone=len(outputs) == 1))
         for output in outputs

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.compiler.frontends.python.decorators import last_name
+from workbench.compiler.frontends.python.syntax import last_name
 
 UNKNOWN: Any = object()
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from workbench import worker
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
-from workbench.runtime.interop.arrays import Bytes
-from workbench.runtime.job import Buffer, Job, Pointer, Program, Progress, Report, Step
+from workbench.runtime.interop import Bytes
+from workbench.runtime.job import Buffer, Job, Patch, Program, Progress, Report, Step
 from workbench.simulator import device
 from workbench.simulator.batch import Launch
 from workbench.simulator.regions import Argument
@@ -38,7 +38,7 @@ class SimulatedSession:
         self._job = job
         self._device = device.Device(counting=job.counts)
         self._buffers = [_contents(buffer) for buffer in job.buffers]
-        self._addresses = [self._device.attach(data) for data in self._buffers]
+        self.addresses = [self._device.attach(data) for data in self._buffers]
         self._programs: dict[str, device.Program] = {}
 
     def _program(self, program: Program) -> device.Program:
@@ -63,18 +63,18 @@ class SimulatedSession:
             step.entry.symbol,
             step.shape.grid,
             step.shape.block,
-            tuple(map(bytes, step.parameters(self._addresses))),
-            tuple(map(self._argument, step.pointers)),
+            tuple(map(bytes, step.parameters(self.addresses))),
+            tuple(map(self._argument, step.patches)),
             step.entry.resources.shared_bytes,
             step.shape.shared,
             step.shape.cluster,
             step.shape.cooperative,
         )
 
-    def _argument(self, pointer: Pointer) -> Argument:
-        window = pointer.window
+    def _argument(self, patch: Patch) -> Argument:
+        window = patch.window
         low, high = window.bounds
-        return Argument(pointer.name, self._addresses[window.buffer] + low, high - low, window.dtype.itemsize)
+        return Argument(patch.name, self.addresses[window.buffer] + low, high - low, window.dtype.itemsize)
 
     def _pulse(self, step: Step, began: float) -> Callable[[int], None]:
         limit, name, blocks = self._job.options.launch_timeout, step.entry.name, step.shape.blocks

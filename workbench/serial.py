@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import dataclasses
 import functools
 import math
@@ -9,8 +10,6 @@ import types
 import typing
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
-
-import numpy as np
 
 T = TypeVar("T")
 
@@ -25,7 +24,9 @@ def to_json(value: Any) -> Any:
         return {str(key): to_json(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return [to_json(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    value = value.item() if type(value).__module__ == "numpy" else value
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -48,8 +49,10 @@ def _read(kind: Any, data: Any, place: str) -> Any:
         return _read_union(inner, data, place)
     if kind is float and (type(data) is int or data in _NON_FINITE):
         return float(data)
-    if origin is tuple and isinstance(data, list):
-        return tuple(_read(inner[0], item, f"{place}[{i}]") for i, item in enumerate(data))
+    if kind is bytes and isinstance(data, str):
+        return base64.b64decode(data)
+    if origin in (tuple, list) and isinstance(data, list):
+        return origin(_read(inner[0], item, f"{place}[{i}]") for i, item in enumerate(data))
     if origin in (dict, Mapping) and isinstance(data, dict):
         return {key: _read(inner[1], item, f"{place}.{key}") for key, item in data.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(data, dict):

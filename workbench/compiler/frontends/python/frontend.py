@@ -1,0 +1,192 @@
+"""The Python front end. A request is checked, each kernel that has types is compiled, and they are linked."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import FunctionType
+from typing import Any
+
+from workbench.compiler import cache, pool, report
+from workbench.compiler.frontends.frontend import FrontEnd, Generic
+from workbench.compiler.frontends.python import decorators, links, requests, restore
+from workbench.compiler.frontends.python.compiled import Compiled
+from workbench.compiler.frontends.python.dialect import Definition, dialects
+from workbench.compiler.frontends.python.generic import PythonKernel
+from workbench.compiler.frontends.python.script import Script, signature_of, waiting
+from workbench.compiler.frontends.python.signature import Signature
+from workbench.compiler.knobs import Knob
+from workbench.compiler.link import linkables, linker
+from workbench.compiler.model import Build, Code, Entry, Output, Parameter, Request, Source, Timings
+from workbench.compiler.product import Product
+from workbench.compiler.toolchain import toolkit
+from workbench.errors import CompileError, OptionError, WorkbenchWarning
+from workbench.options import Options
+
+# These act in the link, so moving them compiles no Python again.
+_LINK_OPTIONS = ("cuda_jit_opt_level", "lto")
+
+
+class Python(FrontEnd):
+    language, syntax = "python", "python"
+
+    def read(self, given: Any, knobs: Mapping[str, Knob]) -> tuple[Source, Script] | None:
+        jitted = decorators.from_plain(given) if isinstance(given, FunctionType) else decorators.as_jitted(given)
+        return requests.read_function(jitted, knobs) if jitted else None
+
+    def declare(self, request: Request, sig: Any) -> Request:
+        if not request.script.kernels:
+            name = request.script.definitions[0].name
+            raise OptionError(
+                f"{name} is a device function, which cannot be launched. Call it from a kernel, or build it to be "
+                f"linked with wb.compile_all({name}, sig=..., device=True)."
+            )
+        warn_of_options(request := requests.with_signatures(request, sig))
+        return request
+
+    def build(self, request: Request) -> Build:
+        return _build(request)
+
+    def compile_all(self, request: Request, output: Output, sig: Any, device: bool, abi: str | None) -> list[Code]:
+        warn_of_options(request := requests.for_linking(request, sig, device, abi))
+        toolkit.check_arch(request.options)
+        _check(request)
+        (definition,) = request.script.definitions
+        if signature_of(request, definition) is None:
+            example = ", ".join(["float32[::1]", *["int32"] * len(definition.parameters)][: len(definition.parameters)])
+            raise CompileError(f"compile_all needs the types of {definition.name}, as in sig='{example}'.")
+        codes, steps, _ = _codes(request, [definition], output)
+        report.announce_codes(request.options, codes, steps)
+        return codes
+
+    def generics(self, request: Request) -> list[Generic]:
+        return [PythonKernel(each, request.knobs) for each in request.script.kernels]
+
+    def parameters(self, request: Request, entry: Entry) -> tuple[Parameter, ...] | None:
+        script: Script = request.script
+        for definition in script.kernels:
+            if definition.symbol == entry.symbol and (signature := signature_of(request, definition)):
+                return definition.typed(signature)
+        return None
+
+
+PYTHON = Python()
+
+
+def warm_up(options: Options, text: str) -> None:
+    """Has a worker import the compiler that a cell seems to use, and waits for it."""
+    *others, last = dialects()
+    dialect = next((each for each in others if re.search(rf"\b{each.decorator[1]}\b", text)), last)
+    dialect.package.require()
+    pool.call(options, dialect.load)
+
+
+def _check(request: Request) -> tuple[str, ...]:
+    if not request.options.check_undefined or not request.script.definitions:
+        return ()
+    names = [each.name for each in request.script.definitions]
+    key = cache.digest("assignments", request.script.digest, names, dict(request.knobs))
+    options = request.options
+    return tuple(
+        cache.remember(options, key, list, lambda: pool.call(options, restore.check_assignments, _bare(request)))
+    )
+
+
+def _bare(request: Request) -> Request:
+    return replace(request, link=(), files={})
+
+
+def _compile(request: Request, definition: Definition, signature: Signature, lto: bool) -> Compiled:
+    options, dialect = request.options, definition.dialect
+    dialect.package.require()
+    settings = {name: value for name, value in options.build_values().items() if name not in _LINK_OPTIONS}
+    settings["gpu_max_reg"] = options.gpu_max_reg > 0  # It overrides a decorator's cap.
+    key = cache.digest(
+        "python",
+        request.script.digest,
+        repr((replace(definition, signatures=()), signature, lto, request.forceinline)),
+        [dict(request.knobs), dict(request.defines), settings],
+        [dialect.package.identity, toolkit.installed().identity],
+    )
+    arguments = _bare(request), definition, signature, lto
+    return cache.remember(options, key, Compiled, lambda: pool.call(options, dialect.compile, *arguments))
+
+
+def _codes(
+    request: Request, definitions: Sequence[Definition], output: Output
+) -> tuple[list[Code], list[Product], dict[str, Compiled]]:
+    """The definitions' own code and then that of what they link with; the steps taken; and each one's result."""
+    made: dict[str, Compiled] = {}
+    own = []
+    for definition in definitions:
+        signature = signature_of(request, definition)
+        assert signature is not None
+        made[definition.name] = compiled = _compile(request, definition, signature, output == "ltoir")
+        own += [Code(output, each.binary or each.ptx, definition.name, _bare(request)) for each in compiled.products]
+    asked = links.resolve((link for each in made.values() for link in each.links), request.files)
+    items = linkables.read_linkables([*own, *request.link, *request.script.links, *asked])
+    codes, steps = linker.compile_codes(replace(request, link=items, compiled=True), output)
+    return codes, [*(each.products[0] for each in made.values()), *steps], made
+
+
+def _build(request: Request) -> Build:
+    """A kernel that has no types yet is checked, and has no entry."""
+    script, options = request.script, request.options
+    toolkit.check_arch(options)
+    notes = [*script.notes, *_check(request), *_unhonoured(request), *waiting(request).values()]
+    if not script.kernels:
+        notes.append("There is no @cuda.jit or @jit.rawkernel() kernel in this source, so there is none to show.")
+    typed = [each for each in script.kernels if signature_of(request, each) is not None]
+    if not typed:
+        key = cache.digest("waiting", script.digest, dict(request.knobs), options.build_values())
+        tools = ", ".join(dict.fromkeys(each.dialect.package.title for each in script.definitions))
+        return Build(
+            request, key, tools or "Python", "", b"", (), Timings(), notes=tuple(notes), waiting=waiting(request)
+        )
+
+    lto = options.lto or any(isinstance(each, Code) and each.kind == "ltoir" for each in (*request.link, *script.links))
+    codes, steps, made = _codes(request, typed, "ltoir" if lto else "ptx")
+    if not lto and not options.debug and any(links.is_shim(link) for each in made.values() for link in each.links):
+        # Numba does each float16 operation in a C++ function, and counts on LTO to inline them.
+        first, (codes, steps, made) = steps, _codes(request, typed, "ltoir")
+        steps += [replace(step, log="") for step in first]
+    key, linked = linker.link_codes(replace(request, script=None, types={}), codes)
+    spent = [step.seconds for step in steps if step.seconds is not None]
+    steps.append(linked)
+    result = Build(
+        request=request,
+        key=key,
+        compiler=", ".join(dict.fromkeys(step.tool for step in steps[: len(typed)])),
+        ptx=linked.ptx,
+        cubin=linked.binary,
+        entries=_entries(linked.entries, typed, made),
+        timings=Timings(sum(spent) if spent else None, linked.seconds, cache_hit=not spent and linked.seconds is None),
+        log="\n".join(step.log for step in steps if step.log),
+        notes=tuple(dict.fromkeys([*notes, *(note for step in steps for note in step.notes)])),
+        digests=tuple(step.digest for step in steps if step.digest),
+        stages={name: each.stages for name, each in made.items()},
+        types={each.name: signature_of(request, each) for each in typed},
+        waiting=waiting(request),
+    )
+    report.announce(result, steps)
+    return result
+
+
+def _entries(linked: Sequence[Entry], typed: Sequence[Definition], made: dict[str, Compiled]) -> tuple[Entry, ...]:
+    """The script's in its own order, then any of the linked files'."""
+    rest = {entry.symbol: entry for entry in linked}
+    own = [replace(rest.pop(each.symbol), name=each.name, cooperative=made[each.name].cooperative) for each in typed]
+    return (*own, *rest.values())
+
+
+def _unhonoured(request: Request) -> list[str]:
+    used = dict.fromkeys(each.dialect for each in request.script.definitions)
+    return [note for dialect in used for note in dialect.unhonoured(request)]
+
+
+def warn_of_options(request: Request) -> None:
+    """Where there is no panel to show the notes on options that a compiler cannot act on."""
+    for note in _unhonoured(request):
+        warnings.warn(note, WorkbenchWarning, stacklevel=4)

@@ -1,0 +1,146 @@
+"""The interface of a device: a `Backend` opens a job as a `Session`, and says what else it can do."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, Literal, Protocol
+
+from workbench.compiler.model import Entry
+from workbench.errors import WorkbenchWarning
+from workbench.options import Options
+from workbench.runtime.binding.arguments import Binding
+from workbench.runtime.interop import Bytes
+from workbench.runtime.job import Job, Program, Report, Window
+from workbench.runtime.shape import Shape
+
+Work = Callable[[], object]  # Queues work on the device, without waiting for it.
+# Launches again with new arguments and a stream. False means that it launched nothing, and the caller must take
+# the checked path, which either manages or explains.
+FastLaunch = Callable[[tuple[Any, ...], Any], bool]
+
+_warned: set[tuple[str, str]] = set()
+
+
+class Session(Protocol):
+    """A job's memory and code, set up on a device. `addresses` are where its buffers lie."""
+
+    addresses: list[int]
+
+    def run(self) -> Report:
+        """Runs the steps in order and waits. Raises `DeviceFault`, `OutOfBoundsError` or `LaunchError`."""
+
+    def read(self, buffer: int) -> Bytes:
+        """A buffer's present contents."""
+
+    def read_variables(self, program: Program) -> dict[str, bytes]:
+        """By symbol, the variables that now differ from what the source says."""
+
+
+class HardwareSession(Session, Protocol):
+    def enqueue(self) -> None:
+        """Queues the steps, without waiting for them."""
+
+    def restore(self) -> None:
+        """Queues a return of every writable buffer, and every variable, to its first contents."""
+
+    def wait(self) -> None:
+        """Waits for all the work on the device, whoever queued it."""
+
+    def array(self, window: Window) -> Any:
+        """A CuPy array over part of a buffer."""
+
+    def silenced(self) -> AbstractContextManager[object]:
+        """Discards what the kernels print inside the block."""
+
+
+class Resident(Protocol):
+    """A build that stays loaded in this process, for launches on device arrays. Loading it took `seconds`."""
+
+    seconds: float
+
+    def launch(self, entry: Entry, shape: Shape, binding: Binding, stream: Any, stack: int) -> FastLaunch | None:
+        """Queues one launch, with a stack limit of at least `stack`. Gives a fast path for like arguments, if any."""
+
+    def pull_variables(self, values: Mapping[str, bytes]) -> dict[str, bytes]:
+        """`values` brought up to date with what the launches so far have done. It waits for them."""
+
+    def push_variables(self, values: Mapping[str, bytes]) -> None:
+        """Sets the variables, once earlier launches are done. Those not in `values` return to the source's."""
+
+
+class Hardware(Protocol):
+    """What only a real device can do: be timed, hold the user's arrays, and run host code's CUDA calls."""
+
+    index: int  # As device arrays name it.
+    memory_bytes: int
+    multiprocessors: int
+
+    def open(self, job: Job) -> AbstractContextManager[HardwareSession]: ...
+
+    def load(self, program: Program) -> float:
+        """Loads the program for later jobs, and gives the seconds that took."""
+
+    def resident(self, program: Program) -> Resident:
+        """Loads a private copy of the program."""
+
+    def stopwatch(self, cold: bool) -> Callable[[Work], float]:
+        """A function that gives the device's seconds for one run of some work. With `cold`, L2 is flushed first."""
+
+    def peak_workload(self, kind: str) -> tuple[Work, int]:
+        """Work at the card's limit, and its bytes or flops. `kind` is "copy", or a dtype's name for FMAs."""
+
+    def raised(self, error: BaseException) -> bool:
+        """Whether an error out of a user's host code is the device's, which `Backend.serving` will explain."""
+
+
+class Backend(Protocol):
+    """Hashable and picklable. `name` and `kind` are stored with each figure as its origin."""
+
+    name: str
+    kind: Literal["gpu", "sim"]
+    preload: str  # A module for its worker to import ahead of the first job.
+    arch: str | None = None  # None if it runs every architecture's code.
+    driver: str | None = None
+    counts: bool = False  # Whether a job's report can hold counts by source line.
+
+    @property
+    def hardware(self) -> Hardware | None:
+        """The part that times and shares memory, if there is one."""
+        return None
+
+    def open(self, job: Job) -> AbstractContextManager[Session]:
+        """Sets the job up in this process, and frees its memory after the block."""
+
+    def initial_variables(self, program: Program) -> dict[str, bytes]:
+        """By symbol, what the source puts in each variable."""
+
+    def refusal(self, arch: str) -> str | None:
+        """Why a build for `arch` cannot run here, if it cannot."""
+        return None
+
+    def prepare(self, job: Job) -> Job:
+        """The job with all that must be compiled for it. Called in the user's process, before the job travels."""
+        return job
+
+    def serving(self) -> AbstractContextManager[object]:
+        """Surrounds each call that is run for this device: makes it current, and turns its errors into ours."""
+        return contextlib.nullcontext()
+
+    def describe(self, options: Options) -> str:
+        """For a heading: the name, and why this device is in use if the options do not say."""
+        return self.name
+
+    def announce(self, options: Options) -> None:
+        """Called before work runs in the foreground, to tell the user what they may not expect."""
+        return None
+
+
+def warn_once(key: str, sentences: Iterable[str]) -> None:
+    """Each sentence is said once for the build with this key."""
+    for sentence in sentences:
+        if (key, sentence) not in _warned:
+            _warned.add((key, sentence))
+            warnings.warn(sentence, WorkbenchWarning, stacklevel=2)

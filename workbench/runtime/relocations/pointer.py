@@ -1,0 +1,18 @@
+"""A plain pointer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from workbench.compiler.model import Strided
+
+
+@dataclass(frozen=True)
+class Address:
+    size: int = 8
+
+    def encode(self, address: int, array: Strided) -> bytes:
+        return address.to_bytes(self.size, "little")
+
+
+POINTER = Address()
