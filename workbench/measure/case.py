@@ -10,7 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from numpy.typing import DTypeLike
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from workbench.errors import LaunchError
 from workbench.measure.records import Size
@@ -60,6 +61,14 @@ class Launch:
             raise LaunchError(f"Launch: args must be a tuple or a dict, not a {type(self.args).__name__}.")
 
 
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """In `expect`, for a dense output too large to check whole: the `values` at some flat `positions`."""
+
+    positions: NDArray[np.int64]
+    values: NDArray[Any]
+
+
 Run = Launch | Sequence[Launch]
 
 
@@ -100,7 +109,7 @@ class Case:
         if self.run is not None and (self.grid is not None or self.block is not None or self.shared):
             return "with run=, each Launch has its own grid, block and shared; leave them out of the Case."
         runs = self.run.values() if isinstance(self.run, Mapping) else [] if self.run is None else [self.run]
-        if self.run is not None and not (runs and all(map(_is_run, runs))):
+        if self.run is not None and not ((runs or self.baselines) and all(map(_is_run, runs))):
             return "run must be a Launch, a list of them, or a dict of rivals that are such."
         for name in ("expect", "baselines", "globals"):
             if not isinstance(getattr(self, name), Mapping | None):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from workbench import worker
@@ -28,6 +29,7 @@ class Expectation:
     name: str
     window: Window
     reference: NDArray[Any]
+    positions: NDArray[np.int64] | None = None  # Flat, of the only elements that the reference covers.
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,9 @@ def _judge(evaluation: Evaluation, session: Session, returned: NDArray[Any] | No
     checks = []
     for expected in evaluation.expectations:
         if returned is not None and len(evaluation.expectations) == 1:
-            got = returned
+            got = returned if expected.positions is None else returned.take(expected.positions)
+        elif expected.positions is not None:
+            got = session.take(expected.window, expected.positions)
         else:
             got = expected.window.of(session.read(expected.window.buffer))
         check = compare(got, expected.reference, name=expected.name, rtol=evaluation.rtol, atol=evaluation.atol)

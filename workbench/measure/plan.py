@@ -11,7 +11,7 @@ from typing import Any
 import cloudpickle
 
 from workbench.errors import LaunchError, UnknownNameError
-from workbench.measure.case import Case, CaseSource, Launch, make_case
+from workbench.measure.case import Case, CaseSource, Launch, Sampled, make_case
 from workbench.measure.compare import conform
 from workbench.measure.evaluation import Baseline, Evaluation, Expectation
 from workbench.measure.records import Size
@@ -163,7 +163,9 @@ class Plan:
         programs = {k.module: k.module.globals.program(self._globals(k.module)) for k, _, _ in bound}
         steps = tuple(staging.step(programs[k.module], k.entry, shape, binding) for k, shape, binding in bound)
         expectations = tuple(
-            Expectation(name, staging.window(view), conform(name, to_host(reference), view.shape, view.dtype))
+            Expectation(name, staging.window(view), reference.values, reference.positions)
+            if isinstance(reference, Sampled)
+            else Expectation(name, staging.window(view), conform(name, to_host(reference), view.shape, view.dtype))
             for name, view, reference in expected
         )
         baseline = self._baseline(rival, given, staging, options) if rival in self.baselines else None

@@ -19,7 +19,7 @@ from workbench.simulator.counts import LineCounts
 
 @dataclass(frozen=True)
 class Buffer:
-    """A stretch of device memory. It starts as `data`, or is at `address` already, or is filled with `fill`."""
+    """A stretch of device memory. It starts as `data` (repeated), is at `address`, or is filled with `fill`."""
 
     size: int
     written: bool

@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from workbench.compiler.model import Entry
 from workbench.errors import WorkbenchWarning
 from workbench.options import Options
@@ -34,6 +37,10 @@ class Session(Protocol):
 
     def read(self, buffer: int) -> Bytes:
         """A buffer's present contents."""
+
+    def take(self, window: Window, positions: NDArray[np.int64]) -> NDArray[Any]:
+        """The elements of a dense array at these flat positions, without reading the rest."""
+        return window.of(self.read(window.buffer)).take(positions)
 
     def read_variables(self, program: Program) -> dict[str, bytes]:
         """By symbol, the variables that now differ from what the source says."""

@@ -59,7 +59,8 @@ class Staging:
     def _buffer(self, region: _Region) -> Buffer:
         first, size, written = region.views[0], region.high - region.low, bool(region.written)
         if isinstance(first.owner, Blank):
-            return Buffer(size, written, fill=first.owner.poison)
+            data = None if (pattern := first.owner.pattern) is None else pattern.ravel().view(np.uint8)[:size]
+            return Buffer(size, written, data, fill=first.owner.poison)
         if first.device is None:
             return Buffer(size, written, data=host_memory(region.low, size))
         if self._in_place:

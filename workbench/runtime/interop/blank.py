@@ -5,14 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from numpy.typing import NDArray
+
 from workbench.compiler.model import c_strides
 from workbench.runtime.interop.library import ArrayLibrary, ArrayView, DType, dtype_name
 
 
 @dataclass(frozen=True, eq=False)
 class Blank:
+    """It starts poisoned; or, so that a large input need not travel, as `pattern` repeated."""
+
     shape: tuple[int, ...]
     dtype: DType
+    pattern: NDArray[Any] | None = None
 
     @property
     def poison(self) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 
 import cupy
 import numpy as np
+from numpy.typing import NDArray
 
 from workbench import worker
 from workbench.errors import OutOfBoundsError
@@ -24,6 +25,7 @@ from workbench.runtime.job import Buffer, Job, Program, Report, Step, Window
 _KEPT_MODULES = 32
 _KEPT_POOL_BYTES = 256 << 20
 _STREAM = 0
+_BYTE = np.dtype(np.uint8)
 _OUTPUT_IN_ERRORS = 4000
 
 # Jobs share loaded modules, variables included, so a process runs one job at a time.
@@ -60,6 +62,14 @@ def open_session(job: Job, card: Card) -> Iterator[GpuSession]:
                 yield session
         finally:
             session.release()
+
+
+def _repeat(address: int, filled: int, size: int) -> None:
+    """Repeats the first `filled` bytes over all `size`."""
+    runtime = cupy.cuda.runtime
+    while 0 < filled < size:
+        runtime.memcpyAsync(address + filled, address, min(filled, size - filled), runtime.memcpyDefault, _STREAM)
+        filled *= 2
 
 
 class GpuSession:
@@ -104,6 +114,7 @@ class GpuSession:
             cupy.cuda.runtime.memsetAsync(address, buffer.fill, buffer.size, _STREAM)
         else:
             self._upload(address, buffer.data)
+            _repeat(address, buffer.data.size, buffer.size)
         return address
 
     def _prepare(self, step: Step) -> Callable[[], None]:
@@ -151,7 +162,7 @@ class GpuSession:
 
     def restore(self) -> None:
         if self._resets is None:
-            self._resets = [self._copy_back(address, data) for address, data in self._variables()]
+            self._resets = [self._copy_back(address, data, data.size) for address, data in self._variables()]
             for address, buffer in zip(self.addresses, self.job.buffers, strict=True):
                 if buffer.written and buffer.size:
                     self._resets.append(self._reset(address, buffer))
@@ -160,13 +171,14 @@ class GpuSession:
 
     def _reset(self, address: int, buffer: Buffer) -> Callable[[], None]:
         if buffer.data is not None:
-            return self._copy_back(address, buffer.data)
+            return self._copy_back(address, buffer.data, buffer.size)
         return lambda: cupy.cuda.runtime.memsetAsync(address, buffer.fill, buffer.size, _STREAM)
 
-    def _copy_back(self, address: int, data: Bytes) -> Callable[[], None]:
-        runtime, spare = cupy.cuda.runtime, self._allocate(data.size)
+    def _copy_back(self, address: int, data: Bytes, size: int) -> Callable[[], None]:
+        runtime, spare = cupy.cuda.runtime, self._allocate(size)
         self._upload(spare, data)
-        return lambda: runtime.memcpyAsync(address, spare, data.size, runtime.memcpyDefault, _STREAM)
+        _repeat(spare, data.size, size)
+        return lambda: runtime.memcpyAsync(address, spare, size, runtime.memcpyDefault, _STREAM)
 
     def array(self, window: Window) -> Any:
         size = self.job.buffers[window.buffer].size
@@ -177,6 +189,13 @@ class GpuSession:
     def read(self, buffer: int) -> Bytes:
         size = self.job.buffers[buffer].size
         return streams.download(self.card.index, [_STREAM], self.addresses[buffer], size)
+
+    def take(self, window: Window, positions: NDArray[np.int64]) -> NDArray[Any]:
+        items = Window(
+            (window.size, window.dtype.itemsize), (window.dtype.itemsize, 1), _BYTE, window.buffer, window.offset
+        )
+        taken: Bytes = self.array(items).take(cupy.asarray(positions.ravel()), axis=0).get()  # CuPy lacks some dtypes.
+        return taken.view(window.dtype).reshape(positions.shape)
 
     def read_variables(self, program: Program) -> dict[str, bytes]:
         return self._modules[program.build.key].changed_variables()

@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench import worker
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
+from workbench.runtime.backends.backend import Session
 from workbench.runtime.interop import Bytes
 from workbench.runtime.job import Buffer, Job, Patch, Program, Progress, Report, Step
 from workbench.simulator import device
@@ -24,7 +25,7 @@ _LINES_IN_ERRORS = 8
 def _contents(buffer: Buffer) -> Bytes:
     if buffer.address is not None:
         raise UnsupportedError("The simulator cannot reach memory that stays on a GPU.")
-    return np.full(buffer.size, buffer.fill, np.uint8) if buffer.data is None else np.array(buffer.data)
+    return np.full(buffer.size, buffer.fill, np.uint8) if buffer.data is None else np.resize(buffer.data, buffer.size)
 
 
 def _load(program: Program) -> device.Program:
@@ -33,7 +34,7 @@ def _load(program: Program) -> device.Program:
     return device.Program(program.build.ptx, program.build.request.source, program.values)
 
 
-class SimulatedSession:
+class SimulatedSession(Session):
     def __init__(self, job: Job) -> None:
         self._job = job
         self._device = device.Device(counting=job.counts)
