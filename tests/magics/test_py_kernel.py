@@ -196,7 +196,7 @@ def test_a_pasted_script_runs_as_it_stands(run, capsys):
     assert "[104 106 108 110]" in capsys.readouterr().out
     module = names["m"]
     assert list(module) == ["double", "add_tpb"]
-    assert not module.build.waiting
+    assert not module.waiting
     assert "TPB is a knob, so its assignment on line 3 was left out." in module.build.notes
     assert launched(names["double"], np.float64) == [0, 2, 4, 6]
     with pytest.raises(wb.LaunchError, match="No signature of double"):

@@ -26,7 +26,7 @@ def test_each_new_set_of_types_is_one_new_build(dialect):
     assert "st.global.f64" in kernel.ptx.replace("b64", "f64")
     assert kernel.specialise(singles) is first
     assert first.parameters[1].dtype == (np.float32 if dialect == "cupy" else np.float64)  # As each compiler has it.
-    assert not kernel.module.rebuild(fast_math=True).build.waiting
+    assert not kernel.module.rebuild(fast_math=True).waiting
 
 
 def test_a_read_only_array_can_be_read_and_not_written(dialect):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
+import json
+import math
 import os
 import re
 import unicodedata
@@ -14,12 +15,7 @@ from workbench.errors import CompileError, OptionError
 
 MAX_SOURCE_BYTES = 8 << 20
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "UTF-32"),
-    (codecs.BOM_UTF32_BE, "UTF-32"),
-    (codecs.BOM_UTF16_LE, "UTF-16"),
-    (codecs.BOM_UTF16_BE, "UTF-16"),
-)
+_LEGACY = {"cp1252": "Windows-1252", "latin_1": "Latin-1"}
 _LOOKALIKES = {
     **dict.fromkeys("\xa0\u1680\u2028\u2029\u202f\u205f\u3000", " "),
     **dict.fromkeys(map(chr, range(0x2000, 0x200B)), " "),
@@ -68,17 +64,15 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def decode(data: bytes, name: str) -> tuple[str, str]:
     """The text, with its lines ending in LF, and the encoding that it was in."""
-    guesses = [encoding for mark, encoding in _MARKS if data.startswith(mark)][:1]
-    if not guesses and data.count(0) * 4 > len(data):  # Code is mostly ASCII, so UTF-16 is half zeros.
-        guesses = ["UTF-16-LE" if data[1::2].count(0) > data[::2].count(0) else "UTF-16-BE"]
-    for encoding in guesses or ["UTF-8", "Windows-1252", "Latin-1"]:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if text.count("\0") * 100 <= len(text):  # `clean` says where a stray one is.
-            return unix_lines(text.removeprefix("\ufeff")), encoding
-    raise CompileError(f"{name} is not a text file. Compiled code goes to --link or link=.")
+    import charset_normalizer
+
+    # With more candidates, or any threshold, a short file with comments in another script would be misread or refused.
+    read = charset_normalizer.from_bytes(
+        data, threshold=math.inf, cp_isolation=[json.detect_encoding(data).removesuffix("-sig"), *_LEGACY]
+    ).best()
+    if read is None or (text := str(read)).count("\0") * 100 > len(text):  # `clean` says where a stray one is.
+        raise CompileError(f"{name} is not a text file. Compiled code goes to --link or link=.")
+    return unix_lines(text.removeprefix("\ufeff")), _LEGACY.get(read.encoding, read.encoding.upper().replace("_", "-"))
 
 
 def unix_lines(text: str) -> str:
