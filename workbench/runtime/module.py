@@ -143,6 +143,11 @@ class Module:
         return dataclasses.replace(self.build.timings, load=self.loader.seconds)
 
     @property
+    def waiting(self) -> Mapping[str, str]:
+        """The Python kernels that have no types yet, and so no code; each with a sentence that says so."""
+        return self.build.waiting
+
+    @property
     def typed(self) -> Module:
         """The kernels that have code, as a module whose build will not change."""
         return self
