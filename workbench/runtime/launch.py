@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from workbench import compiler
+from workbench.compiler.bounds import stores
 from workbench.compiler.model import Build, Entry, Parameter
 from workbench.errors import LaunchError
 from workbench.options import Options, at_launch, stamp
@@ -90,6 +91,7 @@ class Configured:
         shape = checked_shape(entry, loader.build.arch, self._grid, self._block, *setting[:3])
         binding = bind(entry.name, parameters, arguments)
         fast = _launch(loader, entry, shape, binding, stream)
+        _mark_written(loader.build, entry, binding)
         if fast and not isinstance(cluster, list):
             self._fast = setting, fast
 
@@ -109,6 +111,15 @@ def _launch(loader: Loader, entry: Entry, shape: Shape, binding: Binding, stream
         raise LaunchError(binding.raw_pointers[0])
     _launch_as_job(loader, entry, options, shape, binding, stream, here)
     return None
+
+
+def _mark_written(build: Build, entry: Entry, binding: Binding) -> None:
+    """Inputs are often not declared const, and marking one would make autograd refuse a sound backward pass."""
+    if watched := [each for each in binding.references if each.written and each.view.library.tracks_writes]:
+        written = stores.written(build.ptx, entry.symbol, tuple((each.slot, each.at) for each in binding.references))
+        for each in watched:
+            if (each.slot, each.at) in written:
+                each.view.library.mark_written(each.view)
 
 
 def _require_real(reference: Reference) -> None:

@@ -39,6 +39,8 @@ class ArrayView(Strided):
 class ArrayLibrary(Protocol):
     """Only `view` is required. Subclass this for the other defaults, which suit a library like NumPy."""
 
+    tracks_writes: bool = False  # Whether `mark_written` is worth the search of a kernel for its stores.
+
     def view(self, value: Any) -> ArrayView | None:
         """Describes `value` without copying it; None if it is not this library's, which must not be imported here.
 

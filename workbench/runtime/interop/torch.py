@@ -12,6 +12,8 @@ from workbench.runtime.interop.library import ArrayLibrary, ArrayView, DType, as
 
 
 class PyTorch(ArrayLibrary):
+    tracks_writes = True
+
     def view(self, value: Any) -> ArrayView | None:
         if not is_instance(value, "torch", "Tensor"):
             return None

@@ -1,0 +1,39 @@
+"""Which of a kernel's pointers it can write through, whether or not they are declared const."""
+
+from __future__ import annotations
+
+import functools
+
+from workbench import ptx
+from workbench.compiler.bounds import accesses, scopes
+from workbench.compiler.bounds.origins import Tracer
+from workbench.compiler.bounds.scopes import Names
+
+Place = tuple[int, int]  # A PTX parameter's position, and an offset into it.
+
+_HARMLESS_CALLS = ("vprintf", "__assertfail", "malloc", "free")
+_READ_ONLY = ("tex", "tld4", "suld", "wgmma", "tcgen05", "mbarrier")  # As to global memory.
+
+
+@functools.lru_cache(maxsize=256)
+def written(text: str, symbol: str, pointers: tuple[Place, ...]) -> frozenset[Place]:
+    """Those of `pointers` that a store in the PTX derives from; all of them if any store cannot be traced."""
+    module = ptx.parse(text) if text else None
+    if module is None or symbol not in module.kernels:
+        return frozenset(pointers)
+    found: set[Place] = set()
+    traces = [Tracer(module).kernel(module.kernels[symbol], pointers)]
+    for trace in traces:
+        assert trace.function.body is not None
+        traces += [called for called in dict.fromkeys(trace.calls.values()) if called not in traces]
+        for instruction, names in scopes.instructions(trace.function.body, Names.around(module, trace.function)):
+            if instruction.opcode == "call" and instruction.span.start not in trace.calls:
+                opaque = getattr(instruction.operands[scopes.callee(instruction)], "name", "") not in _HARMLESS_CALLS
+            else:
+                opaque = bool(accesses.beyond_guarding(instruction)) and instruction.opcode not in _READ_ONLY
+            stores = (a for a in accesses.accesses(instruction) if a.verb != "reads" and a.space in (None, "global"))
+            addresses = [trace.of(each.address.base or "", names) for each in stores]
+            if opaque or not all(address.traced for address in addresses):
+                return frozenset(pointers)
+            found |= {pointers[int(o.name)] for each in addresses for o in each.origins if o.space == "argument"}
+    return frozenset(found)
