@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 
 # A string is a type name (`float`, `__half`) or a constant expression, as it would be typed in the source.
 KnobValue = bool | int | float | str
+Stamp = tuple[str | int, ...]  # A file's real path, size and times of change.
+
+NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH")
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,13 @@ class Request:
     forceinline: bool = False  # The source's device functions are inlined wherever LTO finds them called.
     script: Any = None
     types: Mapping[str, Any] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(
+        default_factory=lambda: {n: os.environ[n] for n in NVCC_VARIABLES if n in os.environ}
+    )
 
     def for_linked(self, source: Source) -> Request:
         """A linked file gets the options and the macros, but not the knobs, which are the cell's own names."""
-        return Request(source, self.options, defines=self.defines, files=self.files)
+        return Request(source, self.options, defines=self.defines, files=self.files, environment=self.environment)
 
 
 @dataclass(frozen=True)
@@ -193,6 +200,7 @@ class Build:
     notes: tuple[str, ...] = ()  # What was done for the user, or could not be: one sentence each.
     templates: tuple[str, ...] = ()  # Kernel templates with no instantiation.
     digests: tuple[str, ...] = ()  # Of each source with its headers, as they were for this build.
+    dependencies: tuple[Stamp, ...] = ()  # The other files that nvcc read.
     stages: Mapping[str, Mapping[str, tuple[Line, ...]]] = field(default_factory=dict)  # Before PTX: by kernel, title.
     types: Mapping[str, Hashable] = field(default_factory=dict)  # What each generic kernel is built for,
     waiting: Mapping[str, str] = field(default_factory=dict)  # or a sentence on why it has no types and no code yet.

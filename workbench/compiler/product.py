@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from workbench.compiler.model import Entry
+from workbench.compiler.model import Entry, Stamp
 
 # A whole program; PTX or LTO-IR to be linked; or PTX with the debug data that describes the types.
 Goal = Literal["cubin", "ptx", "ltoir", "types"]
@@ -25,4 +25,5 @@ class Product:
     entries: tuple[Entry, ...] = ()
     notes: tuple[str, ...] = ()
     digest: str = ""  # The unit's.
+    dependencies: tuple[Stamp, ...] = ()  # The files that nvcc read, but for those that the digest covers.
     seconds: float | None = field(default=None, compare=False)  # Not stored, so None from the cache.

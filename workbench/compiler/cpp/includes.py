@@ -24,7 +24,7 @@ from workbench.errors import CompileError
 _NAMED = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
 _HAS_INCLUDE = re.compile(rf"__has_include\s*\(\s*(?:{_NAMED.pattern})")
 _DIRECTORY_FLAGS = ("--include-path", "--system-include", "-isystem", "-I")
-_FILE_FLAGS = ("--pre-include", "-include")
+FILE_FLAGS = ("--pre-include", "-include")
 # A file this fresh could change again within the same tick of the file system's clock.
 _SETTLED_NANOSECONDS = 2 * 10**9
 
@@ -126,7 +126,7 @@ def find_headers(
     paths: dict[str, str] = {}
     external = set()
     queue = [(name, "") for name in main.includes]
-    queue += [(name, os.getcwd()) for name in flag_values(flags, _FILE_FLAGS)]
+    queue += [(name, os.getcwd()) for name in flag_values(flags, FILE_FLAGS)]
     seen = set(queue)
     for name, beside in queue:
         found: dict[str, Text] = {}

@@ -47,6 +47,7 @@ class Unit:
     digest: str
     cacheable: bool
     notes: tuple[str, ...]
+    preincluded: str  # If a flag includes a header ahead of the source: a digest of the headers.
 
     @property
     def name(self) -> str:
@@ -96,7 +97,8 @@ def prepare(request: Request) -> Unit:
     settings = {name: value for name, value in options.build_values().items() if name != "include_dirs"}
     found = sorted((path, each.digest) for path, each in headers.texts.items())
     order = (directory, options.include_dirs) if found else ()
-    digest = cache.digest(implied, body, dict(request.defines), request.instantiate, settings, found, order)
+    asked = dict(request.defines), request.instantiate, dict(request.environment)
+    digest = cache.digest(implied, body, asked, settings, found, order)
     cacheable = not any(each.computed for each in texts)
     if not cacheable:
         notes += ("This build is not cached: the header that `#include MACRO` names cannot be tracked.",)
@@ -114,6 +116,9 @@ def prepare(request: Request) -> Unit:
         digest=digest,
         cacheable=cacheable,
         notes=notes,
+        preincluded=cache.digest(found)
+        if any(includes.flag_values(options.compiler_flags, includes.FILE_FLAGS))
+        else "",
     )
 
 

@@ -67,6 +67,7 @@ def _build(request: Request) -> Build:
         notes=(*dict.fromkeys(note for step in steps for note in step.notes), *_notes(request, last, templates)),
         templates=templates,
         digests=tuple(step.digest for step in steps if step.digest),
+        dependencies=tuple(each for step in steps for each in step.dependencies),
     )
     report.announce(made, steps)
     return made

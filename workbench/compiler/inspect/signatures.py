@@ -72,12 +72,12 @@ def _describe(build: Build) -> dict[str, Any]:
         return known
     merged: dict[str, Any] = {"kernels": {}, "variables": {}}
     for origin in _origins(build):
-        for kind, found in _describe_unit(origin).items():
+        for kind, found in _describe_unit(origin, build).items():
             merged[kind] = {symbols.demangle(symbol): value for symbol, value in found.items()} | merged[kind]
     return _described.put(build.key, merged)
 
 
-def _describe_unit(request: Request) -> dict[str, Any]:
+def _describe_unit(request: Request, build: Build) -> dict[str, Any]:
     # Options that cannot change a type are reset, so that moving their widgets needs no second compile.
     tuning = ("fmad", "ftz", "prec_div", "prec_sqrt", "fast_math", "gpu_max_reg", "cuda_jit_opt_level", "lto")
     neutral = {name: getattr(type(request.options), name) for name in (*tuning, "cfg_optimization", "lineinfo")}
@@ -90,7 +90,9 @@ def _describe_unit(request: Request) -> dict[str, Any]:
     try:
         if not prepared.cacheable:
             return describe()
-        return cache.remember(options, cached.key_of(prepared, "types"), dict, describe)
+        return cache.remember(
+            options, cache.digest(cached.key_of(prepared, "types"), build.dependencies), dict, describe
+        )
     except (CompileError, UnsupportedError):
         return {}  # A debug build can refuse code that an optimised one takes.
 

@@ -42,10 +42,6 @@ def link_codes(request: Request, codes: Sequence[Code]) -> tuple[str, Product]:
         )
         for code in codes
     ]
-    naming = (request.instantiate, dict(request.knobs))
-    key = cache.digest("link", contents, naming, options.build_values(), toolkit.installed().identity)
-    if saved := cache.load(options, key, Product):
-        return key, saved
     # Asked for PTX, the optimiser drops every function that no kernel in LTO-IR calls.
     stand_ins = {
         number: cached.compile_unit(unit.prepare(code.origin), "ptx")[1].ptx
@@ -53,6 +49,10 @@ def link_codes(request: Request, codes: Sequence[Code]) -> tuple[str, Product]:
         if code.kind == "ltoir" and code.origin and code.origin.script is None
         if any(other.kind == "ptx" for other in codes)
     }
+    naming = (request.instantiate, dict(request.knobs))
+    key = cache.digest("link", contents, stand_ins, naming, options.build_values(), toolkit.installed().identity)
+    if saved := cache.load(options, key, Product):
+        return key, saved
     bare = [replace(code, origin=None) for code in codes]
     product = pool.call(
         options, nvjitlink.link, replace(request, link=(), files={}), bare, stand_ins, crash_hint=_CRASH_HINT

@@ -7,12 +7,11 @@ import hashlib
 from workbench.compiler import cache, pool
 from workbench.compiler.cpp import unit
 from workbench.compiler.product import Goal, Product
-from workbench.compiler.toolchain import toolkit, translate
+from workbench.compiler.toolchain import dependencies, toolkit, translate
 
 
 def key_of(prepared: unit.Unit, goal: Goal) -> str:
-    nvcc = toolkit.stamp(prepared.request.options.nvcc_path)
-    return cache.digest(goal, prepared.digest, toolkit.installed().identity, nvcc)
+    return cache.digest(goal, prepared.digest, dependencies.surroundings(prepared, toolkit.installed()))
 
 
 def compile_unit(prepared: unit.Unit, goal: Goal) -> tuple[str, Product]:
@@ -20,11 +19,11 @@ def compile_unit(prepared: unit.Unit, goal: Goal) -> tuple[str, Product]:
     options = prepared.request.options
     toolkit.check_arch(options)
     key = key_of(prepared, goal)
-    if prepared.cacheable and (saved := cache.load(options, key, Product)):
-        return key, saved
-    product = pool.call(options, translate.translate, prepared, goal)
-    # A header that was saved during the compile may or may not be in the product.
-    if prepared.cacheable and unit.prepare(prepared.request).digest == prepared.digest:
+    product = cache.load(options, key, Product) if prepared.cacheable else None
+    if product is None or not dependencies.unchanged(product):
+        product = pool.call(options, translate.translate, prepared, goal)
+        # A header that was saved during the compile may or may not be in the product.
+        if not prepared.cacheable or key_of(unit.prepare(prepared.request), goal) != key:
+            return cache.digest(key, product.ptx, hashlib.sha256(product.binary).hexdigest()), product
         cache.store(options, key, product)
-        return key, product
-    return cache.digest(key, product.ptx, hashlib.sha256(product.binary).hexdigest()), product
+    return cache.digest(key, product.dependencies), product

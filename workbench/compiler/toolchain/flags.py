@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 
 from workbench.compiler.cpp import includes
 from workbench.options import Options
+
+_TARGET_FLAGS = ("-arch", "--gpu-architecture", "-gencode", "--generate-code", "-code", "--gpu-code")
 
 
 def _arithmetic(options: Options) -> list[str]:
@@ -51,3 +54,23 @@ def linker_flags(options: Options, *, lto: bool) -> list[str]:
         flags += ["-lto", *(f"-{name}={int(on)}" for name, on in {**arithmetic, "fma": options.fmad}.items())]
     assembler = includes.flag_values(options.compiler_flags, ("-Xptxas", "--ptxas-options"))
     return flags + [f"-Xptxas={flag}" for value in assembler for flag in re.split("[, ]", value) if flag]
+
+
+def _targets(flags: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    """Each flag, and its value if it names a target. A value that is a word of its own is consumed."""
+    words = iter(flags)
+    for word in words:
+        name, equals, value = word.partition("=")
+        yield word, (value if equals else next(words, "")) if name in _TARGET_FLAGS else None
+
+
+def passed_on(options: Options) -> list[str]:
+    """`compiler_flags` without those that name a target, since `options.arch` stands for them."""
+    return [word for word, target in _targets(options.compiler_flags) if target is None]
+
+
+def named_targets(options: Options) -> list[str]:
+    """The architectures that `compiler_flags` ask for. With `-arch=native` and its kin there are none."""
+    values = " ".join(target or "" for _, target in _targets(options.compiler_flags))
+    found = re.findall(r"\bsm_(\d+[af]?)", values) or re.findall(r"\b(?:compute|lto)_(\d+[af]?)", values)
+    return [f"sm_{number}" for number in dict.fromkeys(found)]

@@ -9,12 +9,14 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from workbench.compiler.cpp.unit import Unit
+from workbench.compiler.model import NVCC_VARIABLES
 from workbench.compiler.product import Goal, Product
-from workbench.compiler.toolchain import flags, toolkit
+from workbench.compiler.toolchain import dependencies, flags, toolkit
 from workbench.errors import UnsupportedError
 from workbench.options import Options
 
@@ -83,8 +85,16 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
     own, *searched = links
     command = [path, f"--gpu-architecture={options.arch}", *goal_flags, f"--keep-dir={directory}"]
     command += [f"--compiler-options=-iquote,{own}", f"-I{sources}", *(f"-I{link}" for link in searched)]
-    command += [str(sources / f"{_STEM}.cu"), *objects, *options.compiler_flags, "-o", str(output)]
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, stdin=subprocess.DEVNULL)
+    command += [str(sources / f"{_STEM}.cu"), *objects, *flags.passed_on(options), "-o", str(output)]
+    environment = {name: value for name, value in os.environ.items() if name not in NVCC_VARIABLES}
+    rule, began = directory / "headers.d", time.time_ns()
+    done = subprocess.run(
+        [*command, "--generate-dependencies-with-compile", f"--dependency-output={rule}"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        stdin=subprocess.DEVNULL,
+        env={**environment, **unit.request.environment},
+    )
 
     def restore(text: str) -> str:
         for link, target in links.items():
@@ -99,6 +109,7 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
         ptx=restore(ptx.read_text(errors="replace")) if ptx.exists() else "",
         binary=output.read_bytes() if output.suffix in (".cubin", ".ltoir") and output.exists() else b"",
         failed=done.returncode != 0 or not output.exists(),
+        dependencies=dependencies.listed_in(rule, unit, began),
     )
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from workbench.compiler.cpp import standard_library
 from workbench.compiler.cpp.unit import Unit
 from workbench.compiler.product import Goal, Product
-from workbench.compiler.toolchain import flags, toolkit
+from workbench.compiler.toolchain import dependencies, flags, toolkit
 
 # Address space, not memory: only what a header fills is touched. CUB needs 100 to 300 MB.
 _PCH_HEAP_BYTES = 1 << 30
@@ -135,14 +135,15 @@ def _compile(unit: Unit, goal: Goal, *, precompiled: bool) -> Product:
     arguments += [f"-D{name}={value}" for name, value in request.defines.items()]
     arguments += _libcudacxx_flags(unit)
     arguments += [f"-I{directory}" for directory in options.include_dirs]
-    arguments += options.compiler_flags
+    arguments += flags.passed_on(options)
     arguments += [f"-I{directory}" for directory in (standard_library.DIRECTORY, *kit.include_dirs)]
     if kit.version >= (12, 9):
         arguments.append("--no-cache")  # On a hit in the driver's cache, the assembler reports nothing.
 
     if precompiled:
         front_end = [each for each in arguments if not each.startswith(("--maxrregcount", "--ptxas-options"))]
-        arguments += _precompiled(repr((unit.implied, unit.heavy, unit.libcudacxx, unit.directory, front_end)))
+        headers = unit.implied, unit.heavy, unit.preincluded, dependencies.surroundings(unit, kit)
+        arguments += _precompiled(repr((headers, unit.libcudacxx, unit.directory, front_end)))
 
     path = os.path.join(unit.directory, unit.name)
     forwards = standard_library.FORWARDS if unit.libcudacxx else standard_library.LIGHT_FORWARDS

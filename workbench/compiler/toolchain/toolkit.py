@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.compiler import cache, pool
+from workbench.compiler.model import Stamp
 from workbench.errors import OptionError, UnsupportedError
 from workbench.options import Options
 
 REINSTALL = "Run `workbench doctor`, which names what is missing and the fix."
-_NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH")
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class Toolkit:
         return "NVRTC {}.{}".format(*self.version)
 
 
-def stamp(path: str | Path | None) -> tuple[str, int, int] | None:
+def stamp(path: str | Path | None) -> Stamp | None:
     """Tells one installed version of a file from another."""
     try:
         status = os.stat(path or "")
-    except OSError:
+    except (OSError, ValueError):
         return None
-    return os.path.realpath(path or ""), status.st_size, status.st_mtime_ns
+    return os.path.realpath(path or ""), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @functools.cache
@@ -79,7 +79,7 @@ def locate() -> Toolkit:
     markers = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h", "crt/mma.h", ".")
     linker = next(Path(path).parent.glob("libnvJitLink.so*"), None)
     files = [path, linker, nvcc, shutil.which("g++"), *(Path(each, name) for each in directories for name in markers)]
-    environment = [os.environ.get(name) for name in _NVCC_VARIABLES]
+    environment = {name: value for name, value in os.environ.items() if name.startswith(("NUMBA_", "CUPY_"))}
     identity = cache.digest(major, minor, [stamp(file) for file in files], environment)
     return Toolkit((major, minor), path, directories, targets, nvcc, identity)
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from workbench.errors import UnsupportedError
+from workbench.compiler.toolchain import flags
+from workbench.errors import OptionError, UnsupportedError
 from workbench.options import Options
 from workbench.runtime.backends.backend import Backend
 from workbench.runtime.backends.cuda import gpus
 from workbench.runtime.backends.cuda.driver import explained, pending_fault
 from workbench.runtime.backends.simulator import SIMULATOR
+from workbench.runtime.limits import capability
 
 __all__ = ["Backend", "explained", "gpus", "pending_fault"]
 
 DEFAULT_ARCH = "sm_90"
-FROM_CARD, WITHOUT_CARD = "the GPU", "the default with no GPU"
+FROM_CARD, WITHOUT_CARD, FROM_FLAGS = "the GPU", "the default with no GPU", "compiler_flags"
 
 
 def backend_for(options: Options) -> Backend:
@@ -39,12 +41,25 @@ def runnable_on(options: Options, arch: str) -> Backend:
 
 
 def targeted(options: Options) -> Options:
-    """`options` with a real target in place of `arch="auto"`."""
+    """`options` with a real target in place of `arch="auto"`: one that `compiler_flags` name, or the device's."""
+    if named := flags.named_targets(options):
+        return options.replace({"arch": _choose(named, options)}, FROM_FLAGS)
     if options.arch != "auto":
         return options
     if arch := backend_for(options).arch:
         return options.replace({"arch": arch}, FROM_CARD)
     return options.replace({"arch": DEFAULT_ARCH}, WITHOUT_CARD)
+
+
+def _choose(named: list[str], options: Options) -> str:
+    """A build has one target: the newest that agrees with `arch`, and that the device runs if it runs any."""
+    agreeing = [arch for arch in named if options.arch == "auto" or capability(arch) == capability(options.arch)]
+    if not agreeing:
+        raise OptionError(
+            f"compiler_flags ask for {', '.join(named)}, and arch is {options.arch} (from {options.origin('arch')}). "
+            "Take the target out of the flags, and set arch alone."
+        )
+    return max(agreeing, key=lambda arch: (backend_for(options).refusal(arch) is None, capability(arch)))
 
 
 def counting(options: Options) -> Options:
@@ -54,4 +69,6 @@ def counting(options: Options) -> Options:
 
 def untargeted(options: Options) -> Options:
     """Undoes `targeted`, for options that move to another device."""
-    return options.replace({"arch": None}) if options.origin("arch") in (FROM_CARD, WITHOUT_CARD) else options
+    return (
+        options.replace({"arch": None}) if options.origin("arch") in (FROM_CARD, WITHOUT_CARD, FROM_FLAGS) else options
+    )

@@ -6,6 +6,7 @@ By value, because a worker cannot import a notebook, and would keep a stale copy
 from __future__ import annotations
 
 import ast
+import contextlib
 import hashlib
 import importlib
 import io
@@ -16,6 +17,7 @@ import pickle
 import site
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterable, Mapping
 from types import CellType, FunctionType, ModuleType
 from typing import Any
@@ -34,6 +36,8 @@ from workbench.errors import CompileError
 MAX_BYTES = 64 << 20
 
 _MARSHAL_VERSION = 2  # Later ones depend on reference counts, and equal code must give equal bytes.
+_HEAP_TYPE = 1 << 9  # A class that Python code made.
+_registering = threading.Lock()
 _INSTALLED = tuple(
     os.path.join(directory, "")
     for directory in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
@@ -112,8 +116,12 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         return self.labels[path]
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, FunctionType):
-            return super().reducer_override(value) if is_installed(_home(value)) else self._by_value(value)
+        if isinstance(value, FunctionType | type):
+            home = _home(value) if isinstance(value, FunctionType) else sys.modules.get(value.__module__)
+            if not is_installed(home):
+                return self._by_value(value) if isinstance(value, FunctionType) else self._class_by_value(value, home)
+            self.stamps.append(toolkit.stamp(getattr(home, "__file__", None)))
+            return super().reducer_override(value)
         if isinstance(value, CellType):
             try:
                 return _cell, (), (value.cell_contents,), None, None, _fill_cell
@@ -128,7 +136,7 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         elif reduced := next(filter(None, (dialect.reduce(value) for dialect in dialects())), None):
             self.links += reduced[1]
             return reduced[0]
-        elif not isinstance(value, type):
+        else:
             _refuse_if_on_device(value)
         return super().reducer_override(value)
 
@@ -140,6 +148,17 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         self.links += jitted.settings.get("link") or ()
         settings = {key: setting for key, setting in sorted(jitted.settings.items()) if key != "link"}
         return revive, (jitted.function, jitted.dialect, jitted.device, jitted.signatures, settings)
+
+    def _class_by_value(self, kind: type, home: ModuleType | None) -> Any:
+        if not kind.__flags__ & _HEAP_TYPE or getattr(home, "__file__", "").endswith(".so"):
+            return super().reducer_override(kind)
+        with _registering, contextlib.ExitStack() as stack:
+            if home and home.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(home)
+                stack.callback(cloudpickle.unregister_pickle_by_value, home)
+            make, arguments, *rest = super().reducer_override(kind)
+        # Without cloudpickle's random tag, equal classes give equal bytes, and the worker reuses no earlier one.
+        return make, (*arguments[:-2], None, arguments[-1]), *rest
 
     def _by_value(self, function: FunctionType) -> Any:
         self.functions.append(function)

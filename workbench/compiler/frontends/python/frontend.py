@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from workbench.compiler import cache, pool, report
+from workbench.compiler.cpp import unit
 from workbench.compiler.frontends.frontend import FrontEnd, Generic
 from workbench.compiler.frontends.python import decorators, links, requests, restore
 from workbench.compiler.frontends.python.compiled import Compiled
@@ -21,12 +22,12 @@ from workbench.compiler.knobs import Knob
 from workbench.compiler.link import linkables, linker
 from workbench.compiler.model import Build, Code, Entry, Output, Parameter, Request, Source, Timings
 from workbench.compiler.product import Product
-from workbench.compiler.toolchain import toolkit
+from workbench.compiler.toolchain import cached, dependencies, toolkit
 from workbench.errors import CompileError, OptionError, WorkbenchWarning
 from workbench.options import Options
 
 # These act in the link, so moving them compiles no Python again.
-_LINK_OPTIONS = ("cuda_jit_opt_level", "lto")
+_AT_THE_LINK: dict[str, Any] = {"cuda_jit_opt_level": -1, "lto": False, "gpu_max_reg": 0}
 
 
 class Python(FrontEnd):
@@ -101,17 +102,21 @@ def _bare(request: Request) -> Request:
 def _compile(request: Request, definition: Definition, signature: Signature, lto: bool) -> Compiled:
     options, dialect = request.options, definition.dialect
     dialect.package.require()
-    settings = {name: value for name, value in options.build_values().items() if name not in _LINK_OPTIONS}
-    settings["gpu_max_reg"] = options.gpu_max_reg > 0  # It overrides a decorator's cap.
+    # An empty C++ source stands for the toolkit, and for the headers that flags bring in.
+    blank = replace(request.for_linked(Source("")), options=replace(options, **_AT_THE_LINK))
     key = cache.digest(
         "python",
         request.script.digest,
         repr((replace(definition, signatures=()), signature, lto, request.forceinline)),
-        [dict(request.knobs), dict(request.defines), settings],
-        [dialect.package.identity, toolkit.installed().identity],
+        [dict(request.knobs), options.gpu_max_reg > 0, options.include_dirs],  # A cap overrides a decorator's.
+        [dialect.package.identity, cached.key_of(unit.prepare(blank), "ptx")],
     )
-    arguments = _bare(request), definition, signature, lto
-    return cache.remember(options, key, Compiled, lambda: pool.call(options, dialect.compile, *arguments))
+    compiled = cache.load(options, key, Compiled)
+    if compiled is None or not dependencies.unchanged(*compiled.products):
+        cache.store(
+            options, key, compiled := pool.call(options, dialect.compile, _bare(request), definition, signature, lto)
+        )
+    return compiled
 
 
 def _codes(
@@ -166,6 +171,7 @@ def _build(request: Request) -> Build:
         log="\n".join(step.log for step in steps if step.log),
         notes=tuple(dict.fromkeys([*notes, *(note for step in steps for note in step.notes)])),
         digests=tuple(step.digest for step in steps if step.digest),
+        dependencies=tuple(each for step in steps for each in step.dependencies),
         stages={name: each.stages for name, each in made.items()},
         types={each.name: signature_of(request, each) for each in typed},
         waiting=waiting(request),

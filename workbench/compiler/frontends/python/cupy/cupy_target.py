@@ -21,7 +21,7 @@ from workbench.compiler.frontends.python.cupy import cupy_adapter
 from workbench.compiler.frontends.python.dialect import Definition, Jitted
 from workbench.compiler.frontends.python.messages import Place
 from workbench.compiler.frontends.python.signature import Array, Signature
-from workbench.compiler.model import Line, Request, Source
+from workbench.compiler.model import Line, Source
 from workbench.compiler.product import Goal, Product
 from workbench.compiler.toolchain import diagnostics, nvcc, nvrtc, translate
 from workbench.errors import CompileError
@@ -192,7 +192,7 @@ def _compile(
         compiler_flags=(*made.flags, own, "--diag-suppress=177,550", *options.compiler_flags),
     )
     # CuPy's version stands for its headers in the cache's key, so they need no search.
-    blank = unit.prepare(Request(Source("", request.source.name), options, defines=request.defines))
+    blank = unit.prepare(replace(request.for_linked(Source("", request.source.name)), options=options))
     headers = ("cupy_prelude.cuh", *cupy_adapter.HEADERS)
     includes = "".join(f"#include <{header}>\n" for header in headers)
     prepared = replace(blank, body=includes + body)

@@ -16,6 +16,7 @@ from workbench.compiler.frontends.python.numba import numba_adapter, numba_targe
 from workbench.compiler.frontends.python.restore import Restored
 from workbench.compiler.frontends.python.signature import Signature
 from workbench.compiler.model import Request, Strided
+from workbench.compiler.toolchain import flags
 from workbench.options import OPTIONS, Options
 
 # Numba has no C++ stage for these to act on. Of `compiler_flags`, the assembler's do reach its kernels.
@@ -66,7 +67,7 @@ class NumbaCuda(Dialect):
     def unhonoured(self, request: Request) -> list[str]:
         options = request.options
         names = [name for name in _CPP_OPTIONS if getattr(options, name) != OPTIONS[name].default]
-        if all(flag.startswith(("-Xptxas=", "--ptxas-options=")) for flag in options.compiler_flags):
+        if all(flag.startswith(("-Xptxas=", "--ptxas-options=")) for flag in flags.passed_on(options)):
             names = [name for name in names if name != "compiler_flags"]
         return [
             f"Numba cannot honour {name}: it compiles no C++, so this applies to linked .cu files alone."
