@@ -16,10 +16,11 @@ from workbench.ops import compare
 from workbench.ops.compare import OPERATIONS, Comparison, Shown
 from workbench.options import Options
 from workbench.panels import controls, machine, units
-from workbench.panels.base import Panel, describe
+from workbench.panels.base import Panel
 from workbench.panels.charts import plots
 from workbench.panels.inspection import Inspection
 from workbench.panels.payload import Action, Control, Fact, KernelView, Pane, Payload, Results, Status, Table
+from workbench.panels.state import describe
 
 _KEPT = 24
 

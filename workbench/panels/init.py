@@ -9,8 +9,9 @@ from typing import Any
 from workbench import options
 from workbench.errors import WorkbenchError
 from workbench.panels import controls, machine
-from workbench.panels.base import Panel, describe
+from workbench.panels.base import Panel
 from workbench.panels.payload import Payload, Status
+from workbench.panels.state import describe
 
 _ORIGIN = "the %kernel_init panel"
 

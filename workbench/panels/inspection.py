@@ -10,10 +10,10 @@ from workbench.compiler import frontends
 from workbench.errors import WorkbenchError
 from workbench.measure.records import Bench
 from workbench.panels import machine, units
-from workbench.panels.base import describe
 from workbench.panels.code import diff, listings
 from workbench.panels.code.listings import Row
 from workbench.panels.payload import Bar, Fact, KernelView, Pane
+from workbench.panels.state import describe
 from workbench.runtime import Kernel, Module
 
 _BLOCKS = range(32, 1025, 32)

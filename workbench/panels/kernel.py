@@ -16,11 +16,12 @@ from workbench.measure.records import Bench
 from workbench.measure.sizes import size_list
 from workbench.options import OPTIONS, Options
 from workbench.panels import controls, machine
-from workbench.panels.base import Panel, describe
+from workbench.panels.base import Panel
 from workbench.panels.charts import plots
 from workbench.panels.inspection import Inspection
 from workbench.panels.payload import Action, Control, Payload, Results, Status
 from workbench.panels.preview import Preview
+from workbench.panels.state import describe
 from workbench.panels.tuning import Tuning
 from workbench.runtime import Kernel, Module
 

@@ -13,9 +13,9 @@ from workbench.errors import OptionError
 from workbench.measure.records import Size
 from workbench.measure.tuning.sweep import Sweep, Trial
 from workbench.panels import units
-from workbench.panels.base import describe
 from workbench.panels.charts import sweeps
 from workbench.panels.payload import Control, Results
+from workbench.panels.state import describe
 from workbench.panels.task_queue import TaskQueue
 from workbench.runtime import Kernel, Module
 

@@ -10,8 +10,8 @@ from collections import deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from workbench.panels.base import Panel
 from workbench.panels.payload import MIME, Payload, to_json
+from workbench.panels.state import PanelState
 from workbench.panels.views import static, text
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def _request() -> dict[str, Any] | None:
     return dict(kernel.get_parent()) if kernel is not None else None
 
 
-def _show_live(panel: Panel, request: dict[str, Any]) -> None:
+def _show_live(panel: PanelState, request: dict[str, Any]) -> None:
     from workbench.panels.views.live import LiveView
 
     metadata = request.get("metadata") or {}
@@ -68,7 +68,7 @@ def _show_live(panel: Panel, request: dict[str, Any]) -> None:
 class _SavedOutput:
     """A panel in a notebook that is run with nobody watching. It is whole before its cell ends."""
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState) -> None:
         from IPython.display import DisplayHandle
 
         self._panel = panel
@@ -94,7 +94,7 @@ def _refresh_saved(_: Any) -> None:
         output.refresh()
 
 
-def _show_saved(panel: Panel) -> None:
+def _show_saved(panel: PanelState) -> None:
     output = _SavedOutput(panel)
     if any(source.language == "python" for source in panel.payload.sources):
         if not _saved:
@@ -102,7 +102,7 @@ def _show_saved(panel: Panel) -> None:
         _saved.append(output)
 
 
-def show(panel: Panel) -> None:
+def show(panel: PanelState) -> None:
     request = _request()
     if request is None:
         print(panel)

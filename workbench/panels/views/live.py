@@ -17,8 +17,8 @@ import anywidget
 from IPython.display import DisplayHandle
 
 from workbench.errors import OptionError
-from workbench.panels.base import Panel, describe
 from workbench.panels.payload import MIME, Payload, changes, to_json
+from workbench.panels.state import PanelState, describe
 from workbench.panels.views import assets, page
 
 _WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
@@ -37,7 +37,7 @@ class PanelWidget(anywidget.AnyWidget):
 
 
 class LiveView:
-    def __init__(self, panel: Panel, bundle: Callable[[Payload], dict[str, Any]]) -> None:
+    def __init__(self, panel: PanelState, bundle: Callable[[Payload], dict[str, Any]]) -> None:
         self.panel = panel
         self._bundle = bundle
         self._widget = PanelWidget()
