@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 import re
 
+from markupsafe import Markup
 from pygments.lexers import CudaLexer, PythonLexer
 from pygments.token import Comment, Keyword, Name, Number, String
 
-from workbench.panels.views.markup import Markup, join, tag
+from workbench.panels.views.markup import join, tag
 
 # On a light ground and on a dark one, as in the live panel. The first match wins.
 _COLOURS = (

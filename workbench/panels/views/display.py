@@ -32,7 +32,7 @@ _placed: list[_Placed] = []
 
 
 def bundle(payload: Payload) -> dict[str, Any]:
-    return {MIME: to_json(payload), "text/html": static.html(payload), "text/plain": text.summary(payload)}
+    return {MIME: to_json(payload), "text/html": str(static.html(payload)), "text/plain": text.summary(payload)}
 
 
 def _request() -> dict[str, Any] | None:

@@ -1,32 +1,22 @@
-"""Builds HTML and SVG in which a plain string can only ever be text."""
+"""Builds HTML and SVG. A plain string is always escaped; only `Markup` passes as it is."""
 
 from __future__ import annotations
 
-import html
 from collections.abc import Iterable
 
-
-class Markup(str):
-    """Text that `tag` made, and so need not be escaped again."""
-
+from markupsafe import Markup, escape
 
 Content = str | None | Iterable["Content"]
 
 
 def join(*children: Content) -> Markup:
-    parts: list[str] = []
-    for child in children:
-        if isinstance(child, str):
-            parts.append(child if isinstance(child, Markup) else html.escape(child, quote=False))
-        elif child is not None:
-            parts.append(join(*child))
-    return Markup("".join(parts))
+    return Markup().join(child if isinstance(child, str) else join(*child) for child in children if child is not None)
 
 
 def tag(name: str, /, *children: Content, **attributes: str | float | None) -> Markup:
-    """`class_` is written as `class`, and `stroke_width` as `stroke-width`."""
+    """`class_` is written as `class`, and `stroke_width` as `stroke-width`. An attribute is text even if `Markup`."""
     written = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{html.escape(value) if isinstance(value, str) else round(value, 1)}"'
+        f' {key.rstrip("_").replace("_", "-")}="{escape(str(value) if isinstance(value, str) else round(value, 1))}"'
         for key, value in attributes.items()
         if value is not None
     )

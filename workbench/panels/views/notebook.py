@@ -7,10 +7,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from markupsafe import Markup
+
 from workbench.panels.payload import MIME
 from workbench.panels.views import colours
 from workbench.panels.views import page as pages
-from workbench.panels.views.markup import Content, Markup, tag
+from workbench.panels.views.markup import Content, tag
 
 _ANSI = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CUDA_CELL = re.compile(r"\s*%%cuda_(kernel|file)\b")
@@ -59,7 +61,7 @@ def _cell(cell: Mapping[str, Any]) -> Iterator[Content]:
         yield _markdown(source)
     elif source.strip():
         lines = colours.coloured(source, "cuda" if _CUDA_CELL.match(source) else "python", themed=True)
-        yield tag("pre", Markup("\n".join(lines)), class_="input")
+        yield tag("pre", Markup("\n").join(lines), class_="input")
         yield from map(_output, cell.get("outputs", ()))
 
 

@@ -10,9 +10,11 @@ from collections.abc import Mapping, Sequence
 from string import Template
 from typing import Any
 
+from markupsafe import Markup
+
 from workbench.panels.payload import Payload, to_json
 from workbench.panels.views import assets, static
-from workbench.panels.views.markup import Content, Markup, join, tag
+from workbench.panels.views.markup import Content, join, tag
 
 
 def embedded(saved: Mapping[str, Any], fallback: str) -> Markup:

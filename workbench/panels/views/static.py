@@ -9,11 +9,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
+from markupsafe import Markup
+
 from workbench.panels.code import listings
 from workbench.panels.code.listings import Row
 from workbench.panels.payload import Count, Fact, KernelView, Pane, Payload, Results, Table
 from workbench.panels.views import assets, colours, svg, text
-from workbench.panels.views.markup import Content, Markup, join, tag
+from workbench.panels.views.markup import Content, join, tag
 
 # The payload beside this HTML always holds every row; here they cost three times as much.
 _MOST_ROWS = 4000
@@ -74,7 +76,7 @@ def _pane(pane: Pane, linked: Sequence[int], counts: Mapping[int | None, Count])
         band = linked.index(line) if line in linked else None
         styles = [] if band is None else [f"background-color:{_BANDS[band % len(_BANDS)]}"]
         styles += [f"color:{_CHANGES[change]}"] if change in _CHANGES else []
-        lines = Markup("\n".join(join(_row(row, pane, counts)) for row in run))
+        lines = Markup("\n").join(join(_row(row, pane, counts)) for row in run)
         blocks.append(tag("div", lines, class_=None if band is None else f"wb-l{band}", style=";".join(styles) or None))
     if len(rows) > _MOST_ROWS:
         blocks.append(_muted(f"{len(rows) - _MOST_ROWS:,} more lines: open the notebook in JupyterLab."))
@@ -132,7 +134,7 @@ def _results(results: Results) -> Iterator[Markup]:
         yield _block(results.output)
 
 
-def html(payload: Payload) -> str:
+def html(payload: Payload) -> Markup:
     settings = (join(control.label, " = ", tag("b", control.value), " \u2003") for control in text.settings(payload))
     kernels = join(_kernel(payload, kernel) for kernel in payload.kernels)
     if not payload.kernels and payload.sources:

@@ -7,8 +7,10 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
+from markupsafe import Markup
+
 from workbench.panels.payload import Axis, Figure, Mark, Series
-from workbench.panels.views.markup import Markup, tag
+from workbench.panels.views.markup import tag
 
 COLOURS = ("#2f7ed8", "#e8710a", "#12a37f", "#c550b5", "#a08c00", "#7b68ee", "#d64550", "#1ba3c6")
 _INK, _GRID = "#57606a", "#e4e7eb"
