@@ -1,7 +1,8 @@
 """What a panel shows, as plain records. It is also what a notebook saves, under `MIME`.
 
 The payload holds text and numbers only: no markup, and no options for the plotting library. A view can
-therefore draw one from an untrusted notebook. `extensions/src/view/payload.ts` reads the same records.
+therefore draw one from an untrusted notebook. `extensions/src/view/payload.ts` is generated from these records
+by `npm run generate`. There a missing field reads as empty, and an unknown word as the first of its `Literal`.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ class Control:
 
     id: str
     label: str
-    kind: Literal["switch", "slider", "select", "number", "text"]
+    kind: Literal["text", "switch", "slider", "select", "number"]
     value: str
     choices: tuple[str, ...] = ()
     changed: bool = False
@@ -45,7 +46,7 @@ class Fact:
 
 @dataclass(frozen=True)
 class Pane:
-    """A listing, as `listings.encode` writes it. `rows` is None until it arrives; `note` is then the reason."""
+    """A listing, as `listings.encode` writes it. `rows` is None while it is pending or, with a `note`, if it failed."""
 
     title: str
     language: Literal["cuda", "python", "ptx", "sass"]
@@ -100,7 +101,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Series:
-    """`colour` picks the marker's shape too, so that no curve is told from another by colour alone."""
+    """`colour` picks the marker's shape too, so that curves differ in more than colour."""
 
     name: str
     marks: tuple[Mark, ...]
@@ -154,7 +155,7 @@ class Results:
 
 @dataclass(frozen=True)
 class Status:
-    """`stale` names the parts that do not yet, or after an error do not, match the controls."""
+    """`stale` names the parts that do not match the controls, because a build is pending or has failed."""
 
     activity: str = ""
     progress: float | None = None

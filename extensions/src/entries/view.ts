@@ -1,8 +1,7 @@
 /** The live panel in a front end that has widgets but not the extension, such as VS Code or Colab. */
 
 import { Connection, type Message, oncePerPage, plotlyFromKernel } from "../view/connection";
-import { PanelView } from "../view/panel";
-import type { Plotly } from "../view/plot";
+import { PanelView, SAVED_VIEW } from "../view/panel";
 
 export interface Model {
   send(message: object): void;
@@ -11,18 +10,11 @@ export interface Model {
 }
 
 export function mount(model: Model, parent: HTMLElement): () => void {
-  const view = new PanelView({
-    plotly: () => oncePerPage("plotly", () => plotlyFromKernel(connection)) as Promise<Plotly>,
-  });
-  const connection: Connection = new Connection(
-    {},
-    (message) => model.send(message),
-    (saved) => view.show(saved),
-    false,
-  );
+  const view = new PanelView({ plotly: () => oncePerPage("plotly", () => plotlyFromKernel(connection)) });
+  const connection: Connection = new Connection(model.send.bind(model), view.show.bind(view));
   const listen = (message: Message) => connection.receive(message);
   model.on("msg:custom", listen);
-  model.on("comm:close", () => view.connect(null, "Saved view: run the cell to use the widgets"));
+  model.on("comm:close", () => view.connect(null, SAVED_VIEW));
   parent.replaceChildren(view.node);
   view.addStyles();
   view.connect(connection);

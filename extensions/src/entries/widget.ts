@@ -4,12 +4,7 @@ import { Connection, type Message, oncePerPage } from "../view/connection";
 import type { Model, mount } from "./view";
 
 async function fetchView(model: Model): Promise<{ mount: typeof mount }> {
-  const connection = new Connection(
-    {},
-    (message) => model.send(message),
-    () => {},
-    false,
-  );
+  const connection = new Connection(model.send.bind(model));
   const listen = (message: Message) => message.type === "reply" && connection.receive(message);
   model.on("msg:custom", listen);
   const { text = "" } = await connection.request({ type: "script", name: "view" });

@@ -4,8 +4,9 @@ import type { JupyterFrontEndPlugin } from "@jupyterlab/application";
 import { EditorExtensionRegistry, IEditorExtensionRegistry } from "@jupyterlab/codemirror";
 import { IRenderMimeRegistry } from "@jupyterlab/rendermime";
 
+import { MIME } from "../view/payload";
 import { cudaCells } from "./highlight";
-import { MIME, PanelRenderer } from "./renderer";
+import { PanelRenderer } from "./renderer";
 
 // Ahead of the widget manager's renderer, which has -10: an output holds both types.
 const RANK = -20;

@@ -5,23 +5,21 @@ import type { ICellModel } from "@jupyterlab/cells";
 import type { IRenderMime, IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { Widget } from "@lumino/widgets";
 
-import { Connection, type Message, oncePerPage, plotlyFromKernel } from "../view/connection";
-import { PanelView } from "../view/panel";
-import type { Saved } from "../view/payload";
+import { Connection, type Message, oncePerPage, plotlyFromKernel, type Saved } from "../view/connection";
+import { PanelView, SAVED_VIEW } from "../view/panel";
+import { MIME } from "../view/payload";
 import type { Plotly } from "../view/plot";
 import { Channel } from "./channel";
 
-export const MIME = "application/vnd.kernel-workbench.panel+json";
 const WIDGET_MIME = "application/vnd.jupyter.widget-view+json";
 const PLOTLY_MIME = "application/vnd.plotly.v1+json";
-const SAVED = "Saved view: run the cell to use the widgets";
 
 /** plotly's own extension has the library on the page already. It loads it to draw, and keeps it on its class. */
-async function borrowPlotly(registry: IRenderMimeRegistry): Promise<unknown> {
+async function borrowPlotly(registry: IRenderMimeRegistry): Promise<Plotly | undefined> {
   if (!registry.getFactory(PLOTLY_MIME)) return undefined;
   const renderer = registry.createRenderer(PLOTLY_MIME);
   await renderer.renderModel(registry.createModel({ data: { [PLOTLY_MIME]: { data: [], layout: {} } } }));
-  return (renderer.constructor as { Plotly?: unknown }).Plotly;
+  return (renderer.constructor as { Plotly?: Plotly }).Plotly;
 }
 
 export class PanelRenderer extends Widget implements IRenderMime.IRenderer {
@@ -38,7 +36,7 @@ export class PanelRenderer extends Widget implements IRenderMime.IRenderer {
       (await borrowPlotly(registry)) ??
       (this.connection ? plotlyFromKernel(this.connection) : Promise.reject());
     this.view = new PanelView({
-      plotly: () => oncePerPage("plotly", plotly) as Promise<Plotly>,
+      plotly: () => oncePerPage("plotly", plotly),
       rewriteCell: (old, line) => this.rewriteCell(old, line),
     });
     this.node.append(this.view.node);
@@ -55,7 +53,7 @@ export class PanelRenderer extends Widget implements IRenderMime.IRenderer {
       this.hangUp();
       this.liveId = live;
       this.view.show(saved);
-      this.view.connect(null, live ? "" : SAVED);
+      this.view.connect(null, live ? "" : SAVED_VIEW);
       if (this.isAttached) this.dial();
     }
     // The plain widget is for front ends without this extension. Saved, it would hide the HTML from them.
@@ -83,11 +81,11 @@ export class PanelRenderer extends Widget implements IRenderMime.IRenderer {
   private dial(): void {
     if (this.channel || !this.liveId || !this.model) return;
     const session = this.ancestor((widget) => widget.sessionContext as ISessionContext | undefined);
-    if (!session) return this.view.connect(null, SAVED);
+    if (!session) return this.view.connect(null, SAVED_VIEW);
     const connection = new Connection(
-      Object(this.model.data[MIME]),
       (message) => this.channel?.send(message),
       (saved) => this.view.show(saved),
+      Object(this.model.data[MIME]),
       true,
     );
     this.connection = connection;
@@ -99,7 +97,7 @@ export class PanelRenderer extends Widget implements IRenderMime.IRenderer {
       },
       closed: () => {
         connection.close();
-        this.view.connect(null, SAVED);
+        this.view.connect(null, SAVED_VIEW);
       },
     });
   }

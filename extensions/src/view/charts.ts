@@ -1,7 +1,8 @@
 /** The three small charts under a kernel. They are plain elements, so a cell with no case never loads plotly. */
 
 import { h, svg } from "./dom";
-import { type Bar, isInstruction, type Row } from "./payload";
+import { type Bar, RowKind } from "./payload";
+import { currentInstructions, type Row } from "./rows";
 
 const WIDTH = 300;
 const HEIGHT = 60;
@@ -29,7 +30,7 @@ export function mixChart(mix: Bar[]): HTMLElement {
 
 /** `go` is told which instruction was clicked. */
 export function registerChart(listing: Row[], go: (row: Row) => void): HTMLElement {
-  const rows = listing.filter((row) => isInstruction(row) && row.change !== "-");
+  const rows = currentInstructions(listing);
   const live = rows.map((row) => row.live ?? 0);
   const peak = live.reduce((top, count, index) => (count > live[top] ? index : top), 0);
   const columns = Math.min(rows.length, WIDTH);
@@ -40,10 +41,10 @@ export function registerChart(listing: Row[], go: (row: Row) => void): HTMLEleme
     const [from, to] = [column, column + 1].map((edge) => Math.floor((edge * rows.length) / columns));
     const most = live.slice(from, to).reduce((top, count) => Math.max(top, count), 0);
     outline += `V${HEIGHT - ((HEIGHT - 3) * most) / (live[peak] || 1)}h${width}`;
-    if (rows.slice(from, to).some((row) => row.kind === "s"))
+    if (rows.slice(from, to).some((row) => row.kind === RowKind.SPILL))
       spills += `M${(column + 0.5) * width},${HEIGHT}v-10`;
   }
-  const local = rows.filter((row) => row.kind === "s").length;
+  const local = rows.filter((row) => row.kind === RowKind.SPILL).length;
   const line = rows[peak]?.line ? ` at line ${rows[peak].line}` : "";
   const caption = live[peak] ? `peak ${live[peak]}${line}` : "not known for this code";
   const picture = svg(

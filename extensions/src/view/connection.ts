@@ -1,7 +1,9 @@
 /** The conversation with `workbench/panels/views/live.py`, over whichever channel the front end has. */
 
-import type { Saved } from "./payload";
+import type { Plotly } from "./plot";
 
+/** A payload as it is stored and sent. */
+export type Saved = Record<string, unknown>;
 export type Answer = Record<string, string | undefined>;
 
 export type Message =
@@ -17,10 +19,10 @@ export class Connection {
   private closed = false;
 
   constructor(
-    public saved: Saved,
     private readonly send: (message: object) => void,
-    private readonly changed: (saved: Saved) => void,
-    private readonly extension: boolean,
+    private readonly changed?: (saved: Saved) => void,
+    public saved: Saved = {},
+    private readonly extension = false,
   ) {}
 
   get revision(): number {
@@ -64,7 +66,7 @@ export class Connection {
   adopt(saved: Saved): void {
     if (Number(saved.revision) <= this.revision) return;
     this.saved = saved;
-    this.changed(saved);
+    this.changed?.(saved);
   }
 
   close(): void {
@@ -75,7 +77,7 @@ export class Connection {
 }
 
 /** Runs plotly.js as the kernel sends it, for a page that has no copy. */
-export async function plotlyFromKernel(connection: Connection): Promise<unknown> {
+export async function plotlyFromKernel(connection: Connection): Promise<Plotly> {
   const { text } = await connection.request({ type: "script", name: "plotly" });
   if (!text) throw new Error("The kernel did not send plotly.js.");
   // Given a `module`, its wrapper exports to that, and leaves the page's own AMD loader alone.

@@ -4,7 +4,8 @@ import { mixChart, occupancyChart, registerChart } from "./charts";
 import { arrange, button, fill, h, watcher } from "./dom";
 import { explain } from "./opcodes";
 import { PaneView, type Reading, ROW_HEIGHT } from "./pane";
-import { type Fact, isInstruction, type Kernel, type Pane, type Payload, type Row } from "./payload";
+import type { Fact, KernelView as Kernel, Pane, Payload } from "./payload";
+import { isInstruction, type Row } from "./rows";
 
 const HINT =
   "Hover over a line to follow it through the panes; click to hold it. SASS shows its source line, then live registers.";
@@ -13,6 +14,9 @@ const MOST_ROWS = 20;
 
 // A pointer that only crosses a pane should not set the others scrolling.
 const REVEAL_DELAY = 90;
+
+/** `scale<float>` and `scale<double>` are one kernel to the reader. */
+export const templateName = (name: string) => name.split("<")[0];
 
 function factTile(fact: Fact): HTMLElement {
   const change =
@@ -95,7 +99,7 @@ export class KernelView {
     const source = payload.sources.at(kernel?.source ?? 0);
     const panes = [...(source ? [source] : []), ...(kernel?.panes ?? [])];
     const name = kernel?.name ?? "";
-    const sameKernel = this.name.split("<")[0] === name.split("<")[0];
+    const sameKernel = templateName(this.name) === templateName(name);
     if (this.changed.titles(panes.map((pane) => pane.title))) this.makePanes(panes);
     if (this.changed.facts(kernel?.facts)) fill(this.facts, (kernel?.facts ?? []).map(factTile));
 
@@ -110,8 +114,9 @@ export class KernelView {
     }
     this.diff.hidden = !panes.some((pane) => pane.compared);
 
-    const line = this.reading.errorLine ?? (name === this.name ? null : this.usualLine());
-    if (this.changed.place(name, this.reading.errorLine) && line !== null) this.panes[0]?.openAt(line);
+    // A long source opens at the error or else at the kernel's first line, which its first instruction carries.
+    const line = this.reading.errorLine ?? (name === this.name ? undefined : this.compiledLines().at(0));
+    if (this.changed.place(name, this.reading.errorLine) && line !== undefined) this.panes[0]?.openAt(line);
     this.name = name;
     if (this.changed.charts(kernel?.mix, kernel?.occupancy) || fresh) this.drawCharts(kernel);
   }
@@ -159,11 +164,6 @@ export class KernelView {
   private bands(): Map<number, number> {
     const lines = [...new Set(this.compiledLines())].sort((a, b) => a - b);
     return new Map(lines.map((line, index) => [line, index]));
-  }
-
-  /** Where to open a long source: at the kernel's own first line, which its first instruction carries. */
-  private usualLine(): number | null {
-    return this.compiledLines()[0] ?? null;
   }
 
   private layout(): void {

@@ -1,6 +1,6 @@
 /** One line on what each opcode does. Names that share a line are separated by spaces. */
 
-import type { Language } from "./payload";
+import type { Language } from "./syntax";
 
 const PTX: Record<string, string> = {
   abs: "absolute value",

@@ -2,7 +2,8 @@
 
 import { button, fill, h } from "./dom";
 import { explain } from "./opcodes";
-import { type Count, decode, isInstruction, type Pane, type Row } from "./payload";
+import { type Count, type Pane, RowKind } from "./payload";
+import { currentInstructions, decode, type Row } from "./rows";
 import { type State, tokens } from "./syntax";
 
 export const ROW_HEIGHT = 18;
@@ -10,7 +11,8 @@ const WHOLE_ASSEMBLY = 250;
 const WHOLE_SOURCE = 1000;
 const MARGIN = 8;
 const BANDS = 8;
-const CLASS_OF: Record<string, string> = { m: "memory", s: "memory", t: "tensor", c: "flow" };
+const { CONTROL, LABEL, MEMORY, NOISE, SPILL, TENSOR } = RowKind;
+const CLASS_OF = { [MEMORY]: "memory", [SPILL]: "memory", [TENSOR]: "tensor", [CONTROL]: "flow" };
 
 /** What the panes of one kernel have in common. */
 export interface Reading {
@@ -103,7 +105,7 @@ export class PaneView {
 
   /** How many characters across the pane would like, leaving out its few longest rows. */
   get breadth(): number {
-    const code = this.rows.filter((row) => row.kind !== "l" && !/^\s*(\/\/|#)/.test(row.text));
+    const code = this.rows.filter((row) => row.kind !== LABEL && !/^\s*(\/\/|#)/.test(row.text));
     const lengths = code.map((row) => row.text.length).sort((a, b) => a - b);
     const usual = lengths[Math.floor(lengths.length * 0.92)] ?? 0;
     return (
@@ -121,7 +123,7 @@ export class PaneView {
   /** Applies the filters and draws. */
   layout(): void {
     const { noise, diff, counts } = this.reading;
-    this.rows = this.all.filter((row) => (noise || row.kind !== "n") && (diff || row.change !== "-"));
+    this.rows = this.all.filter((row) => (noise || row.kind !== NOISE) && (diff || row.change !== "-"));
     const gutter = this.pane.title === "Source" ? [...counts.values()] : [];
     const figures = gutter.flatMap((count) => this.countText(count).split("\n"));
     this.countWidth = figures.reduce((most, text) => Math.max(most, text.length), 0);
@@ -176,7 +178,7 @@ export class PaneView {
   private summarise(): void {
     const tally = (change: string) => this.all.filter((row) => row.change === change).length;
     const [added, removed] = [tally("+"), tally("-")];
-    const size = this.all.filter((row) => isInstruction(row) && row.change !== "-").length;
+    const size = currentInstructions(this.all).length;
     const comparing = this.pane.compared && this.reading.diff;
     fill(
       this.summary,
@@ -264,20 +266,21 @@ export class PaneView {
 
   private element(row: Row): HTMLElement {
     const { bands, diff, errorLine } = this.reading;
-    const band = row.line === null || row.kind === "l" ? undefined : bands.get(row.line);
+    const line = row.kind === LABEL ? null : row.line;
+    const band = line === null ? undefined : bands.get(line);
     const comparing = diff && this.pane.compared;
     const failed = this.pane.title === "Source" && row.line !== null && row.line === errorLine;
     const classes = [
       "wb-row",
       band !== undefined && `wb-band${band % BANDS}`,
       comparing && ({ "+": "wb-added", "-": "wb-removed" }[row.change] ?? "wb-unchanged"),
-      row.kind === "n" && "wb-noise",
+      row.kind === NOISE && "wb-noise",
       failed && "wb-failed",
     ];
     const gutter = h(
       "span",
       "wb-gutter",
-      h("span", "wb-number", failed ? "✕" : row.line === null || row.kind === "l" ? "" : String(row.line)),
+      h("span", "wb-number", failed ? "✕" : String(line ?? "")),
       this.pane.language === "sass" &&
         h("span", "wb-address", row.address?.toString(16).padStart(4, "0") ?? ""),
       this.mostLive > 0 && this.live(row),
@@ -285,7 +288,7 @@ export class PaneView {
       comparing && h("span", "wb-change", row.change === "-" ? "−" : row.change),
     );
     const spill =
-      row.kind === "s" && h("span", "wb-spill", /\b(STL|st\.)/.test(row.text) ? "▼ local" : "▲ local");
+      row.kind === SPILL && h("span", "wb-spill", /\b(STL|st\.)/.test(row.text) ? "▼ local" : "▲ local");
     const attributes = { class: classes.filter(Boolean).join(" "), "data-line": row.line };
     const text = h("span", "wb-text", this.coloured(row));
     if (this.wrapping)

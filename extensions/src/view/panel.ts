@@ -1,10 +1,10 @@
 /** The panel: the one view of a payload, whether it is live, saved in a notebook or exported. */
 
-import type { Answer, Connection } from "./connection";
+import type { Answer, Connection, Saved } from "./connection";
 import { Controls } from "./controls";
 import { arrange, button, fill, h, watcher } from "./dom";
-import { KernelView } from "./kernel";
-import { type Payload, read, type Saved, SCHEMA } from "./payload";
+import { KernelView, templateName } from "./kernel";
+import { type Payload, readPayload, SCHEMA } from "./payload";
 import type { Plotly } from "./plot";
 import { ResultsView } from "./results";
 import chartStyles from "./styles/charts.css";
@@ -18,8 +18,12 @@ export interface Host {
   rewriteCell?(old: string, line: string): boolean;
 }
 
-// They stand against the right edge, and those that come and go are first, so no button moves from under the pointer.
-const ACTIONS = new Map([
+type Action = Payload["actions"][number];
+
+export const SAVED_VIEW = "Saved view: run the cell to use the widgets";
+
+// The buttons are right-aligned. Those that come and go are first, so that the others never move under the pointer.
+const ACTIONS = new Map<Action, [label: string, title: string]>([
   ["save_csv", ["Sweep CSV", "Download every trial of the sweep"]],
   ["save_json", ["Sweep JSON", "Download the sweep, for wb.load_sweep"]],
   ["reset", ["Reset", "Put the widgets back"]],
@@ -58,7 +62,7 @@ export class PanelView {
   private readonly sweep: ResultsView;
   readonly node: HTMLElement;
 
-  private payload: Payload = read({});
+  private payload: Payload = readPayload({});
   private connection: Connection | null = null;
   private offline = "";
   private moving = 0;
@@ -101,10 +105,10 @@ export class PanelView {
 
   show(saved: Saved): void {
     const first = this.payload.schema === 0;
-    this.payload = read(saved);
+    this.payload = readPayload(saved);
     if (this.payload.schema !== SCHEMA) {
       const error = `This panel was saved with schema ${this.payload.schema}, and this version reads schema ${SCHEMA}. Run the cell again, or update Kernel Workbench.`;
-      this.payload = read({ schema: SCHEMA, title: this.payload.title, status: { error } });
+      this.payload = readPayload({ schema: SCHEMA, title: this.payload.title, status: { error } });
     }
     if (first && !this.payload.sources.length && !this.payload.stacked) this.controls.open(true);
     this.draw();
@@ -138,7 +142,7 @@ export class PanelView {
     this.drawFrame();
   }
 
-  private async act(name: string, value = ""): Promise<void> {
+  private async act(name: Action, value = ""): Promise<void> {
     const { file, text, old, line } = await this.ask({ type: "act", name, value });
     if (file && text) download(file, text);
     if (line && !this.host.rewriteCell?.(old ?? "", line)) {
@@ -204,7 +208,7 @@ export class PanelView {
   }
 
   /** A button that is not on offer just now stays where it is, greyed, so that its neighbours do not jump. */
-  private drawActions(offered: string[]): void {
+  private drawActions(offered: Action[]): void {
     const shown = [...ACTIONS].flatMap(([name, [label, title]]) => {
       const action = this.actionOf(name);
       const known = this.buttons.get(name);
@@ -220,11 +224,11 @@ export class PanelView {
   }
 
   /** While a sweep runs, Tune is its Cancel. */
-  private actionOf(name: string): string {
+  private actionOf(name: Action): Action {
     return name === "tune" && this.payload.actions.includes("cancel") ? "cancel" : name;
   }
 
-  private press(name: string): void {
+  private press(name: Action): void {
     const action = this.actionOf(name);
     if (this.payload.actions.includes(action)) void this.act(action);
   }
@@ -232,10 +236,9 @@ export class PanelView {
   private drawBody(): void {
     const { payload } = this;
     const { kernels, stacked, status } = payload;
-    const family = (name: string) => name.split("<")[0];
     const current =
       kernels.find((kernel) => kernel.name === this.picked) ??
-      kernels.find((kernel) => family(kernel.name) === family(this.picked)) ??
+      kernels.find((kernel) => templateName(kernel.name) === templateName(this.picked)) ??
       kernels.at(0);
     const together = stacked && kernels.length <= MOST_STACKED;
     const listed = together ? kernels : current ? [current] : payload.sources.length ? [null] : [];

@@ -1,166 +1,76 @@
-/**
- * The records of `workbench/panels/payload.py`.
- *
- * A saved payload may have been edited by hand, so `read` copies each field out by its expected type and
- * supplies those that are missing. Nothing else in the view has to doubt what it is given.
- */
+// Generated from workbench/panels/payload.py and code/listings.py by `npm run generate`. Do not edit.
 
+import { flag, list, maybeNumber, maybeText, number, oneOf, record, someOf, text } from "./readers";
+
+export const MIME = "application/vnd.kernel-workbench.panel+json";
 export const SCHEMA = 1;
+export const RowKind = {
+  MEMORY: "m", SPILL: "s", ARITHMETIC: "a", TENSOR: "t", CONTROL: "c", MOVE: "o", LABEL: "l", NOISE: "n",
+  TEXT: "x",
+};
 
-type Reader<T> = (value: unknown) => T;
-
-const text: Reader<string> = (value) => (typeof value === "string" ? value : "");
-const maybeText: Reader<string | null> = (value) => (typeof value === "string" ? value : null);
-const flag: Reader<boolean> = (value) => value === true;
-const maybeNumber: Reader<number | null> = (value) => (Number.isFinite(value) ? (value as number) : null);
-const number: Reader<number> = (value) => maybeNumber(value) ?? 0;
-
-function oneOf<const T extends string>(...words: T[]): Reader<T> {
-  return (value) => words.find((word) => word === value) ?? words[0];
-}
-
-function list<T>(item: Reader<T>): Reader<T[]> {
-  return (value) => (Array.isArray(value) ? value.map(item) : []);
-}
-
-function record<F extends Record<string, Reader<unknown>>>(fields: F) {
-  return (value: unknown) => {
-    const given = Object(value) as Record<string, unknown>;
-    const entries = Object.entries(fields).map(([name, read]) => [name, read(given[name])]);
-    return Object.fromEntries(entries) as { [Name in keyof F]: ReturnType<F[Name]> };
-  };
-}
-
-const texts = list(text);
-const control = record({
-  id: text,
-  label: text,
-  kind: oneOf("text", "switch", "slider", "select", "number"),
-  value: text,
-  choices: texts,
-  changed: flag,
-  group: text,
-  help: text,
+export type Control = ReturnType<typeof readControl>;
+export const readControl = record({
+  id: text, label: text, kind: oneOf("text", "switch", "slider", "select", "number"), value: text,
+  choices: list(text), changed: flag, group: text, help: text,
 });
-const fact = record({ label: text, value: text, detail: text, change: text, warn: flag });
-const pane = record({
-  title: text,
-  language: oneOf("cuda", "python", "ptx", "sass"),
-  rows: maybeText,
-  note: text,
-  compared: flag,
+export type Fact = ReturnType<typeof readFact>;
+export const readFact = record({
+  label: text, value: text, detail: text, change: text, warn: flag,
 });
-const bar = record({ label: text, value: number, note: text, marked: flag });
-const kernel = record({
-  name: text,
-  source: number,
-  facts: list(fact),
-  panes: list(pane),
-  mix: list(bar),
-  occupancy: list(bar),
+export type Pane = ReturnType<typeof readPane>;
+export const readPane = record({
+  title: text, language: oneOf("cuda", "python", "ptx", "sass"), rows: maybeText, note: text, compared: flag,
 });
-const axis = record({
-  title: text,
-  low: number,
-  high: number,
-  log: flag,
-  ticks: list(number),
-  labels: texts,
+export type Bar = ReturnType<typeof readBar>;
+export const readBar = record({
+  label: text, value: number, note: text, marked: flag,
 });
-const mark = record({
-  x: number,
-  y: number,
-  hover: text,
-  failure: text,
-  low: maybeNumber,
-  high: maybeNumber,
-  z: maybeNumber,
+export type KernelView = ReturnType<typeof readKernelView>;
+export const readKernelView = record({
+  name: text, source: number, facts: list(readFact), panes: list(readPane), mix: list(readBar),
+  occupancy: list(readBar),
+});
+export type Axis = ReturnType<typeof readAxis>;
+export const readAxis = record({
+  title: text, low: number, high: number, log: flag, ticks: list(number), labels: list(text),
+});
+export type Mark = ReturnType<typeof readMark>;
+export const readMark = record({
+  x: number, y: number, hover: text, failure: text, low: maybeNumber, high: maybeNumber, z: maybeNumber,
   key: text,
 });
-const series = record({
-  name: text,
-  marks: list(mark),
-  colour: number,
-  style: oneOf("line", "pinned", "points", "bars", "cells", "limit"),
+export type Series = ReturnType<typeof readSeries>;
+export const readSeries = record({
+  name: text, marks: list(readMark), colour: number, style: oneOf("line", "pinned", "points", "bars", "cells",
+  "limit"),
 });
-const figure = record({ title: text, origin: text, x: axis, y: axis, series: list(series) });
-const table = record({ title: text, columns: texts, rows: list(texts), open: flag, keys: texts });
-const count = record({ rival: text, line: number, text, detail: text, warn: flag });
-const results = record({
-  headline: text,
-  figures: list(figure),
-  tables: list(table),
-  counts: list(count),
-  notes: texts,
-  problems: texts,
-  output: text,
+export type Figure = ReturnType<typeof readFigure>;
+export const readFigure = record({
+  title: text, origin: text, x: readAxis, y: readAxis, series: list(readSeries),
 });
-const status = record({
-  activity: text,
-  progress: maybeNumber,
-  stale: oneOf("", "results", "all"),
-  error: text,
+export type Table = ReturnType<typeof readTable>;
+export const readTable = record({
+  title: text, columns: list(text), rows: list(list(text)), open: flag, keys: list(text),
+});
+export type Count = ReturnType<typeof readCount>;
+export const readCount = record({
+  rival: text, line: number, text: text, detail: text, warn: flag,
+});
+export type Results = ReturnType<typeof readResults>;
+export const readResults = record({
+  headline: text, figures: list(readFigure), tables: list(readTable), counts: list(readCount),
+  notes: list(text), problems: list(text), output: text,
+});
+export type Status = ReturnType<typeof readStatus>;
+export const readStatus = record({
+  activity: text, progress: maybeNumber, stale: oneOf("", "results", "all"), error: text,
   error_line: maybeNumber,
 });
-
-export const read = record({
-  schema: number,
-  title: text,
-  context: texts,
-  controls: list(control),
-  actions: texts,
-  status,
-  pinned: text,
-  sources: list(pane),
-  kernels: list(kernel),
-  stacked: flag,
-  results,
-  sweep: results,
-  notes: texts,
-  log: text,
+export type Payload = ReturnType<typeof readPayload>;
+export const readPayload = record({
+  title: text, context: list(text), controls: list(readControl), actions: someOf("pin", "unpin",
+  "pin_previous", "tune", "cancel", "load", "save_csv", "save_json", "keep", "reset", "export"),
+  status: readStatus, pinned: text, sources: list(readPane), kernels: list(readKernelView), stacked: flag,
+  results: readResults, sweep: readResults, notes: list(text), log: text, revision: number, schema: number,
 });
-
-export type Payload = ReturnType<typeof read>;
-export type Control = ReturnType<typeof control>;
-export type Fact = ReturnType<typeof fact>;
-export type Pane = ReturnType<typeof pane>;
-export type Bar = ReturnType<typeof bar>;
-export type Kernel = ReturnType<typeof kernel>;
-export type Axis = ReturnType<typeof axis>;
-export type Mark = ReturnType<typeof mark>;
-export type Series = ReturnType<typeof series>;
-export type Figure = ReturnType<typeof figure>;
-export type Table = ReturnType<typeof table>;
-export type Count = ReturnType<typeof count>;
-export type Results = ReturnType<typeof results>;
-export type Language = Pane["language"];
-
-/** A payload as it is stored and sent. */
-export type Saved = Record<string, unknown>;
-
-/** One row of a listing; `workbench/panels/listings.py` gives the kinds. */
-export interface Row {
-  change: string;
-  kind: string;
-  line: number | null;
-  address: number | null;
-  live: number | null;
-  text: string;
-}
-
-export function decode(rows: string): Row[] {
-  const whole = (field = "") => (/^\d{1,9}$/.test(field) ? Number(field) : null);
-  return (rows ? rows.split("\n") : []).map((stored) => {
-    const [head, line, address, live, ...rest] = stored.split("\t");
-    return {
-      change: head[0] ?? " ",
-      kind: head[1] ?? "x",
-      line: whole(line),
-      address: whole(address),
-      live: whole(live),
-      text: rest.join(" "),
-    };
-  });
-}
-
-export const isInstruction = (row: Row) => !"lnx".includes(row.kind);

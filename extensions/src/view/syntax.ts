@@ -1,7 +1,8 @@
 /** Splits a line of CUDA C++, Python, PTX or SASS into coloured tokens. The cell editor shares the C++ rules. */
 
-import type { Language } from "./payload";
+import type { Pane } from "./payload";
 
+export type Language = Pane["language"];
 export type Token = [kind: string, text: string];
 type Rule = [kind: string, pattern: RegExp];
 
