@@ -15,8 +15,8 @@ class TaskQueue:
     """Runs one job at a time, on a thread that exists only while there is work.
 
     A new job replaces any that is waiting. A running one has `grace` more seconds before it is cancelled:
-    cancelling kills a worker, and warming another takes longer than most jobs do. A job starts after
-    `delay`, in which another may still replace it.
+    cancelling kills a worker process, and starting another takes longer than most jobs do. A job starts after
+    `delay` seconds, in which another may still replace it.
     """
 
     def __init__(self, name: str, grace: float, delay: float = 0) -> None:

@@ -1,4 +1,4 @@
-"""Numbers as a reader wants them."""
+"""Formats numbers, times and sizes for display."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def figure(value: float) -> str:
-    """Three significant digits, and no exponent for a number that people say aloud."""
+    """Three significant digits, but whole numbers from a thousand up to ten million, rather than an exponent."""
     return f"{value:,.0f}" if 999.5 <= abs(value) < 1e7 else f"{value:.3g}"
 
 

@@ -1,7 +1,7 @@
 /**
  * A widget's custom messages, straight over its comm.
  *
- * Going round the widget manager means that a saved panel never waits for it, and never makes it report a
+ * Bypassing the widget manager means that a saved panel never waits for it, and never makes it report a
  * model that ended with an earlier kernel.
  */
 
@@ -25,7 +25,7 @@ export class Channel {
     private readonly id: string,
     private readonly events: ChannelEvents,
   ) {
-    session.iopubMessage.connect(this.heard, this);
+    session.iopubMessage.connect(this.receive, this);
     session.statusChanged.connect(this.statusChanged, this);
     session.kernelChanged.connect(this.kernelChanged, this);
     void this.find();
@@ -46,7 +46,7 @@ export class Channel {
 
   dispose(): void {
     this.disposed = true;
-    this.session.iopubMessage.disconnect(this.heard, this);
+    this.session.iopubMessage.disconnect(this.receive, this);
     this.session.statusChanged.disconnect(this.statusChanged, this);
     this.session.kernelChanged.disconnect(this.kernelChanged, this);
   }
@@ -56,14 +56,14 @@ export class Channel {
     try {
       await this.session.ready;
       const reply = await this.session.session?.kernel?.requestCommInfo({ target_name: "jupyter.widget" });
-      if (reply?.content.status === "ok" && Object.hasOwn(reply.content.comms, this.id)) return this.found();
+      if (reply?.content.status === "ok" && Object.hasOwn(reply.content.comms, this.id)) return this.onOpen();
     } catch {
       // The kernel went away while it was being asked.
     }
     this.close();
   }
 
-  private found(): void {
+  private onOpen(): void {
     if (this.open || this.disposed) return;
     this.open = true;
     this.events.opened();
@@ -75,7 +75,7 @@ export class Channel {
     this.events.closed();
   }
 
-  private heard(_: unknown, message: KernelMessage.IMessage): void {
+  private receive(_: unknown, message: KernelMessage.IMessage): void {
     const { comm_id, data } = message.content as {
       comm_id?: string;
       data?: { method?: string; content?: Message };
@@ -83,7 +83,7 @@ export class Channel {
     if (comm_id !== this.id) return;
     if (message.header.msg_type === "comm_close") return this.close();
     if (data?.method === "custom" && data.content) {
-      this.found();
+      this.onOpen();
       this.events.message(data.content);
     }
   }

@@ -14,7 +14,7 @@ import { Channel } from "./channel";
 const WIDGET_MIME = "application/vnd.jupyter.widget-view+json";
 const PLOTLY_MIME = "application/vnd.plotly.v1+json";
 
-/** plotly's own extension has the library on the page already. It loads it to draw, and keeps it on its class. */
+/** Reuses plotly.js from plotly's own extension, which loads it at its first plot and keeps it on its class. */
 async function borrowPlotly(registry: IRenderMimeRegistry): Promise<Plotly | undefined> {
   if (!registry.getFactory(PLOTLY_MIME)) return undefined;
   const renderer = registry.createRenderer(PLOTLY_MIME);
@@ -50,24 +50,24 @@ export class PanelRenderer extends Widget implements IRenderMime.IRenderer {
     if (this.connection && live === this.liveId) {
       this.connection.adopt(saved);
     } else {
-      this.hangUp();
+      this.disconnect();
       this.liveId = live;
       this.view.show(saved);
       this.view.connect(null, live ? "" : SAVED_VIEW);
-      if (this.isAttached) this.dial();
+      if (this.isAttached) this.connect();
     }
     // The plain widget is for front ends without this extension. Saved, it would hide the HTML from them.
     if (WIDGET_MIME in model.data) queueMicrotask(() => this.store({}));
   }
 
   override dispose(): void {
-    this.hangUp();
+    this.disconnect();
     this.view.dispose();
     super.dispose();
   }
 
   protected override onAfterAttach(): void {
-    this.dial();
+    this.connect();
   }
 
   private ancestor<T>(pick: (widget: Record<string, unknown>) => T | undefined): T | undefined {
@@ -78,7 +78,7 @@ export class PanelRenderer extends Widget implements IRenderMime.IRenderer {
     return undefined;
   }
 
-  private dial(): void {
+  private connect(): void {
     if (this.channel || !this.liveId || !this.model) return;
     const session = this.ancestor((widget) => widget.sessionContext as ISessionContext | undefined);
     if (!session) return this.view.connect(null, SAVED_VIEW);
@@ -90,7 +90,7 @@ export class PanelRenderer extends Widget implements IRenderMime.IRenderer {
     );
     this.connection = connection;
     this.channel = new Channel(session, this.liveId, {
-      message: (message) => this.heard(connection, message),
+      message: (message) => this.receive(connection, message),
       opened: () => {
         this.view.connect(connection);
         void connection.hello();
@@ -102,13 +102,13 @@ export class PanelRenderer extends Widget implements IRenderMime.IRenderer {
     });
   }
 
-  private hangUp(): void {
+  private disconnect(): void {
     this.channel?.dispose();
     this.connection?.close();
     this.channel = this.connection = null;
   }
 
-  private heard(connection: Connection, message: Message): void {
+  private receive(connection: Connection, message: Message): void {
     connection.receive(message);
     if (message.type === "saved" && message.revision === connection.revision) {
       const payload = { ...connection.saved, live: this.liveId };

@@ -1,4 +1,4 @@
-/** The conversation with `workbench/panels/views/live.py`, over whichever channel the front end has. */
+/** The protocol of `workbench/panels/views/live.py`, over whichever channel the front end has. */
 
 import type { Plotly } from "./plot";
 
@@ -15,7 +15,7 @@ export type Message =
 export class Connection {
   private readonly waiting = new Map<string, (answer: Answer) => void>();
   private newest = 0;
-  private greeting = false;
+  private syncing = false;
   private closed = false;
 
   constructor(
@@ -31,7 +31,7 @@ export class Connection {
 
   request(message: object): Promise<Answer> {
     if (this.closed) return Promise.resolve({});
-    // Every view of a panel hears every reply.
+    // Replies are broadcast to every view of a panel, so ids must be unique across views.
     const request = Math.random().toString(36).slice(2);
     return new Promise((resolve) => {
       this.waiting.set(request, resolve);
@@ -41,13 +41,13 @@ export class Connection {
 
   /** Asks for the whole payload, and again if a patch overtook the answer. */
   async hello(): Promise<void> {
-    if (this.greeting) return;
-    this.greeting = true;
+    if (this.syncing) return;
+    this.syncing = true;
     let answer: Answer;
     do {
       answer = await this.request({ type: "hello", extension: this.extension, revision: this.revision });
     } while (!this.closed && !answer.error && this.revision < this.newest);
-    this.greeting = false;
+    this.syncing = false;
   }
 
   receive(message: Message): void {

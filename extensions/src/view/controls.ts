@@ -83,7 +83,7 @@ export class Controls {
     this.opener.setAttribute("aria-expanded", String(open));
   }
 
-  /** `takeValues` is off while a move is on its way: the answer to an earlier one would pull the widget back. */
+  /** `takeValues` is false while a move is pending: the reply to an earlier move would pull the widget back. */
   update(controls: Control[], enabled: boolean, takeValues: boolean): void {
     const views = new Map<string, ControlView>();
     const grouped = new Map<string, HTMLElement[]>([["", []]]);

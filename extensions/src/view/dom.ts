@@ -7,7 +7,7 @@ function flatten(children: Child[]): (Node | string)[] {
   return children.flatMap((child) => (Array.isArray(child) ? flatten(child) : child ? [child] : []));
 }
 
-function furnish<E extends Element>(element: E, attributes: Attributes, children: Child[]): E {
+function populate<E extends Element>(element: E, attributes: Attributes, children: Child[]): E {
   for (const [name, value] of Object.entries(attributes)) {
     if (value !== null && value !== false && value !== "") {
       element.setAttribute(name, value === true ? "" : String(value));
@@ -23,11 +23,11 @@ export function h<Tag extends keyof HTMLElementTagNameMap>(
   ...children: Child[]
 ): HTMLElementTagNameMap[Tag] {
   const given = typeof attributes === "string" ? { class: attributes } : attributes;
-  return furnish(document.createElement(tag), given, children);
+  return populate(document.createElement(tag), given, children);
 }
 
 export function svg(tag: string, attributes: Attributes, ...children: Child[]): SVGElement {
-  return furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  return populate(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
 export function fill(element: Element, ...children: Child[]): void {
@@ -50,7 +50,7 @@ export function button(label: string, attributes: Attributes, press: () => void)
   return element;
 }
 
-/** Gives a function that says whether its arguments differ from the last ones. */
+/** Returns a function that says whether its arguments, compared as JSON, differ from those of its last call. */
 export function watcher(): (...values: unknown[]) => boolean {
   let last: string | undefined;
   return (...values) => last !== (last = JSON.stringify(values));

@@ -3,7 +3,7 @@
 import { mixChart, occupancyChart, registerChart } from "./charts";
 import { arrange, button, fill, h, watcher } from "./dom";
 import { explain } from "./opcodes";
-import { PaneView, type Reading, ROW_HEIGHT } from "./pane";
+import { PaneView, type PaneSettings, ROW_HEIGHT } from "./pane";
 import type { Fact, KernelView as Kernel, Pane, Payload } from "./payload";
 import { isInstruction, type Row } from "./rows";
 
@@ -12,7 +12,7 @@ const HINT =
 const FEWEST_ROWS = 7;
 const MOST_ROWS = 20;
 
-// A pointer that only crosses a pane should not set the others scrolling.
+// A pointer that only crosses a pane should not scroll the others.
 const REVEAL_DELAY = 90;
 
 /** `scale<float>` and `scale<double>` are one kernel to the reader. */
@@ -42,9 +42,9 @@ export class KernelView {
     placeholder: "Search code",
     "aria-label": "Search code",
   });
-  private readonly reading: Reading = {
+  private readonly settings: PaneSettings = {
     bands: new Map(),
-    lit: null,
+    highlighted: null,
     query: "",
     noise: false,
     diff: true,
@@ -80,7 +80,7 @@ export class KernelView {
 
   constructor() {
     this.search.addEventListener("input", () => {
-      this.reading.query = this.search.value.toLowerCase();
+      this.settings.query = this.search.value.toLowerCase();
       this.layout();
       this.toMatch(1);
     });
@@ -103,28 +103,28 @@ export class KernelView {
     if (this.changed.titles(panes.map((pane) => pane.title))) this.makePanes(panes);
     if (this.changed.facts(kernel?.facts)) fill(this.facts, (kernel?.facts ?? []).map(factTile));
 
-    const fresh = panes.map((pane, index) => this.panes[index].take(pane, sameKernel)).includes(true);
+    const fresh = panes.map((pane, index) => this.panes[index].setListing(pane, sameKernel)).includes(true);
     if (this.changed.marks(name, payload.results.counts, payload.status.error_line) || fresh) {
       const own = (rival: string) => Number(rival === name);
       const counts = payload.results.counts.toReversed().sort((a, b) => own(a.rival) - own(b.rival));
-      this.reading.counts = new Map(counts.map((count) => [count.line, count]));
-      this.reading.errorLine = payload.status.error_line;
-      this.reading.bands = this.bands();
+      this.settings.counts = new Map(counts.map((count) => [count.line, count]));
+      this.settings.errorLine = payload.status.error_line;
+      this.settings.bands = this.bands();
       this.layout();
     }
     this.diff.hidden = !panes.some((pane) => pane.compared);
 
     // A long source opens at the error or else at the kernel's first line, which its first instruction carries.
-    const line = this.reading.errorLine ?? (name === this.name ? undefined : this.compiledLines().at(0));
-    if (this.changed.place(name, this.reading.errorLine) && line !== undefined) this.panes[0]?.openAt(line);
+    const line = this.settings.errorLine ?? (name === this.name ? undefined : this.compiledLines().at(0));
+    if (this.changed.place(name, this.settings.errorLine) && line !== undefined) this.panes[0]?.openAt(line);
     this.name = name;
     if (this.changed.charts(kernel?.mix, kernel?.occupancy) || fresh) this.drawCharts(kernel);
   }
 
   private toggle(setting: "noise" | "diff", label: string, title: string): HTMLButtonElement {
-    const element = button(label, { title, "aria-pressed": String(this.reading[setting]) }, () => {
-      this.reading[setting] = !this.reading[setting];
-      element.setAttribute("aria-pressed", String(this.reading[setting]));
+    const element = button(label, { title, "aria-pressed": String(this.settings[setting]) }, () => {
+      this.settings[setting] = !this.settings[setting];
+      element.setAttribute("aria-pressed", String(this.settings[setting]));
       this.layout();
     });
     return element;
@@ -133,7 +133,7 @@ export class KernelView {
   private makePanes(panes: Pane[]): void {
     this.dispose();
     const events = { point: this.point.bind(this), choose: this.choose.bind(this) };
-    this.panes = panes.map((pane) => new PaneView(pane, this.reading, events));
+    this.panes = panes.map((pane) => new PaneView(pane, this.settings, events));
     const switches = this.panes.map((pane) => {
       const title = `Show or hide the ${pane.pane.title} pane`;
       const element = button(pane.pane.title, { title, "aria-pressed": "true" }, () => {
@@ -160,7 +160,7 @@ export class KernelView {
     );
   }
 
-  /** Lines that became code take the colours in turn, so that neighbours never share one. */
+  /** Numbers the source lines that have instructions. Colours cycle by this number, so neighbours differ. */
   private bands(): Map<number, number> {
     const lines = [...new Set(this.compiledLines())].sort((a, b) => a - b);
     return new Map(lines.map((line, index) => [line, index]));
@@ -178,12 +178,12 @@ export class KernelView {
     this.grid.style.setProperty("--wb-source-height", height(sourceRows));
     this.grid.style.setProperty(
       "--wb-columns",
-      visible.map((pane) => `minmax(0,${pane.breadth}fr)`).join(" "),
+      visible.map((pane) => `minmax(0,${pane.preferredWidth}fr)`).join(" "),
     );
     this.grid.dataset.panes = String(visible.length);
     this.match = -1;
     const total = this.matches().length;
-    this.found.textContent = this.reading.query && (total ? `${total} found` : "none found");
+    this.found.textContent = this.settings.query && (total ? `${total} found` : "none found");
   }
 
   private matches(): [PaneView, number][] {
@@ -203,7 +203,7 @@ export class KernelView {
   private point(from: PaneView, row: Row | null): void {
     if (row === this.pointed) return;
     this.pointed = row;
-    this.light(row?.line ?? this.held);
+    this.highlight(row?.line ?? this.held);
     fill(this.hint, row ? this.describe(from, row) : HINT);
     clearTimeout(this.revealing);
     if (row && this.held === null) this.revealing = setTimeout(() => this.reveal(from, row), REVEAL_DELAY);
@@ -211,13 +211,13 @@ export class KernelView {
 
   private choose(from: PaneView, row: Row): void {
     this.held = row.line === this.held ? null : row.line;
-    this.light(row.line);
+    this.highlight(row.line);
     this.reveal(from, row);
   }
 
-  private light(line: number | null): void {
-    this.reading.lit = line;
-    for (const pane of this.panes) pane.light();
+  private highlight(line: number | null): void {
+    this.settings.highlighted = line;
+    for (const pane of this.panes) pane.highlight();
   }
 
   private reveal(from: PaneView, row: Row): void {
@@ -240,7 +240,7 @@ export class KernelView {
         const live = own.reduce((most, other) => Math.max(most, other.live ?? 0), 0);
         return `${own.length} ${pane.pane.title}${live ? ` (up to ${live} live registers)` : ""}`;
       });
-    const counted = this.reading.counts.get(row.line)?.detail ?? "";
+    const counted = this.settings.counts.get(row.line)?.detail ?? "";
     return [h("code", {}, `line ${row.line}`), became.length ? ` ${became.join(", ")}. ${counted}` : ""];
   }
 

@@ -1,4 +1,4 @@
-/** One listing. Past a few hundred rows only those in sight are in the document, so any length scrolls. */
+/** One listing. A long one is virtualised: only the visible rows, and a margin, are in the document. */
 
 import { button, fill, h } from "./dom";
 import { explain } from "./opcodes";
@@ -7,17 +7,17 @@ import { currentInstructions, decode, type Row } from "./rows";
 import { type State, tokens } from "./syntax";
 
 export const ROW_HEIGHT = 18;
-const WHOLE_ASSEMBLY = 250;
-const WHOLE_SOURCE = 1000;
+const MOST_ASSEMBLY_ROWS = 250;
+const MOST_SOURCE_ROWS = 1000;
 const MARGIN = 8;
 const BANDS = 8;
 const { CONTROL, LABEL, MEMORY, NOISE, SPILL, TENSOR } = RowKind;
 const CLASS_OF = { [MEMORY]: "memory", [SPILL]: "memory", [TENSOR]: "tensor", [CONTROL]: "flow" };
 
 /** What the panes of one kernel have in common. */
-export interface Reading {
+export interface PaneSettings {
   bands: Map<number, number>;
-  lit: number | null;
+  highlighted: number | null;
   query: string;
   noise: boolean;
   diff: boolean;
@@ -45,13 +45,13 @@ export class PaneView {
   private readonly nextChange = button("next ↓", { title: "Go to the next change" }, () => this.toChange());
   private drawn = { first: 0, last: 0 };
   private cursor = -1;
-  private opening: number | null = null;
+  private pendingLine: number | null = null;
   private mostLive = 0;
   private countWidth = 0;
 
   constructor(
     pane: Pane,
-    private readonly reading: Reading,
+    private readonly settings: PaneSettings,
     private readonly events: PaneEvents,
   ) {
     this.pane = { ...pane, rows: null };
@@ -70,8 +70,8 @@ export class PaneView {
     this.resizing.disconnect();
   }
 
-  /** Takes the listing and says whether it is a new one. While one is awaited, the last stays, dimmed. */
-  take(pane: Pane, keepLast: boolean): boolean {
+  /** Returns whether the listing changed. While a new one is pending, `keepLast` keeps the old one, dimmed. */
+  setListing(pane: Pane, keepLast: boolean): boolean {
     const awaited = pane.rows === null && !pane.note;
     this.node.classList.toggle("wb-awaited", awaited);
     if (awaited && keepLast && this.all.length) return false;
@@ -94,17 +94,17 @@ export class PaneView {
     return this.pane.language === "ptx" || this.pane.language === "sass";
   }
 
-  private get whole(): boolean {
-    return this.rows.length <= (this.assembly ? WHOLE_ASSEMBLY : WHOLE_SOURCE);
+  private get drawsAll(): boolean {
+    return this.rows.length <= (this.assembly ? MOST_ASSEMBLY_ROWS : MOST_SOURCE_ROWS);
   }
 
-  /** Long source lines fold. Their heights then differ, which only a pane drawn whole can afford. */
+  /** Long source lines wrap. Row heights then differ, so a virtualised pane cannot wrap. */
   private get wrapping(): boolean {
-    return this.whole && !this.assembly;
+    return this.drawsAll && !this.assembly;
   }
 
-  /** How many characters across the pane would like, leaving out its few longest rows. */
-  get breadth(): number {
+  /** In characters, ignoring the longest 8% of the rows. */
+  get preferredWidth(): number {
     const code = this.rows.filter((row) => row.kind !== LABEL && !/^\s*(\/\/|#)/.test(row.text));
     const lengths = code.map((row) => row.text.length).sort((a, b) => a - b);
     const usual = lengths[Math.floor(lengths.length * 0.92)] ?? 0;
@@ -113,16 +113,16 @@ export class PaneView {
     );
   }
 
-  /** How many rows high the listing is, if it folds at about this many characters. */
+  /** How many rows high the listing is, if it wraps at about this many characters. */
   height(characters: number): number {
-    const folds = (row: Row) =>
+    const wraps = (row: Row) =>
       this.wrapping ? Math.floor(row.text.length / (characters - this.countWidth / 2)) : 0;
-    return this.rows.reduce((sum, row) => sum + 1 + folds(row), 0);
+    return this.rows.reduce((sum, row) => sum + 1 + wraps(row), 0);
   }
 
   /** Applies the filters and draws. */
   layout(): void {
-    const { noise, diff, counts } = this.reading;
+    const { noise, diff, counts } = this.settings;
     this.rows = this.all.filter((row) => (noise || row.kind !== NOISE) && (diff || row.change !== "-"));
     const gutter = this.pane.title === "Source" ? [...counts.values()] : [];
     const figures = gutter.flatMap((count) => this.countText(count).split("\n"));
@@ -131,8 +131,8 @@ export class PaneView {
     const longest = this.rows.reduce((most, row) => Math.max(most, row.text.length), 0);
     const lastLine = this.rows.reduce((most, row) => Math.max(most, row.line ?? 0), 10);
     this.sheet.classList.toggle("wb-wrapping", this.wrapping);
-    this.sheet.style.height = this.whole ? "" : `${this.rows.length * ROW_HEIGHT}px`;
-    this.sheet.style.width = !this.whole ? `${Math.min(longest, 2000) + 16}ch` : "";
+    this.sheet.style.height = this.drawsAll ? "" : `${this.rows.length * ROW_HEIGHT}px`;
+    this.sheet.style.width = !this.drawsAll ? `${Math.min(longest, 2000) + 16}ch` : "";
     this.sheet.style.setProperty("--wb-digits", String(String(lastLine).length));
     this.sheet.style.setProperty("--wb-count", String(this.countWidth));
     this.cursor = Math.min(this.cursor, this.rows.length - 1);
@@ -140,18 +140,18 @@ export class PaneView {
     this.draw();
   }
 
-  light(): void {
+  highlight(): void {
     [...this.window.children].forEach((element, offset) => {
       const index = this.drawn.first + offset;
       const { line } = this.rows[index];
-      element.classList.toggle("wb-lit", line !== null && line === this.reading.lit);
+      element.classList.toggle("wb-lit", line !== null && line === this.settings.highlighted);
       element.classList.toggle("wb-cursor", index === this.cursor);
     });
   }
 
-  /** Scrolls to a source line's rows, unless one of them is in sight. */
+  /** Scrolls to a source line's rows, unless one of them is visible. */
   revealLine(line: number): void {
-    const [first, last] = this.inSight();
+    const [first, last] = this.visibleRange();
     if (this.rows.slice(first, last).some((row) => row.line === line)) return;
     const index = this.rows.findIndex((row) => row.line === line);
     if (index >= 0) this.scrollTo(index);
@@ -159,19 +159,19 @@ export class PaneView {
 
   /** Brings a line near the top, as soon as the pane has a height: an output may be drawn before it is placed. */
   openAt(line: number): void {
-    this.opening = line;
+    this.pendingLine = line;
     requestAnimationFrame(() => this.resized());
   }
 
   moveTo(index: number): void {
     this.cursor = index;
-    const [first, last] = this.inSight();
+    const [first, last] = this.visibleRange();
     if (index < first || index >= last) this.scrollTo(index);
-    this.light();
+    this.highlight();
   }
 
   matches(): number[] {
-    const { query } = this.reading;
+    const { query } = this.settings;
     return query ? this.rows.flatMap((row, i) => (row.text.toLowerCase().includes(query) ? [i] : [])) : [];
   }
 
@@ -179,7 +179,7 @@ export class PaneView {
     const tally = (change: string) => this.all.filter((row) => row.change === change).length;
     const [added, removed] = [tally("+"), tally("-")];
     const size = currentInstructions(this.all).length;
-    const comparing = this.pane.compared && this.reading.diff;
+    const comparing = this.pane.compared && this.settings.diff;
     fill(
       this.summary,
       this.assembly && size > 0 && `${size.toLocaleString("en")} instruction${size === 1 ? "" : "s"}`,
@@ -194,14 +194,14 @@ export class PaneView {
     const starts = this.rows.flatMap((_, index) => (changed(index) && !changed(index - 1) ? [index] : []));
     this.cursor = starts.find((index) => index > this.cursor) ?? starts[0];
     this.scrollTo(this.cursor);
-    this.light();
+    this.highlight();
   }
 
   private resized(): void {
-    if (this.opening !== null && this.scroller.clientHeight > 0) {
-      const index = this.rows.findIndex((row) => row.line === this.opening);
+    if (this.pendingLine !== null && this.scroller.clientHeight > 0) {
+      const index = this.rows.findIndex((row) => row.line === this.pendingLine);
       this.scroller.scrollTop = this.top(Math.max(index - 2, 0));
-      this.opening = null;
+      this.pendingLine = null;
     }
     this.scrolled();
   }
@@ -211,7 +211,7 @@ export class PaneView {
     this.scrolled();
   }
 
-  private inSight(): [first: number, last: number] {
+  private visibleRange(): [first: number, last: number] {
     const { scrollTop, clientHeight } = this.scroller;
     return [this.indexAtHeight(scrollTop + ROW_HEIGHT - 1), this.indexAtHeight(scrollTop + clientHeight)];
   }
@@ -228,17 +228,17 @@ export class PaneView {
     return index < 0 ? elements.length : index;
   }
 
-  private span(): { first: number; last: number } {
-    if (this.whole) return { first: 0, last: this.rows.length };
-    const [top, bottom] = this.inSight();
+  private rangeToDraw(): { first: number; last: number } {
+    if (this.drawsAll) return { first: 0, last: this.rows.length };
+    const [top, bottom] = this.visibleRange();
     const first = Math.max(0, Math.min(top, this.rows.length) - MARGIN);
     return { first, last: Math.min(this.rows.length, bottom + MARGIN) };
   }
 
-  /** Rows that stay in sight keep their elements, so a scroll costs only the rows that it brings in. */
+  /** Rows that stay visible keep their elements, so a scroll costs only the rows that it brings in. */
   private scrolled(): void {
     const old = this.drawn;
-    const { first, last } = this.span();
+    const { first, last } = this.rangeToDraw();
     if (first === old.first && last === old.last) return;
     if (first >= old.last || last <= old.first) return this.draw();
     for (let index = old.first; index < first; index++) this.window.firstChild?.remove();
@@ -249,7 +249,7 @@ export class PaneView {
   }
 
   private draw(): void {
-    const { first, last } = this.span();
+    const { first, last } = this.rangeToDraw();
     this.window.replaceChildren(...this.elements(first, last));
     this.placed(first, last);
   }
@@ -257,7 +257,7 @@ export class PaneView {
   private placed(first: number, last: number): void {
     this.drawn = { first, last };
     this.window.style.top = `${first * ROW_HEIGHT}px`;
-    this.light();
+    this.highlight();
   }
 
   private elements(first: number, last: number): HTMLElement[] {
@@ -265,7 +265,7 @@ export class PaneView {
   }
 
   private element(row: Row): HTMLElement {
-    const { bands, diff, errorLine } = this.reading;
+    const { bands, diff, errorLine } = this.settings;
     const line = row.kind === LABEL ? null : row.line;
     const band = line === null ? undefined : bands.get(line);
     const comparing = diff && this.pane.compared;
@@ -303,12 +303,12 @@ export class PaneView {
   }
 
   private count(row: Row): HTMLElement {
-    const count = row.line === null ? undefined : this.reading.counts.get(row.line);
+    const count = row.line === null ? undefined : this.settings.counts.get(row.line);
     const attributes = { class: count?.warn ? "wb-count wb-warn" : "wb-count", title: count?.detail ?? "" };
     return h("span", attributes, count ? this.countText(count) : "");
   }
 
-  /** Where rows can grow, a line's counts stand one above the other and leave the width to the code. */
+  /** Where rows wrap, a line's counts are stacked, which leaves more width for the code. */
   private countText(count: Count): string {
     return this.wrapping ? count.text.replaceAll(" · ", "\n") : count.text;
   }
@@ -329,7 +329,7 @@ export class PaneView {
 
   /** Where the search text stands in a row. */
   private found(text: string): [start: number, end: number][] {
-    const { query } = this.reading;
+    const { query } = this.settings;
     const lower = text.toLowerCase();
     const spans: [number, number][] = [];
     for (let at = query ? lower.indexOf(query) : -1; at >= 0; at = lower.indexOf(query, at + query.length)) {
@@ -354,7 +354,7 @@ export class PaneView {
   }
 
   private pressed(event: KeyboardEvent): void {
-    const [first, last] = this.inSight();
+    const [first, last] = this.visibleRange();
     const from = this.cursor < 0 ? first - 1 : this.cursor;
     const targets: Record<string, number> = {
       ArrowDown: from + 1,

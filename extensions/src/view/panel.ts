@@ -65,7 +65,7 @@ export class PanelView {
   private payload: Payload = readPayload({});
   private connection: Connection | null = null;
   private offline = "";
-  private moving = 0;
+  private pendingMoves = 0;
   private picked = "";
   private kernels: { view: KernelView; heading: HTMLElement }[] = [];
   private readonly buttons = new Map<string, HTMLButtonElement>();
@@ -127,30 +127,30 @@ export class PanelView {
     this.sweep.dispose();
   }
 
-  private async ask(message: object): Promise<Answer> {
-    this.say();
+  private async request(message: object): Promise<Answer> {
+    this.notify();
     const answer = (await this.connection?.request(message)) ?? {};
-    if (answer.error) this.say(answer.error);
+    if (answer.error) this.notify(answer.error);
     return answer;
   }
 
   private async move(name: string, value: string): Promise<void> {
-    this.moving++;
+    this.pendingMoves++;
     this.node.ariaBusy = "true";
-    await this.ask({ type: "set", name, value });
-    this.moving--;
+    await this.request({ type: "set", name, value });
+    this.pendingMoves--;
     this.drawFrame();
   }
 
   private async act(name: Action, value = ""): Promise<void> {
-    const { file, text, old, line } = await this.ask({ type: "act", name, value });
+    const { file, text, old, line } = await this.request({ type: "act", name, value });
     if (file && text) download(file, text);
     if (line && !this.host.rewriteCell?.(old ?? "", line)) {
-      this.say("The names are rebound. To keep this, make the cell's first line: ", h("code", {}, line));
+      this.notify("The names are rebound. To keep this, make the cell's first line: ", h("code", {}, line));
     }
   }
 
-  private say(...words: (Node | string)[]): void {
+  private notify(...words: (Node | string)[]): void {
     fill(this.message, words);
     this.message.hidden = !words.length;
   }
@@ -182,7 +182,7 @@ export class PanelView {
     }
     const working = status.activity !== "" && this.offline === "";
     this.node.dataset.state = live ? "live" : this.offline ? "saved" : "connecting";
-    this.node.setAttribute("aria-busy", String(working || this.moving > 0));
+    this.node.setAttribute("aria-busy", String(working || this.pendingMoves > 0));
     this.activity.textContent = working ? `${status.activity}…` : controls.length ? this.offline : "";
     this.progress.classList.toggle("wb-working", working);
     this.progress.classList.toggle("wb-endless", status.progress === null);
@@ -190,7 +190,7 @@ export class PanelView {
     this.progress.ariaValueNow =
       working && status.progress !== null ? (100 * status.progress).toFixed() : null;
     this.progress.ariaHidden = String(!working);
-    this.controls.update(controls, live, this.moving === 0);
+    this.controls.update(controls, live, this.pendingMoves === 0);
     this.drawActions(live ? actions : []);
     this.error.hidden = !status.error;
     if (this.error.textContent !== status.error) this.error.textContent = status.error;
@@ -201,7 +201,7 @@ export class PanelView {
     }
   }
 
-  /** Its button is about to go, and would take the keyboard's place in the panel with it. */
+  /** The Unpin button is about to be removed, so the keyboard focus moves to Pin. */
   private unpin(): void {
     this.buttons.get("pin")?.focus({ preventScroll: true });
     void this.act("unpin");

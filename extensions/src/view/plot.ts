@@ -20,8 +20,8 @@ const GREY = "#8a929c";
 const GRID = "rgba(138,146,156,0.2)";
 const CLEAR = "rgba(0,0,0,0)";
 
-/** plotly reads a few tags, links among them, in any text that it is given. */
-function plain(text: string): string {
+/** plotly interprets some HTML tags, links among them, in any text that it is given. */
+function escaped(text: string): string {
   return text
     .replaceAll("&", "&amp;")
     .replaceAll("<", "&lt;")
@@ -29,19 +29,21 @@ function plain(text: string): string {
     .replaceAll("\n", "<br>");
 }
 
-/** plotly makes room for any label, until there is none left for the plot. */
+/** plotly shrinks the plot to fit any label, so long ones are shortened. */
 function clipped(text: string, most: number): string {
   return text.length > most ? `${text.slice(0, most - 9)}…${text.slice(-8)}` : text;
 }
 
 function common(series: Series, marks: Mark[]) {
   return {
-    name: plain(clipped(series.name, 56)),
-    legendgroup: plain(series.name),
+    name: escaped(clipped(series.name, 56)),
+    legendgroup: escaped(series.name),
     x: marks.map((mark) => mark.x),
     y: marks.map((mark) => mark.y),
     customdata: marks.map((mark) => mark.key),
-    hovertext: marks.map((mark) => plain([series.name, mark.hover, mark.failure].filter(Boolean).join("\n"))),
+    hovertext: marks.map((mark) =>
+      escaped([series.name, mark.hover, mark.failure].filter(Boolean).join("\n")),
+    ),
     hoverinfo: "text",
   };
 }
@@ -75,7 +77,7 @@ function curve(series: Series, colour: string, shape: string): object[] {
   const failing = {
     ...common(series, failed),
     mode: "markers+text",
-    text: failed.map((mark, index) => (labelled(failed, index) ? plain(mark.failure) : "")),
+    text: failed.map((mark, index) => (labelled(failed, index) ? escaped(mark.failure) : "")),
     textposition: "top center",
     textfont: { size: 9 },
     marker: { color: colour, symbol: `${shape}-open`, size: 9, line: { width: 1.5 } },
@@ -111,7 +113,7 @@ function traces(series: Series): object[] {
         [1, "rgba(47,126,216,0.08)"],
       ];
       const z = marks.map((mark) => mark.z);
-      const text = marks.map((mark) => (mark.z === null ? plain(mark.failure) : figures(mark.z)));
+      const text = marks.map((mark) => (mark.z === null ? escaped(mark.failure) : figures(mark.z)));
       const { x, y } = common(series, marks);
       // The labels take the pointer, since a heat map has no cell where a trial failed.
       return [
@@ -126,11 +128,11 @@ function traces(series: Series): object[] {
 
 function axis(given: Axis, grid: boolean): object {
   return {
-    title: { text: plain(clipped(given.title, 36)), standoff: 8, font: { size: 11 } },
+    title: { text: escaped(clipped(given.title, 36)), standoff: 8, font: { size: 11 } },
     type: given.log ? "log" : "linear",
     range: [given.low, given.high].map((end) => (given.log ? Math.log10(end) : end)),
     tickvals: given.ticks,
-    ticktext: given.labels.map((label) => plain(clipped(label, 18))),
+    ticktext: given.labels.map((label) => escaped(clipped(label, 18))),
     showgrid: grid,
     gridcolor: GRID,
     ticks: "outside",

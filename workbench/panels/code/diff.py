@@ -1,4 +1,4 @@
-"""Compares two listings by what their instructions do, whichever registers and addresses they were given."""
+"""Diffs two listings, ignoring register numbers, labels and branch addresses."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from workbench.panels.code.listings import LABEL, NOISE, Row
 # The table of a longest common subsequence takes a bit for each pair of rows: this is 128 MB.
 _MOST_PAIRS = 2**30
 
-_RENAMED = (
+_NORMALISATIONS = (
     (re.compile(r"\s*//.*|\.reuse"), ""),
     (re.compile(r"(%(?:rd|rs|fd|r|f|p|hh|h)|\bU?[RP]|\bS?B)\d+\b"), r"\1"),
     (re.compile(r"[$.]L_+\w+"), "label"),
@@ -19,11 +19,11 @@ _RENAMED = (
 )
 
 
-def _meaning(row: Row) -> str:
+def _normalised(row: Row) -> str:
     if row.kind == LABEL and not row.text.endswith(":"):
         return "function"
     text = row.text
-    for pattern, replacement in _RENAMED:
+    for pattern, replacement in _NORMALISATIONS:
         text = pattern.sub(replacement, text)
     return text
 
@@ -73,7 +73,7 @@ def merge(pinned: Sequence[Row], current: Sequence[Row]) -> tuple[Row, ...]:
     """Every row of `current`, the new ones marked `+`, with the rows that only `pinned` has marked `-`."""
     old = [row for row in pinned if row.kind != NOISE]
     places = [index for index, row in enumerate(current) if row.kind != NOISE]
-    pairs = common([_meaning(row) for row in old], [_meaning(current[index]) for index in places])
+    pairs = common([_normalised(row) for row in old], [_normalised(current[index]) for index in places])
     places.append(len(current))
     merged: list[Row] = []
     old_start = start = 0

@@ -11,7 +11,7 @@ from pygments.token import Comment, Keyword, Name, Number, String
 
 from workbench.panels.views.markup import join, tag
 
-# On a light ground and on a dark one, as in the live panel. The first match wins.
+# Token type, light theme, dark theme, as in the live panel. The first match wins.
 _COLOURS = (
     (Comment.Preproc, "#6a35c2", "#c9a9ff"),
     (Comment, "#59636e", "#9ba5b0"),

@@ -1,4 +1,4 @@
-"""Puts a panel in a cell's output, and retires the panels that a cell run again has replaced.
+"""Puts a panel in a cell's output, and closes the panels from that cell's earlier runs.
 
 The output holds the payload under our own MIME type, the same panel as script-free HTML, and a summary.
 """
@@ -17,25 +17,25 @@ from workbench.panels.views import static, text
 if TYPE_CHECKING:
     from workbench.panels.views.live import LiveView
 
-# Nothing tells a kernel that an output was cleared, so the oldest panels are retired to their saved form.
+# Nothing tells a kernel that an output was cleared, so the oldest panels are closed, leaving their saved form.
 _MOST_LIVE = 64
 
 
 @dataclass(frozen=True)
-class _Placed:
+class _LiveOutput:
     cell: str
     run: str
     view: LiveView
 
 
-_placed: list[_Placed] = []
+_live: list[_LiveOutput] = []
 
 
 def bundle(payload: Payload) -> dict[str, Any]:
     return {MIME: to_json(payload), "text/html": str(static.html(payload)), "text/plain": text.summary(payload)}
 
 
-def _request() -> dict[str, Any] | None:
+def _execute_request() -> dict[str, Any] | None:
     """The message that asked for the running cell, or None outside a Jupyter kernel."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     kernel = getattr(shell, "kernel", None)
@@ -48,16 +48,16 @@ def _show_live(panel: PanelState, request: dict[str, Any]) -> None:
     metadata = request.get("metadata") or {}
     cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id") or panel.payload.title
     run = request.get("header", {}).get("msg_id", "")
-    replaced = [old for old in _placed if old.cell == cell and old.run != run]
+    replaced = [old for old in _live if old.cell == cell and old.run != run]
     if replaced and replaced[-1].view.panel is not panel:
         panel.succeed(replaced[-1].view.panel)
     view = LiveView(panel, bundle)
-    _placed.append(_Placed(cell, run, view))
+    _live.append(_LiveOutput(cell, run, view))
 
     deleted = metadata.get("deletedCells") or ()
-    gone = [old for old in _placed if old in replaced or (old.cell in deleted and old.view is not view)]
-    for old in gone + [old for old in _placed if old not in gone][:-_MOST_LIVE]:
-        _placed.remove(old)
+    gone = [old for old in _live if old in replaced or (old.cell in deleted and old.view is not view)]
+    for old in gone + [old for old in _live if old not in gone][:-_MOST_LIVE]:
+        _live.remove(old)
         old.view.close()
     try:
         panel.start()
@@ -66,7 +66,7 @@ def _show_live(panel: PanelState, request: dict[str, Any]) -> None:
 
 
 class _SavedOutput:
-    """A panel in a notebook that is run with nobody watching. It is whole before its cell ends."""
+    """A panel in a headless run of a notebook. It is finished before its cell ends."""
 
     def __init__(self, panel: PanelState) -> None:
         from IPython.display import DisplayHandle
@@ -103,11 +103,11 @@ def _show_saved(panel: PanelState) -> None:
 
 
 def show(panel: PanelState) -> None:
-    request = _request()
+    request = _execute_request()
     if request is None:
         print(panel)
     elif request.get("content", {}).get("allow_stdin") is False:
-        # Nobody is there to answer a prompt (nbclient, nbconvert, papermill), so nobody will move a widget,
+        # A headless run (nbclient, nbconvert, papermill) allows no stdin. Nobody will move a widget,
         # and whatever is not in the output when the cell ends is lost.
         _show_saved(panel)
     else:

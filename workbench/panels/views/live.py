@@ -23,13 +23,12 @@ from workbench.panels.views import assets, page
 
 _WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
 
-# A drag settles many times a second, and only where it stops is worth saving.
+# Dragging a slider finishes many builds a second. Only the last is saved, after this many seconds.
 _SAVE_DELAY = 0.25
-
 
 # Everything is sent from one thread, in order. ipykernel opens a socket for each thread that sends, and a drag
 # starts threads faster than it closes them.
-_courier = ThreadPoolExecutor(1, thread_name_prefix="workbench courier")
+_sender = ThreadPoolExecutor(1, thread_name_prefix="workbench sender")
 
 
 class PanelWidget(anywidget.AnyWidget):
@@ -42,9 +41,9 @@ class LiveView:
         self._bundle = bundle
         self._widget = PanelWidget()
         self._id = self._widget.model_id
-        self._extension = False
-        self._touched = False
-        self._saving: threading.Timer | None = None
+        self._has_extension = False
+        self._user_acted = False
+        self._save_timer: threading.Timer | None = None
         self._context = contextvars.copy_context()  # It tells ipykernel which cell the messages belong to.
         self._sent = panel.payload
         self._output: Any = DisplayHandle()  # type: ignore[no-untyped-call]
@@ -53,23 +52,23 @@ class LiveView:
         panel.subscribe(self._listen)
 
     def flush(self) -> None:
-        """Waits until all that has happened so far has been sent."""
+        """Waits until every queued message has been sent."""
         self._post(lambda: None).result()
 
     def close(self) -> None:
         self.panel.unsubscribe(self._listen)
         self._widget.on_msg(self._receive, remove=True)
-        self._post(self._hang_up).result()
+        self._post(self._close_widget).result()
 
     def _post(self, send: Callable[..., None], *arguments: Any) -> Future[None]:
-        return _courier.submit(self._context.run, send, *arguments)
+        return _sender.submit(self._context.run, send, *arguments)
 
     def _listen(self, payload: Payload) -> None:
-        self._post(self._changed, payload)
+        self._post(self._send_patch, payload)
 
-    def _hang_up(self) -> None:
-        if self._saving:
-            self._saving.cancel()
+    def _close_widget(self) -> None:
+        if self._save_timer:
+            self._save_timer.cancel()
         self._widget.layout.close()
         self._widget.close()
 
@@ -78,34 +77,34 @@ class LiveView:
         data[MIME]["live"] = self._id
         return {**data, _WIDGET_MIME: {"model_id": self._id, "version_major": 2, "version_minor": 0}}
 
-    def _changed(self, payload: Payload) -> None:
+    def _send_patch(self, payload: Payload) -> None:
         old, self._sent = self._sent, payload
         self._widget.send({"type": "patch", "base": old.revision, "changes": changes(old, payload)})
-        if self._saving:
-            self._saving.cancel()
+        if self._save_timer:
+            self._save_timer.cancel()
         if payload.status.activity:
             return
-        if self._touched:
-            self._saving = threading.Timer(_SAVE_DELAY, self._post, [self._save, payload])
-            self._saving.daemon = True
-            self._saving.start()
+        if self._user_acted:
+            self._save_timer = threading.Timer(_SAVE_DELAY, self._post, [self._save, payload])
+            self._save_timer.daemon = True
+            self._save_timer.start()
         else:
             self._save(payload)
 
     def _save(self, payload: Payload) -> None:
         """Brings the stored output up to date, so that saving the notebook keeps what is on the screen."""
-        if self._extension:
+        if self._has_extension:
             # A display handle stops working when the page is reloaded, so the extension stores these itself.
             data = self._bundle(payload)
             forms = {"html": data["text/html"], "text": data["text/plain"]}
             self._widget.send({"type": "saved", "revision": payload.revision, **forms})
-        elif not self._touched:  # An update remakes a plain widget's view, under the user's hand.
+        elif not self._user_acted:  # An update would recreate a plain widget's view while the user is using it.
             self._output.update(self._output_data(payload), raw=True)
 
-    def _greet(self, revision: Any) -> None:
+    def _send_payload(self, revision: Any) -> None:
         payload = self._sent
         self._widget.send({"type": "payload", "payload": to_json(payload)})
-        if self._extension and revision != payload.revision and not payload.status.activity:
+        if self._has_extension and revision != payload.revision and not payload.status.activity:
             self._save(payload)
 
     def _receive(self, _: Any, message: Mapping[str, Any], buffers: Any) -> None:
@@ -118,12 +117,12 @@ class LiveView:
     def _answer(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
         kind, name = message["type"], str(message.get("name", ""))
         if kind == "hello":
-            self._extension |= bool(message.get("extension"))
-            self._post(self._greet, message.get("revision"))
+            self._has_extension |= bool(message.get("extension"))
+            self._post(self._send_payload, message.get("revision"))
             return {}
         if kind == "script":
             return {"text": assets.plotly() if name == "plotly" else assets.read("view.js")}
-        self._touched = True
+        self._user_acted = True
         if kind == "set":
             self.panel.set(name, message["value"])
             return {}

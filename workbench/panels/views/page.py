@@ -6,7 +6,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from string import Template
 from typing import Any
 
@@ -27,7 +27,7 @@ def has_plots(saved: Mapping[str, Any]) -> bool:
 
 
 def _inline(script: str) -> str:
-    """These sequences can only stand in a string or a pattern, where the escape means the same."""
+    """`</script` and `<!--` would break an inline script. They occur only in strings and regexes, so `\\x3c` serves."""
     return re.sub(r"<(?=/script|!--)", r"\\x3c", script.replace("\r\n", "\n"), flags=re.IGNORECASE)
 
 
@@ -36,8 +36,8 @@ def _digest(script: str) -> str:
 
 
 def document(title: str, body: Content, *, plots: bool) -> str:
-    """The page's policy lets our own scripts run, and nothing else run or load."""
-    sources: Sequence[str] = [*([assets.plotly()] if plots else []), assets.read("page.js")]
+    """The Content Security Policy lets our own scripts run, and nothing else run or load."""
+    sources = [*([assets.plotly()] if plots else []), assets.read("page.js")]
     scripts = [_inline(source) for source in sources]
     policy = (
         "default-src 'none'; img-src data: blob:; style-src 'unsafe-inline'; "

@@ -83,7 +83,7 @@ def _pane(pane: Pane, linked: Sequence[int], counts: Mapping[int | None, Count])
     return heading, tag("div", blocks, class_="wb-listing", style=f"{_CODE};max-height:380px;overflow:auto")
 
 
-def _linked(kernel: KernelView) -> list[int]:
+def _compiled_lines(kernel: KernelView) -> list[int]:
     rows = (row for pane in kernel.panes for row in listings.decode(pane.rows or ""))
     return sorted({row.line for row in rows if row.line is not None and row.instruction})
 
@@ -94,7 +94,7 @@ def _hover_rules(lines: int) -> str:
 
 
 def _kernel(payload: Payload, kernel: KernelView) -> Iterator[Markup]:
-    linked = _linked(kernel)
+    linked = _compiled_lines(kernel)
     ranked = sorted(payload.results.counts, key=lambda count: count.rival == kernel.name)
     counts: dict[int | None, Count] = {count.line: count for count in ranked}
     if len(payload.kernels) > 1:
@@ -141,7 +141,7 @@ def html(payload: Payload) -> Markup:
         kernels = _side_by_side([_pane(source, (), {}) for source in payload.sources])
     results = join(_results(payload.results))
     status = payload.status
-    lines = max((len(_linked(kernel)) for kernel in payload.kernels), default=1)
+    lines = max((len(_compiled_lines(kernel)) for kernel in payload.kernels), default=1)
     return tag(
         "div",
         tag("style", Markup(assets.read("static.css") + _hover_rules(max(lines, 1)))),

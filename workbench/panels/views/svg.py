@@ -26,13 +26,13 @@ _LIMIT_DASHES = ("2 3", "8 3 2 3", "12 4")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def _along(axis: Axis, value: float, start: float, end: float) -> float:
+def _pixel(axis: Axis, value: float, start: float, end: float) -> float:
     low, high, at = (math.log(v) if axis.log else v for v in (axis.low, axis.high, value))
     return start + (end - start) * (at - low) / (high - low)
 
 
-def _place(figure: Figure, x: float, y: float) -> tuple[float, float]:
-    return _along(figure.x, x, _LEFT, _RIGHT), _along(figure.y, y, _BOTTOM, _TOP)
+def _point(figure: Figure, x: float, y: float) -> tuple[float, float]:
+    return _pixel(figure.x, x, _LEFT, _RIGHT), _pixel(figure.y, y, _BOTTOM, _TOP)
 
 
 def _colour(series: Series) -> str:
@@ -43,11 +43,11 @@ def _frame(figure: Figure) -> Iterator[Markup]:
     yield tag("text", figure.title, x=10, y=18, font_size=13, font_weight="bold", fill="#1f2328")
     yield tag("text", figure.origin, x=10, y=34)
     for tick, label in zip(figure.y.ticks, figure.y.labels, strict=True):
-        y = _along(figure.y, tick, _BOTTOM, _TOP)
+        y = _pixel(figure.y, tick, _BOTTOM, _TOP)
         yield tag("path", d=f"M{_LEFT},{y:.1f}H{_RIGHT}", stroke=_GRID)
         yield tag("text", label, x=_LEFT - 6, y=y + 4, text_anchor="end")
     for tick, label in zip(figure.x.ticks, figure.x.labels, strict=True):
-        yield tag("text", label, x=_along(figure.x, tick, _LEFT, _RIGHT), y=_BOTTOM + 15, text_anchor="middle")
+        yield tag("text", label, x=_pixel(figure.x, tick, _LEFT, _RIGHT), y=_BOTTOM + 15, text_anchor="middle")
     yield tag("path", d=f"M{_LEFT},{_BOTTOM}H{_RIGHT}", stroke=_INK)
     yield tag("text", figure.x.title, x=(_LEFT + _RIGHT) / 2, y=_BOTTOM + 31, text_anchor="middle")
     upright = f"translate(15 {(_TOP + _BOTTOM) / 2})rotate(-90)"
@@ -71,7 +71,7 @@ def _stroke(series: Series, places: Sequence[tuple[float, float]]) -> Markup:
 
 def _curve(figure: Figure, series: Series) -> Iterator[Markup]:
     def places(marks: Sequence[Mark]) -> list[tuple[float, float]]:
-        return [_place(figure, mark.x, mark.y) for mark in marks]
+        return [_point(figure, mark.x, mark.y) for mark in marks]
 
     good = places([mark for mark in series.marks if not mark.failure])
     failed = [mark for mark in series.marks if mark.failure]
@@ -89,7 +89,7 @@ def _bars(figure: Figure, series: Series) -> Iterator[Markup]:
         sharing = [other for other in figure.series if any(each.x == mark.x for each in other.marks)]
         width = 0.7 / len(sharing)
         start = mark.x - 0.35 + width * sharing.index(series)
-        (left, top), (right, base) = _place(figure, start, mark.y), _place(figure, start + width * 0.92, 0)
+        (left, top), (right, base) = _point(figure, start, mark.y), _point(figure, start + width * 0.92, 0)
         yield tag("rect", x=left, y=top, width=right - left, height=base - top, fill=_colour(series))
         yield tag("text", f"{mark.y:.3g}", x=(left + right) / 2, y=top - 3, text_anchor="middle", font_size=10)
 
@@ -98,8 +98,8 @@ def _cells(figure: Figure, series: Series) -> Iterator[Markup]:
     values = [mark.z for mark in series.marks if mark.z is not None] or [0.0]
     least, span = min(values), max(values) - min(values) or 1
     for mark in series.marks:
-        left, top = _place(figure, mark.x - 0.48, mark.y + 0.48)
-        right, bottom = _place(figure, mark.x + 0.48, mark.y - 0.48)
+        left, top = _point(figure, mark.x - 0.48, mark.y + 0.48)
+        right, bottom = _point(figure, mark.x + 0.48, mark.y - 0.48)
         strength = 0 if mark.z is None else 0.7 - 0.62 * (mark.z - least) / span
         box = {"x": left, "y": top, "width": right - left, "height": bottom - top}
         yield tag("rect", fill=COLOURS[0], fill_opacity=f"{strength:.2f}", stroke=_GRID, **box)

@@ -8,7 +8,7 @@ from workbench.panels.payload import Control, KernelView, Payload, Results, Tabl
 
 
 def settings(payload: Payload) -> list[Control]:
-    """The widgets worth naming where none can be moved: the prominent ones, and any that was changed."""
+    """The widgets that a static view lists: those outside "more options", and any that was changed."""
     return [control for control in payload.controls if not control.group or control.changed]
 
 
