@@ -206,7 +206,8 @@ export class KernelView {
     this.highlight(row?.line ?? this.held);
     fill(this.hint, row ? this.describe(from, row) : HINT);
     clearTimeout(this.revealing);
-    if (row && this.held === null) this.revealing = setTimeout(() => this.reveal(from, row), REVEAL_DELAY);
+    if (row && this.held === null)
+      this.revealing = window.setTimeout(() => this.reveal(from, row), REVEAL_DELAY);
   }
 
   private choose(from: PaneView, row: Row): void {

@@ -211,7 +211,7 @@ export class PlotView {
   private schedule(): void {
     clearTimeout(this.timer);
     cancelAnimationFrame(this.frame);
-    this.frame = requestAnimationFrame(() => (this.timer = setTimeout(() => void this.draw(), 50)));
+    this.frame = requestAnimationFrame(() => (this.timer = window.setTimeout(() => void this.draw(), 50)));
   }
 
   private async draw(): Promise<void> {
