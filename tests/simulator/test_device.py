@@ -10,7 +10,8 @@ import workbench as wb
 from tests.support.instructions import execute
 from workbench import worker
 from workbench.runtime.backends.simulator import session
-from workbench.simulator import device, printf
+from workbench.simulator import device
+from workbench.simulator.machine import batch
 
 SOURCE = r"""
 __global__ void number(int* y) {
@@ -114,7 +115,7 @@ def test_endless_recursion_is_a_stack_overflow(module):
 
 
 def test_printing_is_bounded(module, monkeypatch, capsys):
-    monkeypatch.setattr(printf, "OUTPUT_LIMIT", 810)
+    monkeypatch.setattr(batch, "OUTPUT_LIMIT", 810)
     module["chatter"][1, 100]()
     *printed, note = capsys.readouterr().out.splitlines()
     assert "".join(printed).split() == list("0123456789")

@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from workbench.simulator.printf import convert
+from workbench.simulator.execution.printf import convert
 
 VALUES = {
     "diouxX": [0, 1, -1, 255, 70000, -(2**31)],

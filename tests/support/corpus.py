@@ -15,8 +15,7 @@ import ml_dtypes
 import numpy as np
 
 import workbench as wb
-from workbench.simulator.batch import Launch
-from workbench.simulator.device import Device, Program
+from workbench.simulator.device import Device, Launch, Program
 
 FOLDER = Path(__file__).parent.parent / "simulator"
 SOURCES = sorted((FOLDER / "corpus").glob("*.cu"))

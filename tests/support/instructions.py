@@ -3,8 +3,7 @@
 import numpy as np
 
 from workbench.compiler.model import Source
-from workbench.simulator.batch import Launch
-from workbench.simulator.device import Device, Program
+from workbench.simulator.device import Device, Launch, Program
 
 
 def execute(mnemonic, result, *operands):

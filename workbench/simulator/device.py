@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 
@@ -12,17 +13,18 @@ from workbench.compiler.bounds.rewrite import array_name
 from workbench.compiler.cpp.unit import file_name
 from workbench.compiler.model import Source
 from workbench.errors import LaunchError, UnsupportedError
-from workbench.simulator import addresses
-from workbench.simulator.batch import Batch, Launch, Run
 from workbench.simulator.counts import LineCounts
-from workbench.simulator.externals import Heap
-from workbench.simulator.image import Image, image_of
-from workbench.simulator.printf import Console
-from workbench.simulator.regions import Region
-from workbench.simulator.scheduler import Scheduler
-from workbench.simulator.symbols import parameter_offsets
-from workbench.simulator.tally import Tally
+from workbench.simulator.decoding.symbols import parameter_offsets
+from workbench.simulator.execution.code import DecodedImage
+from workbench.simulator.execution.scheduler import Scheduler
+from workbench.simulator.launch import Argument, Launch
+from workbench.simulator.machine.batch import Batch, Console, Run
+from workbench.simulator.machine.tally import Tally
+from workbench.simulator.memory import addresses
+from workbench.simulator.memory.regions import Heap, Region
 from workbench.simulator.values import WARP, Array
+
+__all__ = ["Argument", "Device", "Launch", "Program"]
 
 # Enough threads to hide the interpreter's cost, and few enough for a register to stay in the CPU's cache.
 BATCH_THREADS = 1 << 15
@@ -33,13 +35,14 @@ COOPERATIVE_SHARED_BYTES = 132 * 228 << 10
 
 _SHADOW_FACTOR = 8  # Shared memory with its stamps, over shared memory alone.
 _RECURSION_BYTES = 32 << 10  # What a thread is assumed to need where the depth of calls is not known.
+_image_of = functools.lru_cache(maxsize=16)(DecodedImage)
 
 
 class Program:
     """A PTX module with its variables. `source` is the text whose lines errors and counts refer to."""
 
     def __init__(self, text: str, source: Source, values: Mapping[str, bytes] | None = None) -> None:
-        self.image = image_of(text, file_name(source.name))
+        self.image = _image_of(text, file_name(source.name))
         self.source = source
         self._values = values or {}
         self._regions: dict[int, Region] = {}
@@ -111,18 +114,18 @@ class Device:
         with np.errstate(all="ignore"):
             step = _blocks_a_batch(image, launch)
             for first in range(0, blocks, step):
-                Scheduler(Batch(run, first, min(step, blocks - first))).run()
+                Scheduler(image, Batch(run, first, min(step, blocks - first))).run()
         self.modelled |= run.modelled
 
 
-def _callees(image: Image, function: ptx.Function) -> set[str] | None:
+def _callees(image: DecodedImage, function: ptx.Function) -> set[str] | None:
     """None if it calls through a pointer."""
     calls = [instruction for instruction in function.instructions() if instruction.opcode == "call"]
     names = {next(o.name for o in call.operands if isinstance(o, ptx.Name)) for call in calls}
     return names if names <= image.module.functions.keys() else None
 
 
-def _thread_bytes(image: Image, name: str, known: dict[str, int]) -> int:
+def _thread_bytes(image: DecodedImage, name: str, known: dict[str, int]) -> int:
     """What a thread's registers and stack may come to, along the deepest chain of calls."""
     function = image.module.functions[name]
     if name not in known and function.body:
@@ -133,7 +136,7 @@ def _thread_bytes(image: Image, name: str, known: dict[str, int]) -> int:
     return known.get(name, 0)
 
 
-def _blocks_a_batch(image: Image, launch: Launch) -> int:
+def _blocks_a_batch(image: DecodedImage, launch: Launch) -> int:
     threads, blocks = addresses.round_up(math.prod(launch.block), WARP), math.prod(launch.grid)
     shared = launch.static_shared + launch.dynamic_shared
     if launch.cooperative:

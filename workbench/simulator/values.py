@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench import ptx
+from workbench.simulator.faults import Unsupported
+
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
@@ -29,6 +32,10 @@ DTYPES: dict[str, DType] = {
     "f32x2": UNSIGNED[8],
 }
 FLOATING = frozenset(("f16", "f16x2", "bf16", "bf16x2", "tf32", "f32", "f32x2", "f64", "e4m3x2", "e5m2x2"))
+
+# What atomics and `redux` can combine values with.
+REDUCTIONS: dict[str, np.ufunc] = {"add": np.add, "min": np.minimum, "max": np.maximum}
+REDUCTIONS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 
 
 def bits_of(value: Array) -> Array:
@@ -67,3 +74,14 @@ def columns(values: list[Array]) -> Array:
     for column, value in enumerate(values):
         rows[:, column] = value
     return rows
+
+
+def literal(operand: ptx.Integer | ptx.Float, type_name: str) -> Array:
+    dtype = DTYPES[type_name]
+    if isinstance(operand, ptx.Integer):
+        return np.array([operand.value], dtype) if dtype.kind in "fb" else uniform(operand.value, dtype)
+    if dtype.kind == "f":
+        return uniform(operand.bits, DTYPES[f"f{operand.width}"]).astype(dtype, copy=False)
+    if operand.width != 8 * dtype.itemsize:
+        raise Unsupported(f"a {operand.width}-bit number as .{type_name}")
+    return uniform(operand.bits, dtype)

@@ -2,72 +2,50 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from workbench import ptx
-from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.decoding.decoder import Decoder, decodes
+from workbench.simulator.decoding.symbols import Register
 from workbench.simulator.faults import Unsupported
 from workbench.simulator.instructions.mbarrier import Mbarrier
 from workbench.simulator.instructions.transfer import CACHE_HINTS, space_of
-from workbench.simulator.memory import Access, Part, put
-from workbench.simulator.operations import Op, Reader, Step
-from workbench.simulator.symbols import Register
-from workbench.simulator.threads import Threads
+from workbench.simulator.machine.load_store import load, locate, put
+from workbench.simulator.machine.threads import Reader, Step, Threads
+from workbench.simulator.memory.regions import PendingCopy
+from workbench.simulator.memory.requests import Access
 from workbench.simulator.values import UNSIGNED, Array, select, spread
 
 _MOST_PENDING = 256
 
 
-@dataclass(frozen=True)
-class _Copy:
-    op: Op
-    access: Access
-    part: Part
-    words: Array
-    commit: Array  # For each thread, the number of the group that the copy belongs to.
-
-    def of(self, which: Array) -> _Copy:
-        part = Part(self.part.region, None, self.part.group.part(which), self.part.cells[which])
-        return _Copy(self.op, self.access, part, self.words[which], self.commit[which])
-
-    def land(self, threads: Threads) -> None:
-        waiting, threads.batch.op = threads.batch.op, self.op
-        put(threads, self.access, self.part, self.words if self.access.count > 1 else self.words[:, 0])
-        threads.batch.op = waiting
+def _land(threads: Threads, copy: PendingCopy) -> None:
+    waiting, threads.batch.op = threads.batch.op, copy.origin
+    put(threads, copy.access, copy.part, copy.words if copy.access.count > 1 else copy.words[:, 0])
+    threads.batch.op = waiting
 
 
-class Copies:
-    def __init__(self, threads: int) -> None:
-        self.pending: list[_Copy] = []
-        self.commits = np.zeros(threads, np.int64)
-
-    def wait(self, threads: Threads, unfinished: int) -> None:
-        """Lands all of these threads' committed groups but the latest few; with -1, the uncommitted one too."""
-        limit = np.zeros_like(self.commits)
-        limit[threads.group.ids] = self.commits[threads.group.ids] - unfinished
-        copies, self.pending = self.pending, []
-        for copy in copies:
-            due = copy.commit < limit[copy.part.group.ids]
-            if due.any():
-                (copy if due.all() else copy.of(due)).land(threads)
-            if not due.all():
-                self.pending.append(copy.of(~due) if due.any() else copy)
-
-
-def _copies(threads: Threads) -> Copies:
-    threads.batch.copies = threads.batch.copies or Copies(threads.batch.size)
-    return threads.batch.copies
+def _wait(threads: Threads, unfinished: int) -> None:
+    """Lands all of these threads' committed groups but the latest few; with -1, the uncommitted one too."""
+    batch = threads.batch
+    limit = np.zeros_like(batch.commits)
+    limit[threads.group.ids] = batch.commits[threads.group.ids] - unfinished
+    copies, batch.pending_copies = batch.pending_copies, []
+    for copy in copies:
+        due = copy.commit < limit[copy.part.group.ids]
+        if due.any():
+            _land(threads, copy if due.all() else copy.of(due))
+        if not due.all():
+            batch.pending_copies.append(copy.of(~due) if due.any() else copy)
 
 
 def _commit(threads: Threads) -> None:
-    _copies(threads).commits[threads.group.ids] += 1
+    threads.batch.commits[threads.group.ids] += 1
 
 
 def _wait_all(threads: Threads) -> None:
     _commit(threads)
-    _copies(threads).wait(threads, 0)
+    _wait(threads, 0)
 
 
 def _arrive_when_done(d: Decoder) -> Step:
@@ -77,7 +55,7 @@ def _arrive_when_done(d: Decoder) -> Step:
     counted, barrier = d.flag("noinc"), Mbarrier(d, 0)
 
     def run(threads: Threads) -> None:
-        _copies(threads).wait(threads, -1)
+        _wait(threads, -1)
         barrier.arrive(threads, np.array([counted], np.uint64))
 
     return run
@@ -95,15 +73,15 @@ def _source_size(d: Decoder, size: int, hinted: bool) -> Reader:
 
 def _fetch(threads: Threads, access: Access, base: Array, offset: int, sizes: Array) -> Array:
     """The first `sizes` bytes of each source, and zeros after them."""
-    memory, count = threads.batch.memory, threads.group.size
+    count = threads.group.size
     sizes, words = spread(sizes, count), np.zeros((count, access.count), np.uint32)
     if len(rows := np.flatnonzero(sizes >= access.width)):
         part = threads if len(rows) == count else threads.part(rows, set())
-        words[rows] = memory.load(part, access, select(base, rows), offset).reshape(-1, access.count)
+        words[rows] = load(part, access, select(base, rows), offset).reshape(-1, access.count)
     byte = Access("reads", "global", UNSIGNED[1])
     for place in range(int(sizes[sizes < access.width].max(initial=0))):
         rows = np.flatnonzero((sizes > place) & (sizes < access.width))
-        loaded = memory.load(threads.part(rows, set()), byte, select(base, rows), offset + place)
+        loaded = load(threads.part(rows, set()), byte, select(base, rows), offset + place)
         words.view(np.uint8)[rows, place] = loaded
     return words
 
@@ -119,28 +97,26 @@ def _copy(d: Decoder) -> Step:
         return _wait_all
     if d.flag("wait_group"):
         unfinished = d.integer(0)
-        return lambda threads: _copies(threads).wait(threads, unfinished)
+        return lambda threads: _wait(threads, unfinished)
     d.need("ca", "cg")
     if (space_of(d), space_of(d)) != ("shared", "global"):
         raise Unsupported
     size = d.integer(2)
     sizes = _source_size(d, size, d.flag("L2::cache_hint"))
     d.ignore(*CACHE_HINTS)
-    reading, writing = (
-        Access("reads", "global", UNSIGNED[4], size // 4),
-        Access("writes", "shared", UNSIGNED[4], size // 4),
-    )
+    reading = Access("reads", "global", UNSIGNED[4], size // 4)
+    writing = Access("writes", "shared", UNSIGNED[4], size // 4)
     (target, target_offset), (source, source_offset) = d.address(0, "shared"), d.address(1, "global")
 
     def run(threads: Threads) -> None:
-        copies = _copies(threads)
+        batch = threads.batch
         words = _fetch(threads, reading, source(threads), source_offset, sizes(threads))
-        for part in threads.batch.memory.locate(threads, writing, target(threads), target_offset):
+        for part in locate(threads, writing, target(threads), target_offset):
             assert part.region.shadow
-            part.region.shadow.reserve(threads, writing, part.group, part.cells)
+            part.region.shadow.reserve(threads.request(writing, part.group, part.cells))
             mine = words if part.which is None else words[part.which]
-            copies.pending.append(_Copy(threads.batch.op, writing, part, mine, copies.commits[part.group.ids]))
-        if len(copies.pending) > _MOST_PENDING:
-            copies.pending.pop(0).land(threads)
+            batch.pending_copies.append(PendingCopy(batch.op, writing, part, mine, batch.commits[part.group.ids]))
+        if len(batch.pending_copies) > _MOST_PENDING:
+            _land(threads, batch.pending_copies.pop(0))
 
     return run

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.simulator import rounding
-from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.faults import Unsupported
+from workbench.simulator.instructions import rounding
 from workbench.simulator.instructions.floating import Function, exact, extreme, on_halves
 from workbench.simulator.instructions.transfer import CACHE_HINTS, SCOPES, space_of
-from workbench.simulator.memory import Access
-from workbench.simulator.operations import Step
-from workbench.simulator.threads import Threads
-from workbench.simulator.values import DTYPES, FLOATING, Array, columns, select, spread
+from workbench.simulator.machine.load_store import locate
+from workbench.simulator.machine.threads import Step, Threads
+from workbench.simulator.memory.requests import Access
+from workbench.simulator.values import DTYPES, FLOATING, REDUCTIONS, Array, columns, select, spread
 
 _CROWD = 16  # With more threads than this on an address, it is quicker to serve that address alone.
 
@@ -48,12 +48,7 @@ def _swap_if_equal(old: Array, expected: Array, new: Array) -> Array:
 
 
 _OPERATIONS = {
-    "add": Operation(np.add),
-    "min": Operation(np.minimum),
-    "max": Operation(np.maximum),
-    "and": Operation(np.bitwise_and),
-    "or": Operation(np.bitwise_or),
-    "xor": Operation(np.bitwise_xor),
+    **{kind: Operation(function) for kind, function in REDUCTIONS.items()},
     "exch": Operation(lambda old, new: new, lambda old, new: new),
     "cas": Operation(_swap_if_equal, lambda old, was, new: new if old == was else old),
     "inc": Operation(lambda old, top: np.where(old >= top, 0, old + 1), lambda old, top: 0 if old >= top else old + 1),
@@ -121,9 +116,9 @@ def _atomic(d: Decoder) -> Step:
         found = np.zeros((threads.group.size, count), access.dtype)
         if exchanges or order in ("release", "acq_rel"):
             batch.ordering.release(threads.group)
-        for region, which, group, cells in batch.memory.locate(threads, access, base(threads), offset):
+        for region, which, group, cells in locate(threads, access, base(threads), offset):
             if region.shadow:
-                region.shadow.update(threads, access, group, cells, reads=wanted or kind != "exch")
+                region.shadow.update(threads.request(access, group, cells), reads=wanted or kind != "exch")
             memory, flush = region.cells(access.dtype), name == "f32" and region.space == "global"
             cells = (spread(cells, group.size)[:, None] * count + np.arange(count)).reshape(-1)
             operands = [spread(select(value, which), group.size).reshape(-1) for value in values]

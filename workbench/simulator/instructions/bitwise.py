@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from workbench.simulator.decoder import Decoder, decodes
-from workbench.simulator.operations import Step
+from workbench.simulator.decoding.decoder import Decoder, decodes
+from workbench.simulator.machine.threads import Step
 from workbench.simulator.values import Array, bits_of, join, split
 
 _LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}

@@ -6,11 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbench.simulator import rounding
-from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.decoding.decoder import Decoder, decodes
+from workbench.simulator.instructions import rounding
 from workbench.simulator.instructions.floating import Function, flushed
-from workbench.simulator.operations import Step
-from workbench.simulator.threads import Threads
+from workbench.simulator.machine.threads import Step, Threads
 from workbench.simulator.values import DTYPES, FLOATING, Array, bits_of, join, split, uniform
 
 _TESTS: dict[str, Function] = {

@@ -5,22 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from workbench import ptx
-from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.decoding.control_flow import CLUSTER_BARRIER, Barrier, Call, Collective, Jump, Leave
+from workbench.simulator.decoding.decoder import Decoder, decodes
+from workbench.simulator.decoding.symbols import Register
 from workbench.simulator.faults import Fault, Unsupported
-from workbench.simulator.operations import (
-    CLUSTER_BARRIER,
-    Barrier,
-    Call,
-    Collective,
-    Control,
-    Jump,
-    Leave,
-    Reader,
-    Step,
-    nothing,
-)
-from workbench.simulator.symbols import Register
-from workbench.simulator.threads import Threads
+from workbench.simulator.machine.threads import Control, Reader, Step, Threads, nothing
 from workbench.simulator.values import Array
 
 
@@ -90,8 +79,8 @@ def _reducing_barrier(d: Decoder, aligned: bool) -> Barrier:
     kind, name = d.need("popc", "and", "or"), d.type()
     write = d.target(0, name)
 
-    def receive(threads: Threads, votes: Array, met: Array) -> None:
-        write(threads, np.asarray(votes == met) if kind == "and" else votes)
+    def receive(threads: Threads, votes: Array, arrived: Array) -> None:
+        write(threads, np.asarray(votes == arrived) if kind == "and" else votes)
 
     count = d.source(2, "u32") if len(d.operands) == 4 else None
     return Barrier(d.source(1, "u32"), count, aligned, send=d.source(d.operands[-1], "pred"), receive=receive)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from workbench.simulator import rounding
-from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.faults import Unsupported
+from workbench.simulator.instructions import rounding
 from workbench.simulator.instructions.floating import Function, flushed, saturated
-from workbench.simulator.operations import Step
+from workbench.simulator.machine.threads import Step
 from workbench.simulator.values import DTYPES, FLOATING, Array, join, split, uniform
 
 _WHOLE_MODES = ("rni", "rzi", "rmi", "rpi")

@@ -7,11 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbench.simulator import rounding
-from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.faults import Unsupported
-from workbench.simulator.operations import Step
-from workbench.simulator.threads import Threads
+from workbench.simulator.instructions import rounding
+from workbench.simulator.machine.threads import Step, Threads
 from workbench.simulator.values import DTYPES, Array, bits_of, join, split
 
 Function = Callable[..., Array]

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.simulator import rounding
-from workbench.simulator.decoder import Decoder
+from workbench.simulator.decoding.decoder import Decoder
 from workbench.simulator.faults import Unsupported
-from workbench.simulator.operations import Reader, Writer
-from workbench.simulator.threads import Threads
+from workbench.simulator.instructions import rounding
+from workbench.simulator.machine.threads import Reader, Threads, Writer
 from workbench.simulator.values import UNSIGNED, WARP, Array, bits_of, columns, spread
 
 ELEMENT_BITS = {

@@ -6,10 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.faults import Unsupported
-from workbench.simulator.operations import Step
-from workbench.simulator.threads import Threads
+from workbench.simulator.machine.threads import Step, Threads
 from workbench.simulator.values import DTYPES, Array, bits_of, split
 
 _Function = Callable[..., Array]

@@ -7,14 +7,15 @@ import re
 import numpy as np
 
 from workbench import ptx
-from workbench.simulator import rounding
-from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.decoding.control_flow import Collective
+from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.faults import Fault, Unsupported
+from workbench.simulator.instructions import rounding
 from workbench.simulator.instructions.fragments import ELEMENT_BITS, Fragment, fragment
 from workbench.simulator.instructions.transfer import space_of
-from workbench.simulator.memory import Access
-from workbench.simulator.operations import Collective
-from workbench.simulator.threads import Threads
+from workbench.simulator.machine.load_store import load, store
+from workbench.simulator.machine.threads import Threads
+from workbench.simulator.memory.requests import Access
 from workbench.simulator.values import UNSIGNED, WARP, Array, columns, select, spread
 
 _SHAPE = re.compile(r"m(\d+)n(\d+)k(\d+)")
@@ -91,15 +92,15 @@ def _transfer(d: Decoder, loading: bool) -> Collective:
     d.op.stores = not loading
 
     def receive(threads: Threads, _: Array) -> None:
-        memory, origin = threads.batch.memory, base(threads)
+        origin = base(threads)
         origin = origin + np.array([offset]).astype(origin.dtype)
         starts = _element_addresses(threads, matrix, by_rows, origin, stride(threads))[:, ::run].T
         if loading:
-            pieces = [memory.load(threads, access, start).reshape(-1, run) for start in starts]
+            pieces = [load(threads, access, start).reshape(-1, run) for start in starts]
             matrix.assign(threads, writers, np.concatenate(pieces, axis=1))
             return
         for start, piece in zip(starts, np.split(matrix.elements(threads, readers), len(starts), axis=1), strict=True):
-            memory.store(threads, access, start, 0, piece if run > 1 else piece[:, 0])
+            store(threads, access, start, 0, piece if run > 1 else piece[:, 0])
 
     return Collective(None, None, receive)
 
@@ -135,16 +136,16 @@ def _move_tiles(d: Decoder) -> Collective:
     writers, readers = (d.targets(0, "b32"), []) if loading else ([], d.sources(1, "b32"))
 
     def receive(threads: Threads, _: Array) -> None:
-        memory, rows = threads.batch.memory, np.flatnonzero(threads.group.lanes < 8 * tiles)
+        rows = np.flatnonzero(threads.group.lanes < 8 * tiles)
         givers, address = threads.part(rows, set()), select(base(threads), rows)
         if loading:
-            words = spread(memory.load(givers, access, address, offset), len(rows)).reshape(-1, tiles, WARP)
+            words = spread(load(givers, access, address, offset), len(rows)).reshape(-1, tiles, WARP)
             for tile, write in enumerate(writers):
                 write(threads, (_transpose_tiles(words[:, tile]) if transpose else words[:, tile]).reshape(-1))
             return
         words = spread(columns([read(threads) for read in readers]), threads.group.size)
         words = words.reshape(-1, WARP, tiles).swapaxes(1, 2)
-        memory.store(givers, access, address, offset, (_transpose_tiles(words) if transpose else words).reshape(-1, 4))
+        store(givers, access, address, offset, (_transpose_tiles(words) if transpose else words).reshape(-1, 4))
 
     return Collective(None, None, receive)
 

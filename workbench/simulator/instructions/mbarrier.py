@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from workbench import ptx
-from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.instructions.atomic import Operation, take_turns
 from workbench.simulator.instructions.transfer import SCOPES, space_of
-from workbench.simulator.memory import Access
-from workbench.simulator.operations import Step, nothing
-from workbench.simulator.threads import Threads
+from workbench.simulator.machine.load_store import load, locate, store
+from workbench.simulator.machine.threads import Step, Threads, nothing
+from workbench.simulator.memory.requests import Access
 from workbench.simulator.values import UNSIGNED, Array, select, spread
 
 _COUNT = (1 << 20) - 1
@@ -40,20 +40,16 @@ class Mbarrier:
 
     def initialise(self, threads: Threads, count: Array) -> None:
         access = Access("writes", self._space, UNSIGNED[8])
-        threads.batch.memory.store(threads, access, self._base(threads), self._offset, count << _EXPECTED_SHIFT | count)
+        store(threads, access, self._base(threads), self._offset, count << _EXPECTED_SHIFT | count)
 
     def arrive(self, threads: Threads, count: Array, drop: bool = False) -> Array:
         """Gives the state that each thread found."""
-        access, found = (
-            Access("updates", self._space, UNSIGNED[8], strong=True),
-            np.zeros(threads.group.size, np.uint64),
-        )
+        access = Access("updates", self._space, UNSIGNED[8], strong=True)
+        found = np.zeros(threads.group.size, np.uint64)
         threads.batch.ordering.release(threads.group)
-        for region, which, group, cells in threads.batch.memory.locate(
-            threads, access, self._base(threads), self._offset
-        ):
+        for region, which, group, cells in locate(threads, access, self._base(threads), self._offset):
             if region.shadow:
-                region.shadow.update(threads, access, group, cells, reads=True)
+                region.shadow.update(threads.request(access, group, cells), reads=True)
             counts = spread(select(count, which), group.size)
             states = take_turns(
                 _ARRIVAL, region.cells(access.dtype), spread(cells, group.size), [counts, counts * drop]
@@ -65,7 +61,7 @@ class Mbarrier:
         threads.batch.polled = True
         threads.batch.ordering.acquire(threads.group)
         access = Access("reads", self._space, UNSIGNED[8], strong=True)
-        return threads.batch.memory.load(threads, access, self._base(threads), self._offset) >> _PHASE_SHIFT
+        return load(threads, access, self._base(threads), self._offset) >> _PHASE_SHIFT
 
 
 @decodes("mbarrier")

@@ -6,12 +6,12 @@ import numpy as np
 
 from workbench import ptx
 from workbench.compiler.bounds.message import Verb
-from workbench.simulator import addresses
-from workbench.simulator.decoder import Decoder, decodes
+from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.faults import Unsupported
-from workbench.simulator.memory import Access
-from workbench.simulator.operations import Step, nothing
-from workbench.simulator.threads import Threads
+from workbench.simulator.machine.load_store import load, store
+from workbench.simulator.machine.threads import Step, Threads, nothing
+from workbench.simulator.memory import addresses
+from workbench.simulator.memory.requests import Access
 from workbench.simulator.values import DTYPES, Array, bits_of, columns, join, split
 
 SCOPES = ("cta", "cluster", "gpu", "sys")
@@ -118,11 +118,10 @@ def _load(d: Decoder) -> Step:
         raise Unsupported("a vector register")
 
     def run(threads: Threads) -> None:
-        batch = threads.batch
         if access.strong or uncached:
-            batch.polled = True
-            batch.ordering.acquire(threads.group)
-        loaded = batch.memory.load(threads, access, base(threads), offset, [used() for used in uses]).view(dtype)
+            threads.batch.polled = True
+            threads.batch.ordering.acquire(threads.group)
+        loaded = load(threads, access, base(threads), offset, [used() for used in uses]).view(dtype)
         for write, value in zip(writers, np.ascontiguousarray(loaded.T) if uses else [loaded], strict=True):
             write(threads, value)
 
@@ -144,7 +143,7 @@ def _store(d: Decoder) -> Step:
         if order:
             threads.batch.ordering.release(threads.group)
         rows = columns(values) if len(values) > 1 else values[0]
-        threads.batch.memory.store(threads, access, base(threads), offset, rows)
+        store(threads, access, base(threads), offset, rows)
 
     return run
 

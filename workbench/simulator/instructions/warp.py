@@ -4,20 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from workbench.simulator.decoder import Decoder, decodes
-from workbench.simulator.operations import Collective, Reader, Step
-from workbench.simulator.threads import Threads, ballot
-from workbench.simulator.values import DTYPES, WARP, Array
+from workbench.simulator.decoding.control_flow import Collective
+from workbench.simulator.decoding.decoder import Decoder, decodes
+from workbench.simulator.group import ballot
+from workbench.simulator.machine.threads import Reader, Step, Threads
+from workbench.simulator.values import DTYPES, REDUCTIONS, WARP, Array
 
 _LANES = np.arange(WARP)
-_REDUCTIONS = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
 
 
 def _members(threads: Threads, mask: Reader) -> Array:
@@ -95,7 +88,7 @@ def _match(d: Decoder) -> Collective:
 @decodes("redux", floating=False)
 def _reduce(d: Decoder) -> Collective:
     d.need("sync")
-    kind, name, mask = d.need(*_REDUCTIONS), d.type(), d.source(2, "u32")
+    kind, name, mask = d.need(*REDUCTIONS), d.type(), d.source(2, "u32")
     write, dtype = d.target(0, name), DTYPES[name]
     limits = np.iinfo(dtype)
     neutral = np.array({"min": limits.max, "max": limits.min, "and": limits.max}.get(kind, 0), dtype)
@@ -103,7 +96,7 @@ def _reduce(d: Decoder) -> Collective:
     def receive(threads: Threads, sent: Array) -> None:
         parties, party = np.unique(threads.group.rows << 32 | _members(threads, mask), return_inverse=True)
         values = np.where(parties[:, None] >> _LANES & 1, sent[parties >> 32], neutral)
-        write(threads, _REDUCTIONS[kind].reduce(values, axis=1)[party])
+        write(threads, REDUCTIONS[kind].reduce(values, axis=1)[party])
 
     return Collective(mask, d.source(1, name), receive)
 

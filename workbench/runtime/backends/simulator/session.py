@@ -13,8 +13,7 @@ from workbench.runtime.backends.backend import Session
 from workbench.runtime.interop import Bytes
 from workbench.runtime.job import Buffer, Job, Patch, Program, Progress, Report, Step
 from workbench.simulator import device
-from workbench.simulator.batch import Launch
-from workbench.simulator.regions import Argument
+from workbench.simulator.device import Argument, Launch
 
 _LOOK_UP_SECONDS = 0.05
 _FIRST_PROGRESS_SECONDS = 1.0

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench import ptx
-from workbench.simulator import addresses
 from workbench.simulator.faults import Unsupported
-from workbench.simulator.operations import Reader
+from workbench.simulator.machine.image import Image
+from workbench.simulator.machine.threads import Reader
+from workbench.simulator.memory import addresses
 from workbench.simulator.values import DTYPES, UNSIGNED, DType, uniform
-
-if TYPE_CHECKING:
-    from workbench.simulator.image import Image
 
 STACK_ALIGNMENT = 16
 

@@ -1,88 +1,62 @@
-"""The threads that execute an instruction together, and their registers."""
+"""Decoded code and the threads that run it. Each refers to the other: a step takes threads, whose frame has code."""
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from workbench.simulator.values import WARP, Array, select, spread
+from workbench.simulator.group import Group
+from workbench.simulator.machine.batch import Batch
+from workbench.simulator.memory.requests import Access, Origin, Request
+from workbench.simulator.values import Array, DType, select, spread
 
-if TYPE_CHECKING:
-    from workbench.simulator.batch import Batch
-    from workbench.simulator.code import Code
-
-
-class Group:
-    """Some threads of a batch. `ids` ascend, and blocks are padded to whole warps, so id // 32 names a warp."""
-
-    def __init__(self, ids: Array, block_stride: int) -> None:
-        self.ids = ids
-        self.size = len(ids)
-        self._block_stride = block_stride
-        self._starts: dict[int, Array] = {}
-
-    def part(self, which: Array | None) -> Group:
-        return self if which is None else Group(self.ids[which], self._block_stride)
-
-    @cached_property
-    def blocks(self) -> Array:
-        return self.ids // self._block_stride
-
-    def block_starts(self, size: int) -> Array:
-        """Where each thread's block begins, in a memory that gives every block `size` bytes."""
-        if size not in self._starts:
-            self._starts[size] = self.blocks * size
-        return self._starts[size]
-
-    @cached_property
-    def ranks(self) -> Array:
-        """Each thread's number in its block."""
-        return np.asarray(self.ids - self.blocks * self._block_stride)
-
-    @cached_property
-    def lanes(self) -> Array:
-        return self.ids & WARP - 1
-
-    @cached_property
-    def _leads_warp(self) -> Array:
-        warps = self.ids >> 5
-        leads = np.ones(self.size, bool)
-        np.not_equal(warps[1:], warps[:-1], out=leads[1:])
-        return leads
-
-    @cached_property
-    def warps(self) -> Array:
-        """The warps that have a thread here."""
-        return np.asarray(self.ids[self._leads_warp] >> 5)
-
-    @cached_property
-    def rows(self) -> Array:
-        """Each thread's warp, as an index into `warps`."""
-        return np.asarray(np.cumsum(self._leads_warp) - 1)
-
-    @cached_property
-    def whole_warps(self) -> bool:
-        return len(self.warps) * WARP == self.size
-
-    @cached_property
-    def lane_masks(self) -> Array:
-        """For each of `warps`, a bit for each lane that is here."""
-        return ballot(self.by_warp(np.ones(1, bool)))
-
-    def by_warp(self, value: Array, absent: int = 0) -> Array:
-        """A row for each of `warps` and a column a lane."""
-        if self.whole_warps:
-            return spread(value, self.size).reshape(-1, WARP)
-        table = np.full((len(self.warps), WARP), absent, value.dtype)
-        table[self.rows, self.lanes] = value
-        return table
+Step = Callable[["Threads"], None]
+Reader = Callable[["Threads"], Array]
+Writer = Callable[["Threads", Array], None]
 
 
-def ballot(rows: Array) -> Array:
-    """Rows of 32 truth values, as lane masks."""
-    return np.packbits(rows.reshape(-1), bitorder="little").view(np.uint32)
+class Control:
+    """An instruction that ends a basic block, and that the scheduler carries out."""
+
+
+def nothing(threads: Threads) -> None:
+    """The step of an instruction that has no effect here."""
+
+
+@dataclass(slots=True)
+class Op(Origin):
+    run: Step = nothing
+    control: Control | None = None
+    guard: Reader | None = None
+    reads: set[int] = field(default_factory=set)
+    writes: set[int] = field(default_factory=set)
+    dead: tuple[int, ...] = ()  # Registers that nothing needs after this.
+    flops: int = 0  # A thread.
+    stores: bool = False
+
+
+@dataclass(slots=True)
+class Block:
+    """`last` decides among the `successors`; without it there is one. Sets of registers are bits of an int."""
+
+    ops: list[Op] = field(default_factory=list)
+    last: Op | None = None
+    successors: list[int] = field(default_factory=list)
+    repeats: bool = False  # The end of a loop's body, which leads back to its head.
+    stores: bool = False
+    live_in: int = 0
+    live_at_end: int = 0  # Before `last`.
+    live_out: int = 0
+
+
+@dataclass(frozen=True)
+class Code:
+    blocks: list[Block]
+    register_types: list[DType]
+    frame_bytes: int
+    kept_registers: int  # The most that a frame may come to hold.
 
 
 class Frame:
@@ -141,6 +115,9 @@ class Threads(dict[int, Array]):
     @property
     def line(self) -> int | None:
         return self.batch.op.line or self.frame.line
+
+    def request(self, access: Access, group: Group, cells: Array) -> Request:
+        return Request(access, group, cells, self.batch.op, self.line, bool(self.batch.pending_copies))
 
     def save(self, live: int) -> None:
         """Writes back the changed registers among `live`, which has a bit for each."""

@@ -4,23 +4,8 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
-from workbench.simulator.operations import Op
-
-
-@dataclass(slots=True)
-class Block:
-    """`last` decides among the `successors`; without it there is one. Sets of registers are bits of an int."""
-
-    ops: list[Op] = field(default_factory=list)
-    last: Op | None = None
-    successors: list[int] = field(default_factory=list)
-    repeats: bool = False  # The end of a loop's body, which leads back to its head.
-    stores: bool = False
-    live_in: int = 0
-    live_at_end: int = 0  # Before `last`.
-    live_out: int = 0
+from workbench.simulator.machine.threads import Block, Op
 
 
 def _components(nodes: list[int], edges: dict[int, list[int]]) -> list[list[int]]:
@@ -94,7 +79,7 @@ def reachable(blocks: list[Block], start: int) -> set[int]:
 
 
 def arrange(blocks: list[Block]) -> list[Block]:
-    """Renumbers the blocks so that running the lowest waiting one first makes divergent threads meet again.
+    """Renumbers the blocks so that running the lowest waiting one first makes divergent threads reconverge.
 
     Text order would not do: compilers put cold paths and whole loops after the `ret`.
     """

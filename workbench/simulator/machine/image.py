@@ -1,21 +1,16 @@
-"""A PTX module as the simulator sees it: an address for every symbol, and each function decoded on first use."""
+"""A PTX module as the simulator sees it: an address for every symbol."""
 
 from __future__ import annotations
 
-import functools
 import re
 import struct
-import threading
 
 import numpy as np
 
 from workbench import ptx
 from workbench.errors import UnsupportedError
-from workbench.ptx import collector
-from workbench.simulator import addresses
-from workbench.simulator.code import Code
-from workbench.simulator.decoder import literal
-from workbench.simulator.values import Array
+from workbench.simulator.memory import addresses
+from workbench.simulator.values import Array, literal
 
 _TOOLKIT_HEADER = re.compile(r"(^|/)(cub|thrust|cuda|cooperative_groups)/(.*/)?(block|warp|agent|details?|__\w+)/")
 
@@ -31,8 +26,6 @@ class Image:
         self.shared: dict[int, ptx.Variable] = {}
         self._places: dict[tuple[str, ptx.Span], int] = {}
         self._numbers = {function.name: number for number, function in enumerate(self.functions)}
-        self._codes: dict[int, Code] = {}
-        self._lock = threading.Lock()
         self.toolkit_files = {number for number, path in module.files.items() if _TOOLKIT_HEADER.search(path)}
         inner = (statement for function in self.functions if function.body for statement in function.body.walk())
         for variable in (*module.variables.values(), *inner):
@@ -67,14 +60,6 @@ class Image:
             return addresses.FUNCTIONS + self._numbers[name]
         return self.place_of(self.module.variables[name]) if name in self.module.variables else None
 
-    def code(self, name: str) -> Code:
-        number = self._numbers[name]
-        with self._lock:
-            if number not in self._codes:
-                with collector.paused():
-                    self._codes[number] = Code(self, self.functions[number])
-            return self._codes[number]
-
     def initial_bytes(self, variable: ptx.Variable) -> Array:
         data = np.zeros(variable.size, np.uint8)
         width = ptx.TYPE_BYTES[variable.type]
@@ -93,8 +78,3 @@ class Image:
         if value.mask:
             address = (address & value.mask) // (value.mask & -value.mask)
         return struct.pack("<Q", address)[:width]
-
-
-@functools.lru_cache(maxsize=16)
-def image_of(text: str, file_name: str) -> Image:
-    return Image(text, file_name)

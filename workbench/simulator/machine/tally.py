@@ -7,8 +7,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from workbench.simulator.counts import LineCounts
-from workbench.simulator.operations import Op
-from workbench.simulator.threads import Group, Threads
+from workbench.simulator.group import Group
 from workbench.simulator.values import WARP, Array
 
 _SECTOR_BITS = 5
@@ -68,17 +67,13 @@ class Tally:
     def __init__(self) -> None:
         self._lines: defaultdict[int | None, Counter[str]] = defaultdict(Counter)
 
-    def instruction(self, threads: Threads, op: Op) -> None:
-        if op.instruction is None:
-            return
-        counts, group = self._lines[op.line or threads.frame.line], threads.group
+    def instruction(self, line: int | None, group: Group, flops: int) -> None:
+        counts = self._lines[line]
         counts["instructions"] += len(group.warps)
-        if op.flops:
-            chosen = op.guard(threads) if op.guard and not op.control else np.ones(1, bool)
-            counts["flops"] += op.flops * int(np.count_nonzero(chosen)) * (group.size // len(chosen))
+        counts["flops"] += flops
 
-    def branch(self, threads: Threads, choice: Array) -> None:
-        counts, group = self._lines[threads.line], threads.group
+    def branch(self, line: int | None, group: Group, choice: Array) -> None:
+        counts = self._lines[line]
         counts["branches"] += len(group.warps)
         if len(choice) > 1:
             differs = (choice[1:] != choice[:-1]) & (group.rows[1:] == group.rows[:-1])

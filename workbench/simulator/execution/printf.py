@@ -7,40 +7,18 @@ import struct
 
 import numpy as np
 
-from workbench.simulator.memory import Access
-from workbench.simulator.threads import Threads
+from workbench.simulator.machine.load_store import load, store
+from workbench.simulator.machine.threads import Threads
+from workbench.simulator.memory.requests import Access
 from workbench.simulator.values import UNSIGNED, Array, select, spread
-
-OUTPUT_LIMIT = 1 << 20
 
 _CONVERSION = re.compile(r"%([-+ #0]*)(\*|\d*)(?:\.(\*|\d*))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")
 _INTEGER_BITS = {"hh": 8, "h": 16, None: 32}
 _WIDEST_FIELD = 4096
 
 
-class Console:
-    """What kernels print, up to the size of the driver's buffer."""
-
-    def __init__(self) -> None:
-        self._pieces: list[str] = []
-        self._length = 0
-        self.calls_dropped = 0
-
-    @property
-    def full(self) -> bool:
-        return self._length >= OUTPUT_LIMIT
-
-    def write(self, text: str) -> None:
-        self._pieces.append(text)
-        self._length += len(text) or 1
-
-    def text(self) -> str:
-        dropped = f"\n[{self.calls_dropped} more calls of printf left out]\n" if self.calls_dropped else ""
-        return "".join(self._pieces).encode("latin-1").decode(errors="replace") + dropped
-
-
 def load_word(threads: Threads, address: Array, size: int, offset: int = 0) -> Array:
-    value = threads.batch.memory.load(threads, Access("reads", None, UNSIGNED[size]), address, offset)
+    value = load(threads, Access("reads", None, UNSIGNED[size]), address, offset)
     return spread(value, threads.group.size)
 
 
@@ -146,5 +124,5 @@ def vprintf(threads: Threads, arguments: tuple[Array, ...]) -> None:
             break
         console.write(text)
     if len(arguments) > 2:
-        batch.memory.store(threads, Access("writes", None, UNSIGNED[4]), arguments[0], 0, taken)
+        store(threads, Access("writes", None, UNSIGNED[4]), arguments[0], 0, taken)
     batch.tally = tally

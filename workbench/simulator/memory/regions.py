@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import copy
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from workbench.simulator import addresses
-from workbench.simulator.hazards import PeerShadow, Shadow
-from workbench.simulator.threads import Group
+from workbench.simulator.group import Group
+from workbench.simulator.memory import addresses
+from workbench.simulator.memory.hazards import Ordering, PeerShadow, Shadow
+from workbench.simulator.memory.requests import Access, Origin
 from workbench.simulator.values import Array, DType
 
+HEAP_BYTES = 8 << 20  # The driver's default.
+_HEAP_ALIGNMENT = 16
 _WIDEST = 32
-
-
-@dataclass(frozen=True)
-class Argument:
-    """An array that the kernel was given: `size` bytes from `address`."""
-
-    name: str
-    address: int
-    size: int
-    itemsize: int
 
 
 class Region:
@@ -52,14 +47,14 @@ class Region:
 
 
 class SharedRegion(Region):
-    """One shared variable, in each block of a batch."""
+    """One shared variable, in each block of a batch. With no `ordering`, it is not checked for races."""
 
-    def __init__(self, name: str, slot: int, size: int, blocks: int, *, watched: bool = True) -> None:
+    def __init__(self, name: str, slot: int, size: int, blocks: int, ordering: Ordering | None) -> None:
         self._stride = addresses.round_up(size, _WIDEST)
         base = addresses.SHARED + addresses.shared_base(slot)
         super().__init__("shared", name, base, np.zeros(blocks * self._stride, np.uint8))
         self.size = size
-        self.shadow = Shadow(name, size, self._stride, blocks) if watched else None
+        self.shadow = Shadow(name, size, self._stride, blocks, ordering) if ordering else None
         self._peer: tuple[int, int] | None = None
 
     def positions(self, group: Group, offsets: Array) -> Array:
@@ -91,3 +86,56 @@ class Stack(Region):
 
     def positions(self, group: Group, offsets: Array) -> Array:
         return np.asarray((group.ids << 4) + ((offsets & -16) * self._threads + (offsets & 15)))
+
+
+class Heap:
+    """What `malloc` and `new` draw on. A freed piece is reused for the next request of its size."""
+
+    def __init__(self) -> None:
+        self.region = Region("global", "heap", addresses.HEAP, np.zeros(HEAP_BYTES, np.uint8))
+        self._end = 0
+        self._sizes: dict[int, int] = {}
+        self._spare: defaultdict[int, list[int]] = defaultdict(list)
+
+    def allocate(self, size: int) -> int:
+        size = addresses.round_up(max(size, 1), _HEAP_ALIGNMENT)
+        if self._spare.get(size):
+            address = self._spare[size].pop()
+        elif self._end + size <= HEAP_BYTES:
+            address, self._end = addresses.HEAP + self._end, self._end + size
+        else:
+            return 0
+        self._sizes[address] = size
+        return address
+
+    def free(self, address: int) -> bool:
+        if size := self._sizes.pop(address, 0):
+            self._spare[size].append(address)
+        if not self._sizes:
+            self._end = 0
+            self._spare.clear()
+        return bool(size) or not address
+
+
+class Part(NamedTuple):
+    """The threads of an access that fall in one region: `which` of the group, or None for all."""
+
+    region: Region
+    which: Array | None
+    group: Group
+    cells: Array  # Indices, in units of the access's width.
+
+
+@dataclass(frozen=True)
+class PendingCopy:
+    """A `cp.async` that has read its source, and writes `words` when its threads wait for it."""
+
+    origin: Origin
+    access: Access
+    part: Part
+    words: Array
+    commit: Array  # For each thread, the number of the group that the copy belongs to.
+
+    def of(self, which: Array) -> PendingCopy:
+        part = Part(self.part.region, None, self.part.group.part(which), self.part.cells[which])
+        return PendingCopy(self.origin, self.access, part, self.words[which], self.commit[which])

@@ -1,25 +1,25 @@
-"""One function, decoded into basic blocks of steps."""
+"""Decodes functions into basic blocks of steps."""
 
 from __future__ import annotations
 
+import functools
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench import ptx
-from workbench.simulator import flow, instructions  # noqa: F401  (Importing them registers their decoders.)
-from workbench.simulator.decoder import Decoder
+from workbench.ptx import collector
+from workbench.simulator import instructions  # noqa: F401  (Importing them registers their decoders.)
+from workbench.simulator.decoding.control_flow import Choose, Jump, Leave
+from workbench.simulator.decoding.decoder import Decoder
+from workbench.simulator.decoding.symbols import Symbols
+from workbench.simulator.execution import flow
 from workbench.simulator.faults import Unsupported
-from workbench.simulator.flow import Block
-from workbench.simulator.operations import Choose, Jump, Leave, Op, Reader, Step
-from workbench.simulator.symbols import Symbols
+from workbench.simulator.machine.image import Image
+from workbench.simulator.machine.threads import Block, Code, Control, Op, Reader, Step, Threads
 from workbench.simulator.values import spread
-
-if TYPE_CHECKING:
-    from workbench.simulator.image import Image
-    from workbench.simulator.threads import Threads
 
 
 def _refusal(reason: Unsupported) -> Step:
@@ -66,28 +66,17 @@ def _mark_copies(blocks: list[Block]) -> None:
                 op.copies = True
 
 
-class Code:
-    def __init__(self, image: Image, function: ptx.Function) -> None:
-        assert function.body
-        self._image = image
+class _FunctionDecoder:
+    def __init__(self, symbols: Symbols) -> None:
+        self._symbols = symbols
         self._last_line: int | None = None
         self._located: tuple[ptx.Location | None, int | None] = None, None
-        self._symbols = Symbols(image, function)
-        self.blocks = flow.arrange(_basic_blocks(self._decode(function.body)))
-        flow.mark_live_registers(self.blocks)
-        _mark_copies(self.blocks)
-        self.register_types = self._symbols.register_types
-        self.frame_bytes = self._symbols.frame_bytes
-        crossing = 0
-        for block in self.blocks:
-            crossing |= block.live_in
-        self.kept_registers = crossing.bit_count()  # The most that a frame may come to hold.
 
-    def _decode(self, scope: ptx.Scope) -> Iterator[Op | ptx.Label]:
+    def decode(self, scope: ptx.Scope) -> Iterator[Op | ptx.Label]:
         self._symbols.enter(scope)
         for statement in scope.statements:
             if isinstance(statement, ptx.Scope):
-                yield from self._decode(statement)
+                yield from self.decode(statement)
             elif isinstance(statement, ptx.Label):
                 yield statement
             elif isinstance(statement, ptx.Instruction):
@@ -95,7 +84,7 @@ class Code:
         self._symbols.leave()
 
     def _op(self, instruction: ptx.Instruction) -> Op:
-        image, location = self._image, instruction.location
+        image, location = self._symbols.image, instruction.location
         if location is not self._located[0]:
             self._located = location, image.module.source_line(location, image.file_name)
         op = Op(instruction, self._located[1])
@@ -110,7 +99,7 @@ class Code:
             decoded = _refusal(reason)
         if instruction.guard:
             op.guard = decoder.source(instruction.guard, "pred")
-        if not callable(decoded):
+        if isinstance(decoded, Control):
             op.control = decoded
         elif op.guard:
             op.run = _predicated(decoded, op.guard, set(op.reads), op.writes)
@@ -171,3 +160,29 @@ def _without_idle_labels(blocks: list[Block]) -> list[Block]:
             block.last, block.successors = following.last, following.successors
             following.successors = []
     return blocks
+
+
+def _decode(image: Image, function: ptx.Function) -> Code:
+    assert function.body
+    symbols = Symbols(image, function)
+    blocks = flow.arrange(_basic_blocks(_FunctionDecoder(symbols).decode(function.body)))
+    flow.mark_live_registers(blocks)
+    _mark_copies(blocks)
+    crossing = functools.reduce(int.__or__, (block.live_in for block in blocks))
+    return Code(blocks, symbols.register_types, symbols.frame_bytes, crossing.bit_count())
+
+
+class DecodedImage(Image):
+    """Decodes each function on first use."""
+
+    def __init__(self, text: str, file_name: str) -> None:
+        super().__init__(text, file_name)
+        self._codes: dict[str, Code] = {}
+        self._lock = threading.Lock()
+
+    def code(self, name: str) -> Code:
+        with self._lock:
+            if name not in self._codes:
+                with collector.paused():
+                    self._codes[name] = _decode(self, self.module.functions[name])
+            return self._codes[name]

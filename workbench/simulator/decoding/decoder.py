@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from workbench import ptx
-from workbench.simulator import special
+from workbench.simulator.decoding import special_registers
+from workbench.simulator.decoding.symbols import Register, Symbols
 from workbench.simulator.faults import Unsupported
-from workbench.simulator.operations import Control, Op, Reader, Step, Writer
-from workbench.simulator.symbols import Register, Symbols
-from workbench.simulator.values import DTYPES, FLOATING, SIGNED, UNSIGNED, Array, DType, bits_of, uniform
-
-if TYPE_CHECKING:
-    from workbench.simulator.threads import Threads
+from workbench.simulator.machine.threads import Control, Op, Reader, Step, Threads, Writer
+from workbench.simulator.values import DTYPES, FLOATING, SIGNED, UNSIGNED, Array, DType, bits_of, literal, uniform
 
 Decode = Callable[["Decoder"], Step | Control]
 
@@ -30,17 +24,6 @@ def decodes(*opcodes: str, floating: bool | None = None) -> Callable[[Decode], D
         return decode
 
     return register
-
-
-def literal(operand: ptx.Integer | ptx.Float, type_name: str) -> Array:
-    dtype = DTYPES[type_name]
-    if isinstance(operand, ptx.Integer):
-        return np.array([operand.value], dtype) if dtype.kind in "fb" else uniform(operand.value, dtype)
-    if dtype.kind == "f":
-        return uniform(operand.bits, DTYPES[f"f{operand.width}"]).astype(dtype, copy=False)
-    if operand.width != 8 * dtype.itemsize:
-        raise Unsupported(f"a {operand.width}-bit number as .{type_name}")
-    return uniform(operand.bits, dtype)
 
 
 def _resized(value: Array, dtype: DType) -> Array:
@@ -128,7 +111,7 @@ class Decoder:
             return lambda _: value
         if not isinstance(operand, ptx.Name):
             raise Unsupported("this kind of operand")
-        found = self.symbols.find(operand.name) or special.reader(operand.name)
+        found = self.symbols.find(operand.name) or special_registers.reader(operand.name)
         if isinstance(found, Register):
             read = self.read_register(found, dtype)
         else:

@@ -1,48 +1,46 @@
-"""A launch, and the batch of its blocks that is being simulated."""
+"""The state of a running launch, and of the batch of its blocks that is being simulated."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.simulator.addresses import round_up
-from workbench.simulator.hazards import Ordering
-from workbench.simulator.memory import Memory
-from workbench.simulator.operations import Op
-from workbench.simulator.regions import Argument, Region
-from workbench.simulator.special import coordinate
-from workbench.simulator.threads import Group, ballot
+from workbench.compiler.model import Source
+from workbench.simulator.group import Group, ballot
+from workbench.simulator.launch import Dim3, Launch, coordinate
+from workbench.simulator.machine.image import Image
+from workbench.simulator.machine.tally import Tally
+from workbench.simulator.memory.addresses import round_up
+from workbench.simulator.memory.hazards import Ordering
+from workbench.simulator.memory.regions import Heap, PendingCopy, Region, SharedRegion, Stack
+from workbench.simulator.memory.requests import Origin
 from workbench.simulator.values import WARP, Array
 
-if TYPE_CHECKING:
-    from workbench.compiler.model import Source
-    from workbench.simulator.externals import Heap
-    from workbench.simulator.image import Image
-    from workbench.simulator.instructions.asynchronous import Copies
-    from workbench.simulator.printf import Console
-    from workbench.simulator.tally import Tally
-
-Dim3 = tuple[int, int, int]
+OUTPUT_LIMIT = 1 << 20
 
 
-@dataclass(frozen=True)
-class Launch:
-    """`name` is what errors call the kernel. `parameters` hold the bytes of each PTX parameter."""
+class Console:
+    """What kernels print, up to the size of the driver's buffer."""
 
-    name: str
-    symbol: str
-    grid: Dim3
-    block: Dim3
-    parameters: tuple[bytes, ...]
-    arguments: tuple[Argument, ...] = ()
-    static_shared: int = 0
-    dynamic_shared: int = 0
-    cluster: Dim3 | None = None
-    cooperative: bool = False
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._length = 0
+        self.calls_dropped = 0
+
+    @property
+    def full(self) -> bool:
+        return self._length >= OUTPUT_LIMIT
+
+    def write(self, text: str) -> None:
+        self._pieces.append(text)
+        self._length += len(text) or 1
+
+    def text(self) -> str:
+        dropped = f"\n[{self.calls_dropped} more calls of printf left out]\n" if self.calls_dropped else ""
+        return "".join(self._pieces).encode("latin-1").decode(errors="replace") + dropped
 
 
 @dataclass
@@ -66,27 +64,28 @@ class Batch:
 
     def __init__(self, run: Run, first: int, blocks: int) -> None:
         self.run = run
-        launch = run.launch
-        self.launch: Launch = launch
+        self.launch = launch = run.launch
         self.tally = run.tally
         self.first = first
-        self.blocks: int = blocks
+        self.blocks = blocks
         self.cluster: Dim3 = launch.cluster or (1, 1, 1)
         threads = math.prod(launch.block)
-        self.stride: int = round_up(threads, WARP)
+        self.stride = round_up(threads, WARP)
         self.size = blocks * self.stride
         present = np.tile(np.arange(self.stride) < threads, blocks)
         self.everyone = Group(np.flatnonzero(present), self.stride)
         self.alive = self.everyone.size
         self.alive_in_block = np.full(blocks, threads)
         self.alive_lanes = ballot(present)
-        self.op = Op()  # The one being executed.
-        self.polled = False  # Some thread has looked at memory in a way that may be a wait for another.
-        self.contended = False  # And it was by an exchange, which only one thread at a time can win.
+        self.op = Origin()  # The one being executed.
+        self.polled = False  # Some thread has read memory in a way that may be a spin-wait.
+        self.contended = False  # That read was an exchange, which only one thread at a time can win.
         self.specials: dict[str, Array] = {}
-        self.copies: Copies | None = None
-        self.ordering = Ordering(blocks, self.stride)
-        self.memory = Memory(run, blocks, self.size)
+        self.pending_copies: list[PendingCopy] = []
+        self.commits = np.zeros(self.size, np.int64)  # How many groups of `cp.async` each thread has committed.
+        self.ordering = Ordering(launch, blocks, self.stride)
+        self.stack = Stack(self.size)
+        self.shared: dict[int, SharedRegion] = {}  # By slot.
 
     def group(self, pieces: list[Array]) -> Group:
         if sum(map(len, pieces)) == self.everyone.size:
@@ -111,5 +110,4 @@ class Batch:
         return x, y, z
 
     def thread_of(self, thread: int) -> Dim3:
-        x, y, z = (int(coordinate(np.array([thread % self.stride]), self.launch.block, axis)[0]) for axis in range(3))
-        return x, y, z
+        return self.launch.thread_index(int(thread) % self.stride)

@@ -4,26 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.simulator.addresses import GRID_WORKSPACE, RESERVED_SHARED_SLOT, shared_base
 from workbench.simulator.faults import Unsupported
-from workbench.simulator.operations import Reader
+from workbench.simulator.launch import coordinate
+from workbench.simulator.machine.batch import Batch
+from workbench.simulator.machine.threads import Reader, Threads
+from workbench.simulator.memory.addresses import GRID_WORKSPACE, RESERVED_SHARED_SLOT, shared_base
 from workbench.simulator.values import WARP, Array, select
 
-if TYPE_CHECKING:
-    from workbench.simulator.batch import Batch
-    from workbench.simulator.threads import Threads
-
-_Rule = Callable[["Batch"], Array | int]
-
-
-def coordinate(rank: Array, sizes: tuple[int, ...], axis: int) -> Array:
-    if sizes[axis] == 1:
-        return np.zeros(1, np.int64)
-    return np.asarray(rank // math.prod(sizes[:axis]) % sizes[axis])
+_Rule = Callable[[Batch], Array | int]
 
 
 def _each_block(batch: Batch, values: Array) -> Array:

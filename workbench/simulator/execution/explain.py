@@ -6,8 +6,8 @@ import os
 
 from workbench.compiler.bounds.message import out_of_bounds
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
-from workbench.simulator.batch import Batch
 from workbench.simulator.faults import Fault, OutOfBounds, Unsupported
+from workbench.simulator.machine.batch import Batch
 
 
 def _place(batch: Batch, line: int | None) -> str:

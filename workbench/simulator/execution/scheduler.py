@@ -8,17 +8,18 @@ from collections import deque
 import numpy as np
 
 from workbench.compiler.symbols import demangle
-from workbench.simulator import addresses
-from workbench.simulator.barriers import Barriers
-from workbench.simulator.batch import Batch
-from workbench.simulator.explain import explain
-from workbench.simulator.externals import EXTERNALS
+from workbench.simulator.decoding.control_flow import Barrier, Call, Choose, Collective, Leave
+from workbench.simulator.execution.barriers import Barriers
+from workbench.simulator.execution.code import DecodedImage
+from workbench.simulator.execution.explain import explain
+from workbench.simulator.execution.externals import EXTERNALS
+from workbench.simulator.execution.warp_collectives import Site, WarpCollectives
 from workbench.simulator.faults import Fault, Unsupported
-from workbench.simulator.flow import Block
-from workbench.simulator.meetings import Site, Warps
-from workbench.simulator.operations import Barrier, Call, Choose, Collective, Leave
-from workbench.simulator.threads import Frame, Threads
-from workbench.simulator.values import WARP, Array
+from workbench.simulator.machine.batch import Batch
+from workbench.simulator.machine.tally import Tally
+from workbench.simulator.machine.threads import Block, Frame, Op, Threads
+from workbench.simulator.memory import addresses
+from workbench.simulator.values import WARP, Array, spread
 
 MAX_CALL_DEPTH = 512
 MAX_STACK_BYTES = 256 << 20  # Of all the batch's threads together.
@@ -29,21 +30,30 @@ _CONTENDERS = 128  # Threads that go on competing for a lock; the rest queue.
 _Next = tuple[Threads, int] | None
 
 
+def _count(tally: Tally, threads: Threads, op: Op) -> None:
+    if op.instruction:
+        active = threads.group.size
+        if op.flops and op.guard and not op.control:
+            active = int(np.count_nonzero(spread(op.guard(threads), active)))
+        tally.instruction(op.line or threads.frame.line, threads.group, op.flops * active)
+
+
 class Scheduler:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, image: DecodedImage, batch: Batch) -> None:
+        self._image = image
         self._batch = batch
         self._ready: dict[tuple[int, ...], Site] = {}
         self._order: list[tuple[int, ...]] = []
         self._resting: deque[Site] = deque()
         self._frames: dict[tuple[int, ...], Frame] = {}
-        self._warps = Warps(batch)
+        self._warps = WarpCollectives(batch)
         self._barriers = Barriers(batch)
         self._spins = 0
-        self._frame = Frame(batch.run.image.code(batch.launch.symbol))
+        self._frame = Frame(image.code(batch.launch.symbol))
 
     def run(self) -> None:
         batch = self._batch
-        batch.memory.stack.reserve(self._frame.top)
+        batch.stack.reserve(self._frame.top)
         self._queue(self._frame, 0, batch.everyone.ids)
         try:
             while batch.alive:
@@ -66,7 +76,7 @@ class Scheduler:
         self._queue(threads.frame, index, threads.group.ids)
 
     def _wake(self) -> None:
-        """Lanes come before barriers, so that blocks stay in step, and threads that only poll come last."""
+        """Releases warp collectives before barriers, so that blocks stay in step, and spinning threads last."""
         for waiting in (self._warps, self._barriers):
             for threads, index in waiting.release():
                 self._suspend(threads, threads.frame.code.blocks[index].successors[0])
@@ -91,7 +101,7 @@ class Scheduler:
             for op in block.ops:
                 batch.op = op
                 if tally:
-                    tally.instruction(threads, op)
+                    _count(tally, threads, op)
                 op.run(threads)
                 for register in op.dead:
                     threads.pop(register, None)
@@ -109,7 +119,7 @@ class Scheduler:
             return threads, block.successors[0]
         self._batch.op = block.last
         if self._batch.tally:
-            self._batch.tally.instruction(threads, block.last)
+            _count(self._batch.tally, threads, block.last)
         match control := block.last.control:
             case Choose():
                 return self._choose(threads, block, control.choice(threads))
@@ -125,7 +135,7 @@ class Scheduler:
 
     def _choose(self, threads: Threads, block: Block, choice: Array) -> _Next:
         if self._batch.tally:
-            self._batch.tally.branch(threads, choice)
+            self._batch.tally.branch(threads.line, threads.group, choice)
         if choice.dtype == bool:
             taken = np.count_nonzero(choice)
             if taken in (0, len(choice)):
@@ -179,7 +189,7 @@ class Scheduler:
 
     def _enter(self, threads: Threads, index: int, target: int, arguments: tuple[Array, ...]) -> tuple[Threads, int]:
         batch, caller, number = self._batch, threads.frame, target - addresses.FUNCTIONS
-        image, first = batch.run.image, threads.group.ids[0]
+        image, first = self._image, threads.group.ids[0]
         if not 0 <= number < len(image.functions):
             raise Fault(first, f"calls address {target:#x}, which is not a function.")
         function = image.functions[number]
@@ -195,7 +205,7 @@ class Scheduler:
             frame = self._frames[path] = Frame(image.code(function.name), caller, path, arguments, threads.line)
             if len(path) > 2 * MAX_CALL_DEPTH or frame.top * batch.size > MAX_STACK_BYTES:
                 raise Fault(first, f"stack overflow: calls nest {len(path) // 2} deep and take {frame.top} bytes.")
-            batch.memory.stack.reserve(frame.top)
+            batch.stack.reserve(frame.top)
         self._frames[path].occupants += threads.group.size
         return Threads(batch, self._frames[path], threads.group), 0
 

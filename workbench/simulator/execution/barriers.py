@@ -9,16 +9,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.compiler.model import Source
-from workbench.simulator import flow
-from workbench.simulator.batch import Batch
+from workbench.simulator.decoding.control_flow import BLOCK_BARRIERS, CLUSTER_BARRIER, Barrier
+from workbench.simulator.execution import flow
+from workbench.simulator.execution.warp_collectives import Site, Waiting
 from workbench.simulator.faults import Fault, at_line
-from workbench.simulator.meetings import Site, Waiting
-from workbench.simulator.operations import BLOCK_BARRIERS, CLUSTER_BARRIER, Barrier, Op
-from workbench.simulator.threads import Group, Threads
+from workbench.simulator.group import Group
+from workbench.simulator.machine.batch import Batch
+from workbench.simulator.machine.threads import Block, Op, Threads
 from workbench.simulator.values import Array, spread
 
 
-def _goes_past(blocks: list[flow.Block], barrier: int, work: int, source: Source) -> bool:
+def _goes_past(blocks: list[Block], barrier: int, work: int, source: Source) -> bool:
     """Whether getting to block `work` without block `barrier` is skipping the barrier, and no early return.
 
     An optimiser may give `if (c) { y[i] = 0; return; }` the same store as the code after the barrier. That leaves
@@ -56,7 +57,7 @@ class Barriers(Waiting):
                 group.ids[number.argmax()], f"there is no barrier {number.max()}: a block has {BLOCK_BARRIERS}."
             )
         if barrier.waits and not barrier.count and len(number) == 1 and group.size == batch.alive:
-            batch.ordering.blocks_meet(None)
+            batch.ordering.block_barrier(None)
             if barrier.send and barrier.receive:
                 votes = np.bincount(group.blocks, spread(barrier.send(threads), group.size))
                 barrier.receive(threads, votes[group.blocks], batch.alive_in_block[group.blocks])
@@ -83,29 +84,29 @@ class Barriers(Waiting):
         if not self.sites or not (complete := self._complete()).any():
             return
         batch, leaving = self.batch, []
-        votes, met = np.zeros((2, *complete.shape), np.int64)
+        votes, present = np.zeros((2, *complete.shape), np.int64)
         for site, group in self.groups():
             going = complete[group.blocks, self._numbers[group.ids]]
             if going.any():
                 threads, barrier = self.let_go(site, group, going), site.op.control
                 assert isinstance(barrier, Barrier)
                 where = threads.group.blocks, self._numbers[threads.group.ids]
-                np.add.at(met, where, 1)
+                np.add.at(present, where, 1)
                 if barrier.send:
                     np.add.at(votes, where, barrier.send(threads).astype(np.int64))
                 leaving.append((site, threads, barrier, where))
         self._require_one_site([(site, threads.group) for site, threads, _, _ in leaving])
-        counted = np.maximum(self._expected, met)
+        counted = np.maximum(self._expected, present)
         self._arrived[complete] = np.where(self._expected > 0, np.maximum(self._arrived - counted, 0), 0)[complete]
-        whole = (met >= batch.alive_in_block[:, None]).any(axis=1)
-        batch.ordering.blocks_meet(None if whole.all() else whole)
+        whole = (present >= batch.alive_in_block[:, None]).any(axis=1)
+        batch.ordering.block_barrier(None if whole.all() else whole)
         for marks in self._skipped.values():
             marks.reshape(batch.blocks, -1)[whole] = False
         for site, threads, barrier, where in leaving:
             if barrier.count:
                 batch.ordering.acquire(threads.group)
             if barrier.receive:
-                barrier.receive(threads, votes[where], met[where])
+                barrier.receive(threads, votes[where], present[where])
             yield threads, site.index
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Threads that wait for others, and those that do so at a warp's collective instructions."""
+"""Threads that wait at a warp's collective instructions, and what all waiting threads have in common."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.simulator.batch import Batch
+from workbench.simulator.decoding.control_flow import Collective
 from workbench.simulator.faults import Fault
-from workbench.simulator.operations import Collective, Op
-from workbench.simulator.threads import Frame, Group, Threads
+from workbench.simulator.group import Group
+from workbench.simulator.machine.batch import Batch
+from workbench.simulator.machine.threads import Frame, Op, Threads
 from workbench.simulator.values import FULL_MASK, WARP, Array, bits_of, spread
 
 _NOTHING = np.zeros((1, WARP), np.uint32)
@@ -66,8 +67,8 @@ class Waiting:
         return Threads(self.batch, site.frame, group if going.all() else group.part(going))
 
 
-class Warps(Waiting):
-    """Lanes meet if they name the same mask, even at different instructions, as they may since Volta."""
+class WarpCollectives(Waiting):
+    """Lanes synchronise if they name the same mask, even at different instructions, as they may since Volta."""
 
     def arrive(self, threads: Threads, index: int, collective: Collective) -> bool:
         """Executes the instruction if every lane that it names is here. Otherwise the threads wait."""
@@ -101,32 +102,32 @@ class Warps(Waiting):
                 f"all 32 lanes of a warp must execute this instruction together, and only "
                 f"{np.bitwise_count(group.lane_masks[row])} do.",
             )
-        mask = _mask(threads, collective)
-        self.batch.ordering.lanes_meet(threads, mask)
+        mask, everyone = _mask(threads, collective), group.size == self.batch.alive
+        self.batch.ordering.warp_sync(group, mask, everyone)
         collective.receive(threads, sent)
         if collective.mask is None:  # It may have used memory on the whole warp's behalf.
-            self.batch.ordering.lanes_meet(threads, mask)
+            self.batch.ordering.warp_sync(group, mask, everyone)
 
     def release(self) -> Iterator[tuple[Threads, int]]:
         if not self.sites:
             return
         batch, waiting = self.batch, []
-        mail = np.zeros(batch.size, np.uint64)
+        sent_by_thread = np.zeros(batch.size, np.uint64)
         for site, group in self.groups():
             threads, collective = Threads(batch, site.frame, group), site.op.control
             assert isinstance(collective, Collective)
             mask = _mask(threads, collective)
             sent = collective.send(threads) if collective.send else _NOTHING[0, :1]
-            mail[group.ids] = bits_of(sent)
+            sent_by_thread[group.ids] = bits_of(sent)
             waiting.append((site, group, collective, sent.dtype, group.ids >> 5 << 32 | mask))
-        parties, party = np.unique(np.concatenate([entry[4] for entry in waiting]), return_inverse=True)
-        here = np.bincount(party, np.concatenate([1 << entry[1].lanes for entry in waiting])).astype(np.int64)
-        complete = (parties & batch.alive_lanes[parties >> 32] & ~here) == 0
+        warp_masks, mask_index = np.unique(np.concatenate([entry[4] for entry in waiting]), return_inverse=True)
+        here = np.bincount(mask_index, np.concatenate([1 << entry[1].lanes for entry in waiting])).astype(np.int64)
+        complete = (warp_masks & batch.alive_lanes[warp_masks >> 32] & ~here) == 0
         for site, group, collective, dtype, names in waiting:
-            going = complete[np.searchsorted(parties, names)]
+            going = complete[np.searchsorted(warp_masks, names)]
             if going.any():
                 threads = self.let_go(site, group, going)
-                self._complete(threads, collective, mail.reshape(-1, WARP)[threads.group.warps].astype(dtype))
+                self._complete(threads, collective, sent_by_thread.reshape(-1, WARP)[threads.group.warps].astype(dtype))
                 yield threads, site.index
 
     def deadlock(self) -> tuple[Site, Fault]:

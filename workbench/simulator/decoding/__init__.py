@@ -1,0 +1,1 @@
+"""Turns an instruction's operands and modifiers into readers and writers of registers."""

@@ -1,0 +1,1 @@
+"""Cuts functions into basic blocks, and schedules threads through them."""

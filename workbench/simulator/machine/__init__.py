@@ -1,0 +1,1 @@
+"""The state of a running launch, and the loads and stores that act on it."""

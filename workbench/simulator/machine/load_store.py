@@ -1,0 +1,152 @@
+"""Loads and stores: finds the region of each address, checks the access, and counts it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from workbench.compiler.bounds.message import Kind, Target
+from workbench.compiler.bounds.rewrite import array_name
+from workbench.simulator.faults import Fault, OutOfBounds
+from workbench.simulator.group import Group
+from workbench.simulator.machine.batch import Batch
+from workbench.simulator.machine.threads import Threads
+from workbench.simulator.memory import addresses
+from workbench.simulator.memory.regions import Part, Region, SharedRegion
+from workbench.simulator.memory.requests import Access
+from workbench.simulator.values import Array, select, spread
+
+_KINDS: dict[str, Kind] = {"shared": "shared array", "local": "local memory"}
+_ADMITS = {
+    "global": ("global", "const", "param"),
+    "const": ("const",),
+    "local": ("local",),
+    "param": ("param", "local"),
+}
+
+
+def _region(batch: Batch, address: int) -> Region | None:
+    slot, run = address >> addresses.SLOT_BITS, batch.run
+    if slot == addresses.LOCAL_SLOT:
+        return batch.stack
+    if slot != addresses.SHARED_SLOT:
+        return run.regions(slot)
+    offset, cluster = address - addresses.SHARED, math.prod(run.launch.cluster or (1,))
+    peer, offset = divmod(offset, 1 << addresses.PEER_SHIFT) if run.launch.cluster else (0, offset)
+    region = _shared_region(batch, offset >> addresses.SHARED_SLOT_BITS) if 0 <= peer <= cluster else None
+    return region.in_peer(peer - 1, cluster) if region and peer else region
+
+
+def _shared_region(batch: Batch, slot: int) -> SharedRegion | None:
+    if slot not in batch.shared:
+        image, reserved = batch.run.image, slot == addresses.RESERVED_SHARED_SLOT
+        if reserved:
+            name, size = "reserved", addresses.RESERVED_SHARED_BYTES
+        elif slot == addresses.DYNAMIC_SHARED_SLOT:
+            name, size = array_name(image.dynamic_shared_name(batch.launch.symbol)), batch.launch.dynamic_shared
+        elif slot in image.shared:
+            name, size = _shared_name(image.shared[slot].name), image.shared[slot].size
+        else:
+            return None
+        batch.shared[slot] = SharedRegion(name, slot, size, batch.blocks, None if reserved else batch.ordering)
+    return batch.shared[slot]
+
+
+def locate(threads: Threads, access: Access, base: Array, offset: int) -> list[Part]:
+    """Raises for the first thread whose address is out of bounds or misaligned."""
+    batch, width = threads.batch, access.width
+    parts: list[Part] = []
+    origin = addresses.SHARED if access.space == "shared" else 0
+    group, which = threads.group, None
+    batch.stack.size = threads.frame.top
+    while True:
+        address = origin + (int(base[0]) + offset) % (1 << 8 * base.itemsize)
+        region = _region(batch, address)
+        if region is None or not 0 <= address - region.base <= region.size - width:
+            raise _stray(batch, group.ids[0], access, address, region)
+        _admit(group, access, region)
+        offsets = base + base.dtype.type((origin + offset - region.base) % (1 << 8 * base.itemsize))
+        if len(offsets) == 1 or int(np.maximum.reduce(offsets)) <= region.size - width:
+            return [*parts, _part(threads, access, region, which, group, offsets)]
+        inside = offsets <= region.size - width
+        rows = np.arange(group.size) if which is None else which
+        parts.append(_part(threads, access, region, rows[inside], group.part(inside), offsets[inside]))
+        group, which, base = group.part(~inside), rows[~inside], base[~inside]
+
+
+def _admit(group: Group, access: Access, region: Region) -> None:
+    if access.space in _ADMITS and region.space not in _ADMITS[access.space]:
+        raise Fault(group.ids[0], f"{access.verb} {region.name} as if it were {access.space} memory.")
+    if access.verb != "reads" and region.space in ("const", "param"):
+        raise Fault(group.ids[0], f"{access.verb} {region.name}, which is read-only.")
+    if access.verb == "updates" and region.space == "local":
+        raise Fault(group.ids[0], "uses an atomic on a local variable. Atomics need global or shared memory.")
+
+
+def _part(threads: Threads, access: Access, region: Region, which: Array | None, group: Group, offsets: Array) -> Part:
+    width = access.width
+    if width > 1 and int(offsets[0] if len(offsets) == 1 else np.bitwise_or.reduce(offsets)) % width:
+        first = np.flatnonzero(offsets & width - 1)[0]
+        name = next((a.name for a in threads.batch.launch.arguments if a.address == region.base), region.name)
+        raise Fault(
+            group.ids[first],
+            f"misaligned address: {access.verb} {width} bytes at byte {offsets[first]} of {name}, "
+            f"which is not a multiple of {width}.",
+        )
+    offsets = offsets.view(np.int64) if offsets.itemsize == 8 else offsets.astype(np.int64)
+    if tally := threads.batch.tally:
+        tally.access(threads.line, region.space, group, offsets, width, access.verb == "reads")
+    return Part(region, which, group, region.positions(group, offsets) >> width.bit_length() - 1)
+
+
+def _stray(batch: Batch, thread: int, access: Access, address: int, region: Region | None) -> OutOfBounds:
+    if region is None or region.name == "reserved":
+        return OutOfBounds(thread, access.verb, None, address - addresses.SHARED * (access.space == "shared"))
+    if given := [a for a in batch.launch.arguments if 0 <= a.address - region.base <= region.size]:
+        below = address < region.base
+        nearest = min(given, key=lambda a: a.address if below else -a.address - a.size)
+        target = Target("argument", nearest.name, nearest.size, nearest.itemsize)
+        return OutOfBounds(thread, access.verb, target, address - nearest.address)
+    itemsize = 1 if region.space == "local" or region.size % access.dtype.itemsize else access.dtype.itemsize
+    target = Target(_KINDS.get(region.space, "variable"), region.name, region.size, itemsize)
+    return OutOfBounds(thread, access.verb, target, address - region.base)
+
+
+def load(threads: Threads, access: Access, base: Array, offset: int = 0, used: Sequence[bool] = ()) -> Array:
+    """An element a thread, or a row for a vector. `used` says which of a vector's elements matter."""
+    parts = locate(threads, access, base, offset)
+    loaded = []
+    for region, _, group, cells in parts:
+        if region.shadow:
+            region.shadow.read(threads.request(access, group, cells), used)
+        loaded.append(region.cells(access.dtype, access.count).take(cells, axis=0))
+    if len(parts) == 1:
+        return loaded[0]
+    merged = np.empty((threads.group.size, *loaded[0].shape[1:]), access.dtype)
+    for part, values in zip(parts, loaded, strict=True):
+        merged[part.which] = values
+    return merged
+
+
+def store(threads: Threads, access: Access, base: Array, offset: int, values: Array) -> None:
+    for part in locate(threads, access, base, offset):
+        put(threads, access, part, select(values, part.which))
+
+
+def put(threads: Threads, access: Access, part: Part, values: Array) -> None:
+    region, _, group, cells = part
+    memory = region.cells(access.dtype, access.count)
+    if region.shadow:
+        before = memory.take(cells, axis=0)
+        memory[cells] = values
+        region.shadow.write(threads.request(access, group, cells), before, values, memory.take(cells, axis=0))
+    else:
+        memory[spread(cells, max(len(cells), len(values)))] = values
+
+
+def _shared_name(symbol: str) -> str:
+    """The optimiser splits an array whose indices are all constant into variables of their own."""
+    whole, split, part = symbol.partition("_$_")
+    return f"part {part} of {array_name(whole)}" if split else array_name(symbol)

@@ -1,0 +1,1 @@
+"""The address space, the regions in it, and the race detector."""
