@@ -136,8 +136,10 @@ def test_more_than_2_to_the_32_elements(cp):
         del x
 
 
+@pytest.mark.needs("torch")
 def test_tensors(cp):
-    torch = pytest.importorskip("torch")
+    import torch
+
     x = random((3, 256), "bfloat16")
     for place in ("cpu", "cuda"):
         y = wb.fwt(torch.tensor(x.astype(np.float32)).to(place, torch.bfloat16))

@@ -113,8 +113,10 @@ def test_work_is_ordered_on_the_callers_stream(cp, engine, explicit):
     assert (c.get(stream=stream) == 2700).all()
 
 
+@pytest.mark.needs("torch")
 def test_tensors(cp):
-    torch = pytest.importorskip("torch")
+    import torch
+
     a, b = normal(30, 500), normal(20, 500)
     for place in ("cpu", "cuda"):
         c = wb.ozaki_gemm(torch.tensor(a).to(place), torch.tensor(b).to(place).T)

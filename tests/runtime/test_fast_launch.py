@@ -87,8 +87,10 @@ def test_a_launch_is_queued_on_the_callers_stream(cp, explicit):
         stream.synchronize()
 
 
+@pytest.mark.needs("torch")
 def test_arrays_of_two_libraries_are_ordered_both_ways(cp):
-    torch = pytest.importorskip("torch")
+    import torch
+
     spin = wb.compile(SPIN)["spin"]
     relay = wb.compile("__global__ void f(int* to, const int* from) { *to = *from + 1; }")["f"]
     flag, result = torch.zeros(1, dtype=torch.int32, device="cuda"), cp.zeros(1, np.int32)
@@ -102,8 +104,10 @@ def test_arrays_of_two_libraries_are_ordered_both_ways(cp):
         assert result.tolist() == [2]
 
 
+@pytest.mark.needs("torch")
 def test_torch_tensors_on_either_side():
-    torch = pytest.importorskip("torch")
+    import torch
+
     source = "#include <cuda_bf16.h>\n__global__ void f(__nv_bfloat16* o) { o[threadIdx.x] = float(threadIdx.x); }"
     kernel = wb.compile(source)["f"]
     for place in ("cpu", "cuda"):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support import corpus
+from tests.support.builds import needs_nvcc
 
 RECORDED = np.load(corpus.RECORDING)
 SAMPLES = [sample for source in corpus.SOURCES for sample in corpus.samples(source)]
@@ -38,7 +39,8 @@ def cases():
     for build, (options, stems) in BUILDS.items():
         for sample in SAMPLES:
             if sample.source.stem in stems and sample.oldest <= int(options.get("arch", "sm_90")[3:]):
-                yield pytest.param(sample, build, id=f"{build}-{sample.name}")
+                marks = needs_nvcc if build == "nvcc" else ()
+                yield pytest.param(sample, build, id=f"{build}-{sample.name}", marks=marks)
 
 
 @pytest.mark.parametrize(("sample", "build"), list(cases()))

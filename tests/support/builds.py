@@ -5,10 +5,11 @@ import struct
 import pytest
 
 import workbench as wb
+from tests.support import needs
 from workbench import ptx
 from workbench.compiler.toolchain import nvcc, toolkit
 
-needs_nvcc = pytest.mark.skipif(not toolkit.find_program("nvcc"), reason="nvcc is not installed")
+needs_nvcc = pytest.mark.needs("g++") if toolkit.find_program("nvcc") else pytest.mark.skip("nvcc is not installed")
 
 
 def require_matching_nvcc():
@@ -16,6 +17,7 @@ def require_matching_nvcc():
     path = toolkit.find_program("nvcc")
     if not path or tuple(map(int, nvcc.version(path).split("."))) > toolkit.installed().version:
         pytest.skip("there is no nvcc as old as NVRTC")
+    needs.require("g++")
 
 
 # Keeps 64 values live across a loop, so it needs about 70 registers.

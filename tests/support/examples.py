@@ -1,0 +1,115 @@
+"""Reads and runs the manual's examples and the tutorials. Each is a script: a list of `[mark, code]`."""
+
+import contextlib
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient import NotebookClient
+
+ROOT = Path(__file__).parents[2]
+BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+NEEDS_A_GPU = "needs a GPU"
+
+
+def page_script(page):
+    """A comment above a block is its mark: `needs a GPU`, `needs g++`, `raises SomeError` or `not run: reason`."""
+    script = []
+    for mark, language, code in BLOCK.findall(page.read_text()):
+        if mark.startswith("not run: "):
+            continue
+        if language == "python" or code.startswith("%"):
+            script.append([mark, code])
+        elif language == "sh":
+            script += [[mark, line] for line in code.splitlines() if line.startswith("workbench ")]
+    return script
+
+
+def page_cases(scripts):
+    """For each page's name, a case without the examples that need a GPU, and one with them if there are any."""
+    for name, script in scripts.items():
+        marks = {mark for mark, _ in script}
+        needs = [mark.removeprefix("needs ") for mark in marks - {NEEDS_A_GPU} if mark.startswith("needs ")]
+        needed = pytest.mark.needs(*sorted(needs))
+        if marks - {NEEDS_A_GPU}:
+            yield pytest.param([step for step in script if step[0] != NEEDS_A_GPU], id=name, marks=needed)
+        if NEEDS_A_GPU in marks:
+            yield pytest.param(script, id=f"{name}-gpu", marks=[needed, pytest.mark.gpu])
+
+
+def _import_this_checkout(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])))
+
+
+@contextlib.contextmanager
+def ipython(directory, monkeypatch):
+    """A shell in this process, with `np`, `wb` and the magics."""
+    monkeypatch.chdir(directory)
+    monkeypatch.setenv("IPYTHONDIR", str(directory / ".ipython"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(directory / ".config"))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # The shell replaces it.
+    _import_this_checkout(monkeypatch)
+    InteractiveShell.clear_instance()
+    try:
+        shell = InteractiveShell.instance()
+        shell.run_cell("%load_ext workbench\nimport numpy as np, workbench as wb").raise_error()
+        yield shell
+    finally:
+        InteractiveShell.clear_instance()
+
+
+def assert_page_runs(script, directory, monkeypatch):
+    with ipython(directory, monkeypatch) as shell:
+        for mark, code in script:
+            if code.startswith("workbench "):
+                command = [sys.executable, "-m", *shlex.split(code, comments=True)]
+                done = subprocess.run(command, capture_output=True, text=True)
+                assert (done.returncode != 0) == mark.startswith("raises "), f"{code}\n{done.stdout}{done.stderr}"
+                continue
+            result = shell.run_cell(code)
+            error = result.error_before_exec or result.error_in_exec
+            expected = mark.removeprefix("raises ") if mark.startswith("raises ") else "NoneType"
+            assert type(error).__name__ == expected, f"{code}\n{error}"
+
+
+def _tagged(notebook, tag):
+    (cell,) = (cell for cell in notebook.cells if tag in cell.metadata.get("tags", ()))
+    return cell
+
+
+def tutorial_script(path):
+    """Its code cells, marked by their tags; then its exercise's solution, and again the cell that marks that."""
+    notebook = nbformat.read(path, as_version=4)
+    solution = re.search(r"```\w+\n(.*?)```", _tagged(notebook, "solution").source, re.DOTALL)[1]
+    cells = (cell for cell in notebook.cells if cell.cell_type == "code")
+    script = [[" ".join(cell.metadata.get("tags", ())), cell.source] for cell in cells]
+    return [*script, ["", solution], ["solved", _tagged(notebook, "mark").source]]
+
+
+def _verdict(cell):
+    last = cell.outputs[-1]
+    return last.ename if last.output_type == "error" else last.data["text/plain"]
+
+
+def assert_tutorial_runs(script, device, directory, monkeypatch):
+    monkeypatch.setenv("WB_DEVICE", "sim" if device == "sim" else os.environ.get("WB_DEVICE") or "0")
+    _import_this_checkout(monkeypatch)
+    cells = [nbformat.v4.new_code_cell(code, metadata={"tags": mark.split()}) for mark, code in script]
+    notebook = nbformat.v4.new_notebook(cells=cells)
+
+    this_python = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    NotebookClient(notebook, this_python, timeout=300).execute(cwd=str(directory), cleanup_kc=True)
+
+    for cell in notebook.cells:
+        if "raises-exception" in cell.metadata.tags:
+            assert re.fullmatch(r"(Compile|OutOfBounds|UndefinedVariable)Error|DeviceFault", _verdict(cell))
+    assert not _verdict(_tagged(notebook, "mark")).startswith("ok")
+    assert _verdict(_tagged(notebook, "solved")).startswith("ok (")
