@@ -31,4 +31,4 @@ $(VENV)/.installed $(VENV)/.installed-dev: pyproject.toml $(wildcard extensions/
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile --editable '.$(EXTRAS)'
-	touch $(VENV)/.installed $@
+	touch $(sort $(VENV)/.installed $@)
