@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,11 @@ class Jax(Exchange):
             view = NumPy().view(np.asarray(value))
             return view and dataclasses.replace(view, library=self)
         return super().view(value.block_until_ready())
+
+    def wrap(self, array: Any, like: Any, stream: int | None) -> Any:
+        return (
+            sys.modules["jax"].device_put(array, like.device) if stream is None else super().wrap(array, like, stream)
+        )
 
     def release(self, view: ArrayView, stream: int | None) -> None:
         if view.device is not None:
