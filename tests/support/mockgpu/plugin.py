@@ -15,6 +15,7 @@ BEYOND = {
     ),
     "needs a real card's speed or memory": (
         "test_a_launch_is_queued_on_the_callers_stream",
+        "test_a_search_that_runs_off_its_array",
         "test_an_array_past_two_gibibytes",
         "_on_gpu.py",
         "test_recording.py",
@@ -22,6 +23,7 @@ BEYOND = {
         "test_notebooks.py",
     ),
     "takes the real driver as its reference": ("test_occupancy_equals_the_drivers",),
+    "uses an instruction that the simulator lacks": ("test_a_skipped_bulk_copy",),
     "runs machine code": ("test_compiled_files_run", "test_run_prints_the_programs_output"),
 }
 

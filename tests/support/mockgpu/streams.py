@@ -38,8 +38,10 @@ def finish(works, clock):
             stack += before
         else:
             work = stack.pop()
-            work.end = max([work.issued, *(each.end for each in work.after)]) + work.run()
-            work.run = work.after = None
+            run, start = work.run, max([work.issued, *(each.end for each in work.after)])
+            # Ended before it runs, so that a kernel that the simulator refuses fails one wait and not all later ones.
+            work.run, work.after, work.end = None, None, start
+            work.end += run()
     clock.now = max([clock.now, *(work.end for work in works)])
 
 
