@@ -1,0 +1,19 @@
+"""Runs the tests of the GPU backend on the stand-in driver. It replaces CuPy, so it needs a process of its own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+PATHS = ["tests/mockgpu", "tests/runtime", "tests/measure/test_runs.py", "tests/measure/test_tuner.py"]
+# These spend their time in a compiler, and reach no more of the backend. `pytest --mockgpu` alone runs them too.
+SLOW = ["debug", "planted_bug", "legal_code", "bounds_elsewhere", "numba", "malloc"]
+
+
+def test_the_gpu_backend_passes_on_the_stand_in_driver():
+    command = [sys.executable, "-m", "pytest", "--mockgpu", "-q", "--tb=short", "-p", "no:cacheprovider", *PATHS]
+    command += ["-k", f"not ({' or '.join(SLOW)})"]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "skipped" not in done.stdout.splitlines()[-1], done.stdout
