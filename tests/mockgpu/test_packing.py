@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support.mockgpu import driver
 
 pytestmark = pytest.mark.mockgpu
 
@@ -48,6 +49,16 @@ def test_every_scalar_type_arrives_at_its_extremes(echo, xp):
     for values, o in zip(VALUES, outputs, strict=True):
         launch(*values, o)
     assert [tuple(o.tolist()) for o in outputs] == VALUES
+
+
+def test_a_repeated_launch_is_one_call_to_the_driver(echo, cp):
+    """A short cut that cannot pack its arguments falls back on the checked path, and so still gives right answers."""
+    launch, o = echo["scalars"][1, 1], cp.zeros(12)
+    launch(*VALUES[0], o)
+    before = driver.thread.calls
+    for values in VALUES:
+        launch(*values, o)
+    assert driver.thread.calls - before == len(VALUES)
 
 
 def test_a_pointer_inside_a_struct_keeps_its_views_offset(echo, xp):

@@ -10,9 +10,10 @@ from workbench.ops import fwt
 
 pytestmark = pytest.mark.mockgpu
 
-SOURCE = """
+# Apart from the variable, since moving a module's variables waits for the whole card.
+RELAY = "__global__ void relay(int* to, const int* from) { *to = *from + 1; }"
+BIAS = """
 __device__ int bias;
-__global__ void relay(int* to, const int* from) { *to = *from + 1; }
 __global__ void read_bias(int* to) { *to = bias; }
 __global__ void set_bias(const int* from) { bias = *from; }
 """
@@ -22,9 +23,9 @@ ZERO = np.zeros(1, np.int32)
 
 @pytest.fixture
 def module(cp):
-    """Loaded already, since loading waits for the card."""
-    module = wb.compile(SOURCE)
-    module["read_bias"][1, 1](cp.asarray(ZERO))
+    """Loaded already, so that no test's order rests on what loading waits for."""
+    module = wb.compile(RELAY)
+    module["relay"][1, 1](cp.asarray(ZERO), cp.asarray(ZERO))
     return module
 
 
@@ -105,8 +106,8 @@ def test_a_check_reads_a_cases_arrays_after_their_owners_work(foreign, module):
     assert wb.check(module["relay"], case)
 
 
-def test_variables_are_ordered_against_launches_on_any_stream(cp, module, pair):
-    before, after = pair
+def test_variables_are_ordered_against_launches_on_any_stream(cp, pair):
+    (before, after), module = pair, wb.compile(BIAS)
     with cp.cuda.Stream(non_blocking=True):
         module["set_bias"][1, 1](cp.full(1, 5, np.int32))
         assert module.globals["bias"] == 5
@@ -118,7 +119,7 @@ def test_variables_are_ordered_against_launches_on_any_stream(cp, module, pair):
 
 def test_a_module_outlives_its_queued_launches(cp, pair):
     with cp.cuda.Stream(non_blocking=True):
-        wb.compile(SOURCE)["relay"][1, 1](*pair)
+        wb.compile(RELAY)["relay"][1, 1](*pair)
         gc.collect()
         assert pair[0].tolist() == [1]
 

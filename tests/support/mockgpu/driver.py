@@ -38,7 +38,8 @@ class Context:
 
 class _Thread(threading.local):
     def __init__(self):
-        self.stack = []
+        self.stack = []  # Of contexts: the last is current.
+        self.calls = 0
 
 
 contexts = [Context(index) for index in range(card.COUNT)]
@@ -57,6 +58,7 @@ _retiring = []
 def call():
     """One call at a time. Finalisers make calls too, so the collector must not start in the middle of one."""
     with _lock:
+        thread.calls += 1
         collecting = gc.isenabled()
         gc.disable()
         try:
