@@ -78,8 +78,9 @@ def test_an_owners_later_work_waits_for_the_launch(foreign, relay, pair):
     assert (source.tolist(), pair[0].tolist()) == ([99], [11])
 
 
-def test_an_exported_stream_is_waited_for_even_when_a_stream_is_given(cp, foreign, relay):
-    to, source = foreign.InterfaceArray(ZERO), foreign.InterfaceArray(np.int32([10]))
+@pytest.mark.parametrize("kind", ["InterfaceArray", "DLPackArray"])
+def test_an_exported_stream_is_waited_for_even_when_a_stream_is_given(cp, foreign, relay, kind):
+    to, source = foreign.InterfaceArray(ZERO), getattr(foreign, kind)(np.int32([10]))
     relay(to, source, stream=cp.cuda.Stream(non_blocking=True))
     assert to.tolist() == [11]
 

@@ -12,6 +12,8 @@ BEYOND = {
         "test_arrays_of_two_libraries_are_ordered_both_ways",
         "test_torch_tensors_on_either_side",
         "test_numbas_arrays_and_streams",
+        "test_a_signature_in_numbas_own_decorator",
+        "panels/test_compare.py",
     ),
     "needs a real card's speed or memory": (
         "test_a_launch_is_queued_on_the_callers_stream",
@@ -23,7 +25,7 @@ BEYOND = {
         "test_notebooks.py",
     ),
     "takes the real driver as its reference": ("test_occupancy_equals_the_drivers",),
-    "uses an instruction that the simulator lacks": ("test_a_skipped_bulk_copy",),
+    "is refused by the simulator": ("test_a_skipped_bulk_copy", "ozaki", "computes_the_same[gpu-cub]"),
     "runs machine code": ("test_compiled_files_run", "test_run_prints_the_programs_output"),
 }
 

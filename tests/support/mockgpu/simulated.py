@@ -83,9 +83,8 @@ class Processor:
             raise Failure(Status.ILLEGAL_ADDRESS) from error
         except DeviceFault as error:
             reason = str(error).splitlines()[0]
+            os.write(2, f"{reason}\n".encode())  # A card says this only for an assert, and finds no races at all.
             status = next((status for words, status in _FAULTS.items() if words in reason), Status.LAUNCH_FAILED)
-            if status == Status.ASSERT:
-                os.write(2, f"{reason}\n".encode())
             raise Failure(status) from error
         finally:
             code.touched.clear()

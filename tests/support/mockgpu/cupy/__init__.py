@@ -1,6 +1,7 @@
 """The parts of CuPy that the product and its tests use. Anything else is an AttributeError."""
 
 import functools
+import importlib.machinery
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from ._instruments import RawModule
 from .cuda.memory import get_default_memory_pool
 
 __all__ = ["RawModule", "asarray", "cuda", "empty", "from_dlpack", "get_default_memory_pool", "ndarray"]
+
+# A Python kernel's modules go to the compiler by name if they are installed, and the compiler must get the real one.
+__file__ = importlib.machinery.PathFinder.find_spec("cupy").origin
 
 
 def _made_by(function):
