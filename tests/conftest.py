@@ -6,8 +6,6 @@ import pytest
 
 import workbench as wb
 
-pytest_plugins = ["tests.support.mockgpu.plugin"]
-
 NO_GPU = "needs an NVIDIA GPU"
 
 

@@ -6,7 +6,10 @@ import re
 
 from tests.support.mockgpu.status import Failure, Status
 from workbench.errors import DeviceFault, OutOfBoundsError
-from workbench.simulator.device import Device, Launch, Program, Region, addresses
+from workbench.simulator.device import Device, Program
+from workbench.simulator.launch import Launch
+from workbench.simulator.memory import addresses
+from workbench.simulator.memory.regions import Region
 
 LOWEST_ADDRESS = 1 << 48
 _FAULTS = {

@@ -68,6 +68,9 @@ class ndarray:
     def fill(self, value):
         self[...] = value
 
+    def take(self, indices, axis=None):
+        return apply(lambda a, at: a.take(at, axis, mode="wrap"), self, indices)
+
     def all(self):
         return apply(np.all, self)
 
