@@ -8,7 +8,7 @@ from tests.support import toys
 from tests.support.toys import Formula, Tape
 from workbench import panels
 from workbench.compiler import frontends
-from workbench.compiler.frontends.python import dialect
+from workbench.compiler.frontends.python import capture, dialect
 from workbench.runtime import interop
 from workbench.runtime.relocations import Relocated
 
@@ -27,6 +27,7 @@ def registered(monkeypatch):
     monkeypatch.setattr(interop, "LIBRARIES", [toys.Tapes(), *interop.LIBRARIES])
     monkeypatch.setitem(frontends.FRONT_ENDS, "formula", toys.Formulas())
     monkeypatch.setattr(dialect, "DIALECTS", [f"{toys.__name__}:STATEMENTS", *dialect.DIALECTS])
+    monkeypatch.setattr(capture, "_INSTALLED", (*capture._INSTALLED, toys.__file__))  # As a compiler would be.
 
 
 @pytest.fixture
@@ -73,6 +74,7 @@ def test_a_new_dialect_reaches_a_panel_from_py_kernel(device, shell, shown):
     (panel,) = shown
     panel.set("knob:K", 5)
     payload = panel.wait()
+    assert not payload.status.error
     assert "0d4014000000000000" in pane(payload, "PTX")
     assert verdicts(payload) == ["ok"]
 

@@ -130,3 +130,11 @@ def test_an_operation_is_ordered_both_ways_against_another_librarys_array(cp, fo
     fwt(x, out=out)
     x.fill(0)
     assert (x.tolist(), out.tolist()) == ([0] * 4, [10, -2, -4, 0])
+
+
+def test_a_launch_on_a_raw_address_and_a_host_array_waits_for_its_stream(cp, pair, relay):
+    module = wb.compile("struct Box { const int* at; }; __global__ void peek(int* to, Box box) { *to = *box.at; }")
+    stream, host = cp.cuda.Stream(non_blocking=True), ZERO.copy()
+    relay(*pair, stream=stream)
+    module["peek"][1, 1](host, (pair[0].data.ptr,), stream=stream)
+    assert host.tolist() == [1]

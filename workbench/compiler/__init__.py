@@ -25,36 +25,3 @@ from workbench.compiler.report import warnings_of
 from workbench.compiler.source import keep_file, kept_files, read_source
 from workbench.compiler.toolchain.entries import find_entry
 from workbench.compiler.toolchain.toolkit import architectures
-
-__all__ = [
-    "Build",
-    "Code",
-    "Entry",
-    "Knob",
-    "KnobValue",
-    "Line",
-    "Parameter",
-    "Request",
-    "Resources",
-    "Source",
-    "Timings",
-    "Variable",
-    "architectures",
-    "build",
-    "build_program",
-    "find_entry",
-    "format_sass",
-    "keep_file",
-    "kept_files",
-    "knob_value",
-    "knobs_from",
-    "parameters",
-    "parse_knob",
-    "ptx_listing",
-    "read_linkables",
-    "read_source",
-    "sass_listing",
-    "variables",
-    "warm_up",
-    "warnings_of",
-]

@@ -6,19 +6,3 @@ from workbench.measure.runs import bench, check
 from workbench.measure.sizes import parse_sizes
 from workbench.measure.tuning.sweep import Sweep, Trial, load_sweep
 from workbench.measure.tuning.tuner import tune
-
-__all__ = [
-    "Case",
-    "Launch",
-    "Sweep",
-    "Trial",
-    "bench",
-    "cdiv",
-    "check",
-    "give_types",
-    "launch_shape",
-    "load_sweep",
-    "out",
-    "parse_sizes",
-    "tune",
-]

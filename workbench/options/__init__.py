@@ -2,5 +2,3 @@
 
 from workbench.options.layers import adopting, at_launch, init, resolve, set_initial, stamp, using
 from workbench.options.table import OPTIONS, Option, Options
-
-__all__ = ["OPTIONS", "Option", "Options", "adopting", "at_launch", "init", "resolve", "set_initial", "stamp", "using"]

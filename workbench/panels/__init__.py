@@ -14,8 +14,6 @@ from workbench.panels.init import InitPanel
 from workbench.panels.kernel import CellLink, KernelPanel
 from workbench.runtime import Kernel, Module
 
-__all__ = ["CellLink", "Panel", "cell_panel", "init_panel", "panel"]
-
 
 def panel(m: Module | Kernel, case: Any = None, sizes: Iterable[Any] | None = None) -> KernelPanel:
     """The panel of a module or kernel: its code and resources and, given a case, its speed and accuracy.

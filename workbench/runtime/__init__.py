@@ -7,20 +7,3 @@ from workbench.runtime.interop import ArrayView, view_array
 from workbench.runtime.limits import Occupancy
 from workbench.runtime.module import Kernel, Module
 from workbench.runtime.specialisation import make_module
-
-__all__ = [
-    "ArrayView",
-    "Backend",
-    "Kernel",
-    "Module",
-    "Occupancy",
-    "backend_for",
-    "compile",
-    "compile_all",
-    "link",
-    "make_module",
-    "run_on_device",
-    "targeted",
-    "view_array",
-    "warm_up",
-]

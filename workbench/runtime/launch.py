@@ -152,9 +152,10 @@ def _launch_as_job(
 ) -> None:
     """Copies in what must travel, waits for the kernel, and copies back. A failure leaves those arrays alone."""
     views, backend = [reference.view for reference in binding.references], backend_for(options)
-    if devices := [view.device for view in views if view.device is not None]:
+    devices = [view.device for view in views if view.device is not None]
+    if devices or here:  # A raw address is on the device too.
         handle, others = streams.choose_stream(stream, views)
-        streams.wait(devices[0], {handle, *others})
+        streams.wait(backend.hardware.index if backend.hardware else devices[0], {handle, *others})
     staging = Staging(((r.view, r.written) for r in binding.references), in_place=here)
     options = options.replace({"isolate": "never"}) if here else options
     backend.announce(options)

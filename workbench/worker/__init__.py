@@ -10,18 +10,3 @@ from workbench.worker.parent import (
     cancellable,
     check_cancelled,
 )
-
-__all__ = [
-    "Cancelled",
-    "Worker",
-    "WorkerDied",
-    "WorkerMemoryError",
-    "WorkerTimeout",
-    "cancellable",
-    "check_cancelled",
-    "emit",
-    "in_worker",
-    "listening",
-    "retire",
-    "time_limit",
-]

@@ -11,6 +11,8 @@ BEYOND = {
     "needs another library's own GPU code": (
         "test_arrays_of_two_libraries_are_ordered_both_ways",
         "test_torch_tensors_on_either_side",
+        "TestTensorVersions",
+        "TestJax",
         "test_numbas_arrays_and_streams",
         "test_a_signature_in_numbas_own_decorator",
         "panels/test_compare.py",

@@ -11,8 +11,6 @@ from workbench.runtime.backends.cuda.driver import explained, pending_fault
 from workbench.runtime.backends.simulator import SIMULATOR
 from workbench.runtime.limits import capability
 
-__all__ = ["Backend", "explained", "gpus", "pending_fault"]
-
 DEFAULT_ARCH = "sm_90"
 FROM_CARD, WITHOUT_CARD, FROM_FLAGS = "the GPU", "the default with no GPU", "compiler_flags"
 

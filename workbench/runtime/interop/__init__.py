@@ -17,8 +17,6 @@ from workbench.runtime.interop.library import ArrayLibrary, ArrayView, Bytes, as
 from workbench.runtime.interop.numpy import NumPy
 from workbench.runtime.interop.torch import PyTorch
 
-__all__ = ["ArrayLibrary", "ArrayView", "Blank", "Bytes", "as_dtype", "dtype_name", "host_memory"]
-
 # The first that knows a value gets it. `Exchange` would take most of the others' arrays, so it is last.
 LIBRARIES: list[ArrayLibrary] = [NumPy(), CuPy(), PyTorch(), Blanks(), Jax(), Exchange()]
 

@@ -1,6 +1,6 @@
 """What each PTX instruction means. Importing a module here registers its decoders."""
 
-from workbench.simulator.instructions import (  # noqa: F401
+from workbench.simulator.instructions import (
     asynchronous,
     atomic,
     bitwise,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -33,22 +33,20 @@ def from_plain(function: FunctionType) -> Jitted:
     return Jitted(function, next((dialect for dialect in others if homes & set(dialect.modules)), last))
 
 
-def _dialect_of(decorator: Any) -> Dialect | None:
-    known = ((each, sys.modules.get(each.decorator[0])) for each in dialects())
-    return next((each for each, module in known if decorator is getattr(module, each.decorator[1], ...)), None)
-
-
-def hook(receive: Callable[[Jitted], Any]) -> Hook:
+def hook(receive: Callable[[Jitted], Any], among: Sequence[Dialect] = ()) -> Hook:
     """Gives each dialect's decorator a stand-in, whose result is `receive`'s. All else passes through."""
 
     def look_up(decorator: Any) -> Any:
-        if (dialect := _dialect_of(decorator)) is None:
+        for dialect in (*among, *dialects()):
+            module, name = dialect.decorator
+            if decorator is getattr(sys.modules.get(module), name, ...):
+                break
+        else:
             return decorator
 
         def stand_in(func_or_sig: Any = None, device: bool = False, **settings: Any) -> Any:
             bare = isinstance(func_or_sig, FunctionType)
             if func_or_sig is not None and not dialect.takes_signatures:
-                module, name = dialect.decorator
                 spelled = f"@{module.rpartition('.')[2]}.{name}()"
                 raise CompileError(f"{name} takes keywords alone: write {spelled}, with the parentheses.")
             listed = [] if bare or func_or_sig is None else func_or_sig

@@ -61,7 +61,8 @@ class Restored(pickle.Unpickler):
         if repr(dict(self.request.knobs)) != repr(dict(script.knobs)):
             numbers |= set(script.derivations)
             self._scope.update(starts)
-        self._scope |= {**self._targets, decorators.HOOK: decorators.hook(self._decorate)}
+        hook = decorators.hook(self._decorate, [each.dialect for each in script.definitions])
+        self._scope |= {**self._targets, decorators.HOOK: hook}
         late = self.request.knobs.keys() - script.knobs.keys()
         statements = cell.statements_of(script.files[main], main) if numbers or late else []
         if derived := cell.derived_from(statements, late, self._targets):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import operator
 import struct
 from collections.abc import Mapping
 from typing import Any
@@ -36,9 +36,6 @@ _CODES = {
 }
 
 
-_DECLINED = (struct.error, OverflowError, cupy.cuda.driver.CUDADriverError, driver.DriverError)
-
-
 class ResidentModule:
     def __init__(self, program: Program, card: Card) -> None:
         with on_card(card, "Loading the module"):
@@ -62,8 +59,7 @@ class ResidentModule:
             streams.order([handle], others)
             for each in binding.references:
                 each.view.library.release(each.view, handle)
-        composite = any(parameter.kind == "composite" for parameter in binding.parameters)
-        return (_for_same_shapes if composite else _for_same_types)(launcher, binding, card.index)
+        return _fast_path(launcher, binding, card.index)
 
     def pull_variables(self, values: Mapping[str, bytes]) -> dict[str, bytes]:
         self._loaded.wait()
@@ -76,107 +72,69 @@ class ResidentModule:
 
 
 def _format_of(parameter: Parameter, value: Any) -> str | None:
-    if parameter.kind == "pointer":
-        return "Q" if type(value) is cupy.ndarray else None
-    if parameter.kind != "value" or parameter.dtype is None or getattr(value, "__len__", None):
+    """`struct`'s code for a number, or for a structured scalar whose bytes are the struct's already."""
+    if parameter.kind != "value" or parameter.dtype is None:
+        return None
+    if type(value) is np.void:
+        return f"{parameter.size}s" if value.dtype == parameter.dtype else None
+    if getattr(value, "__len__", None):
         return None
     return "?" if parameter.dtype.kind == "b" and type(value) is bool else _CODES.get(parameter.dtype.name)
 
 
-def _is_record_of(parameter: Parameter, value: Any) -> bool:
-    """Whether the value's bytes are the struct's already."""
-    return parameter.kind == "value" and type(value) is np.void and value.dtype == parameter.dtype
+def _fast_path(launcher: Launcher, binding: Binding, device: int) -> FastLaunch | None:
+    """For arguments like the binding's, which passed every check; None unless all are CuPy arrays or plain values.
 
-
-def _for_same_types(launcher: Launcher, binding: Binding, device: int) -> FastLaunch | None:
-    """A fast path for arguments like the binding's, which passed every check; None unless all are plain.
-
-    With the types and dtypes known to be right, what is left to check is a few attributes of each array.
+    With the types known to be right, what is left to check is a few attributes of each array. A Python kernel's
+    array also passes its shape and strides: those are packed once, around its address, and must stay the same.
     """
-    parameters, accepted = binding.parameters, binding.values
-    codes = [_format_of(parameter, value) for parameter, value in zip(parameters, accepted, strict=True)]
-    records = [(i, p.dtype) for i, p in enumerate(parameters) if _is_record_of(p, accepted[i])]
-    for index, _ in records:
-        codes[index] = f"{parameters[index].size}s"
-    if not all(codes):
-        return None
-    types = tuple(map(type, accepted))
-    arrays = [(i, accepted[i].dtype, p.alignment - 1) for i, p in enumerate(parameters) if p.kind == "pointer"]
-    pack = struct.Struct("<" + "".join(filter(None, codes))).pack_into
-    sizes = [parameter.size for parameter in parameters]
+    codes, arrays, records, order = ["<"], [], [], []
+    constants: list[bytes] = []
+    for index, (parameter, value) in enumerate(zip(binding.parameters, binding.values, strict=True)):
+        if type(value) is not cupy.ndarray:
+            if (code := _format_of(parameter, value)) is None:
+                return None
+            codes.append(code)
+            order.append(index)
+            records += [(index, parameter.dtype)] * (type(value) is np.void)
+            continue
+        own = bind("", [parameter], [value])
+        (address,) = own.references
+        layout = None if parameter.kind == "pointer" else (value.shape, value.strides)
+        arrays.append((index, value.dtype, address.alignment - 1, layout))
+        before, after = b"".join(own.slots[: address.slot]), b"".join(own.slots[address.slot :])[8:]
+        codes.append(f"{len(before)}sQ{len(after)}s" if layout else "Q")
+        first = len(binding.values) + len(constants)
+        order += [first, index, first + 1] if layout else [index]
+        constants += [before, after] if layout else []
+    types, sizes = tuple(map(type, binding.values)), [len(slot) for slot in binding.slots]
+    pack, interleave = struct.Struct("".join(codes)).pack_into, operator.itemgetter(*order) if constants else None
     spare: list[ParameterTable] = []  # A table is off this list while the driver reads it, GIL released.
     current_device, current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
 
-    def repeat(arguments: tuple[Any, ...], stream: Any) -> bool:
+    def launch(arguments: tuple[Any, ...], stream: Any) -> bool:
         if tuple(map(type, arguments)) != types or current_device() != device:
             return False
         values = list(arguments)
-        for index, dtype, mask in arrays:
+        for index, dtype, mask, layout in arrays:
             array = arguments[index]
             memory = array.data
             values[index] = address = memory.ptr
-            if address & mask or memory.device_id != device or not array.flags.c_contiguous:
+            if address & mask or memory.device_id != device or (array.dtype is not dtype and array.dtype != dtype):
                 return False
-            if array.dtype is not dtype and array.dtype != dtype:
+            if (array.shape, array.strides) != layout if layout else not array.flags.c_contiguous:
                 return False
-        for index, layout in records:
-            if arguments[index].dtype != layout:
+        for index, record in records:
+            if arguments[index].dtype != record:
                 return False
             values[index] = arguments[index].tobytes()
         table = spare.pop() if spare else ParameterTable(sizes)
         try:
-            pack(table.memory, 0, *values)
+            pack(table.memory, 0, *(interleave(values + constants) if interleave else values))
             launcher(current_stream(device).ptr if stream is None else streams.stream_handle(stream), table.address)
-        except _DECLINED:
+        except (struct.error, OverflowError, cupy.cuda.driver.CUDADriverError, driver.DriverError):
             return False
         spare.append(table)
         return True
 
-    return repeat
-
-
-def _for_same_shapes(launcher: Launcher, binding: Binding, device: int) -> FastLaunch | None:
-    """For a Python kernel. Its arrays' shapes and strides are already packed, so only their addresses are written."""
-    parameters, accepted = binding.parameters, binding.values
-    starts = [0, *itertools.accumulate(map(len, binding.slots))]
-    addresses = {reference.name: reference for reference in binding.references}
-    arrays, scalars, slot = [], [], 0
-    for index, (parameter, value) in enumerate(zip(parameters, accepted, strict=True)):
-        if type(value) is cupy.ndarray:
-            reference = addresses[parameter.name]
-            layout = value.dtype, value.shape, value.strides
-            arrays.append((index, starts[reference.slot], layout, reference.alignment - 1))
-        elif parameter.kind == "value" and (code := _format_of(parameter, value)):
-            scalars.append((index, starts[slot], struct.Struct(f"<{code}").pack_into))
-        else:
-            return None
-        slot += len(bind("", [parameter], [value]).slots)
-    types, slots = tuple(map(type, accepted)), binding.slots
-    pack_address = struct.Struct("<Q").pack_into
-    spare: list[ParameterTable] = []  # A table is off this list while the driver reads it, GIL released.
-    current_device, current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
-
-    def repeat(arguments: tuple[Any, ...], stream: Any) -> bool:
-        if tuple(map(type, arguments)) != types or current_device() != device:
-            return False
-        table = spare.pop() if spare else ParameterTable.holding(slots)
-        try:
-            for index, offset, layout, mask in arrays:
-                array = arguments[index]
-                memory = array.data
-                if (
-                    memory.ptr & mask
-                    or memory.device_id != device
-                    or (array.dtype, array.shape, array.strides) != layout
-                ):
-                    return False
-                pack_address(table.memory, offset, memory.ptr)
-            for index, offset, pack in scalars:
-                pack(table.memory, offset, arguments[index])
-            launcher(current_stream(device).ptr if stream is None else streams.stream_handle(stream), table.address)
-        except _DECLINED:
-            return False
-        spare.append(table)
-        return True
-
-    return repeat
+    return launch
