@@ -60,9 +60,18 @@ def stamp() -> tuple[object, object]:
 
 
 def init(reset: bool = False, **options: Any) -> Options:
-    """Sets options for everything built from now on, and returns all the options in force.
+    """Sets options for everything built from now on. Calls add up.
 
-    Calls add up. `reset=True` first forgets the earlier calls, and `name=None` forgets one option.
+    Args:
+        reset: Whether to forget the earlier calls first.
+        options: Init options by name, such as `arch`, `device` and `fast_math`. None forgets one.
+    Returns:
+        All the options in force.
+    Raises:
+        OptionError: An option is unknown or cannot take its value. Nothing changes then.
+    Example:
+        >>> wb.init(fast_math=True).fast_math
+        True
     """
     return set_initial(options, "wb.init", reset=reset)
 
@@ -76,7 +85,19 @@ def set_initial(values: Mapping[str, Any], origin: str, *, reset: bool = False) 
 
 @contextlib.contextmanager
 def using(**options: Any) -> Iterator[Options]:
-    """Sets options inside a `with` block, for this thread or task alone."""
+    """Sets options inside a `with` block, for this thread or task alone.
+
+    Args:
+        options: Init options by name, as for `wb.init`.
+    Returns:
+        A context manager that gives all the options in force.
+    Raises:
+        OptionError: An option is unknown or cannot take its value.
+    Example:
+        >>> with wb.using(arch="sm_80"):
+        ...     wb.compile("__global__ void idle() {}").options.arch
+        'sm_80'
+    """
     token = _scoped.set(overlay(_scoped.get() or {}, options, "wb.using", USING))
     try:
         yield resolve()

@@ -18,7 +18,17 @@ from workbench.runtime import Kernel, Module
 def panel(m: Module | Kernel, case: Any = None, sizes: Iterable[Any] | None = None) -> KernelPanel:
     """The panel of a module or kernel: its code and resources and, given a case, its speed and accuracy.
 
-    In a notebook it is live. Elsewhere, `print` gives a summary and `.export(path)` writes a page.
+    Args:
+        m: A module from `wb.compile`, or one of its kernels.
+        case: A `wb.Case`, or a function of the size and any knobs that returns one.
+        sizes: The sizes for a case function: a list, or text such as "2**10..2**20".
+    Returns:
+        The panel. In a notebook it is live. Elsewhere, `print` gives a summary and `.export(path)` writes a page.
+    Raises:
+        OptionError: `m` is neither, or there are sizes and no case.
+    Example:
+        >>> wb.panel(wb.compile("__global__ void idle() {}"))
+        <Panel idle>
     """
     return cell_panel(m, case=case, sizes=sizes)
 

@@ -30,11 +30,25 @@ def compile(
     link: Any = (),
     **options: Any,
 ) -> Module:
-    """Builds CUDA C++, given as text or as a path, or a CuPy or Numba kernel. It needs no GPU.
+    """Builds kernels. It needs no GPU.
 
-    `knobs` maps names to a value, or to several of which the first is current. `defines` are macros, and
-    `instantiate` names template kernels to build, as in `"scale<float, TILE>"`. Any init option is a keyword.
-    `sig` gives a Python kernel its types, as in `"float32[::1], int32"`; without it they come from its arguments.
+    Args:
+        source: CUDA C++ as text or as a path, or a CuPy or Numba kernel.
+        sig: A Python kernel's types, as in "float32[::1], int32". Without it they come from its arguments.
+        knobs: By name, a value or several, of which the first is current.
+        defines: Macros by name.
+        instantiate: The template kernels to build, as in "scale<float, TILE>".
+        link: Files of source or of compiled code to link with.
+        options: Any init option, for this module alone.
+    Returns:
+        The module, whose kernels are `m["name"]`.
+    Raises:
+        CompileError: The source does not build. OptionError: An argument or an option cannot take its value.
+    Example:
+        >>> m = wb.compile("__global__ void fill(int* y) { y[threadIdx.x] = K; }", knobs={"K": [7, 8]})
+        >>> m["fill"][1, 2](y := np.zeros(2, np.int32))
+        >>> y.tolist()
+        [7, 7]
     """
     request, space = _read(source, options, knobs, defines=defines, instantiate=instantiate, link=link)
     return make_module(compiler.build(frontends.named(request.source.language).declare(request, sig)), space)
@@ -54,12 +68,20 @@ def compile_all(
     instantiate: str | Iterable[str] = (),
     **options: Any,
 ) -> list[Code]:
-    """Compiles without linking: the source's own code first, then one item for each file in `link`.
+    """Compiles without linking. The arguments that are not listed here are those of `wb.compile`.
 
-    Each has `.kind` and `.code`. A `.cu` file is compiled to `output`, "ltoir" or "ptx", with the same options;
-    compiled files pass through. `device=True` is for a source of device functions, which `forceinline` has the
-    linker inline into their callers. A Python device function has the C ABI and its own name, unless `abi="numba"`.
-    `wb.link` takes the list as it is.
+    Args:
+        output: "ltoir" or "ptx". Each `.cu` file in `link` is compiled to it too, and compiled files pass through.
+        device: Whether a Python function is a device function.
+        abi: A Python device function's: "c", the default, which keeps its name, or "numba".
+        forceinline: Whether the linker inlines the source's device functions into their callers.
+    Returns:
+        A list for `wb.link`: the source's own code, then that of each file in `link`. Each has `.kind` and `.code`.
+    Raises:
+        CompileError: A source does not build. OptionError: The arguments do not go together.
+    Example:
+        >>> [code.kind for code in wb.compile_all("__device__ int two() { return 2; }", output="ptx")]
+        ['ptx']
     """
     if output not in ("ltoir", "ptx"):
         raise OptionError(f"output cannot be {output!r}. Give 'ltoir' or 'ptx'.")
@@ -72,9 +94,18 @@ def compile_all(
 
 
 def link(objects: Any, **options: Any) -> Module:
-    """Links what `compile_all` returned, and any paths beside it, into a module.
+    """Links compiled code into a module.
 
-    The options that the first of them was compiled with hold here too, unless they are given again.
+    Args:
+        objects: What `wb.compile_all` returned, and any paths beside it.
+        options: Init options. Those that the first object was compiled with hold unless they are given again.
+    Returns:
+        The module, as from `wb.compile`.
+    Raises:
+        CompileError: A symbol is missing or is defined twice. OptionError: There is nothing that can be linked.
+    Example:
+        >>> list(wb.link(wb.compile_all("__global__ void idle() {}")))
+        ['idle']
     """
     items = compiler.read_linkables(objects)
     if not items:

@@ -26,7 +26,11 @@ _KEPT_CONFIGURATIONS = 256
 
 
 class Kernel:
-    """One `__global__` function. Launch it as `kernel[grid, block](*arguments)`."""
+    """One `__global__` function. Launch it as `kernel[grid, block](*arguments)`.
+
+    `grid` and `block` are a number or up to three. After the arguments may come `shared` (dynamic shared bytes),
+    `stream`, `cluster` and `cooperative`. Arguments or a shape that do not suit it raise `LaunchError`.
+    """
 
     def __init__(self, module: Module, entry: Entry) -> None:
         self.module = module
@@ -68,7 +72,10 @@ class Kernel:
         return compiler.format_sass(compiler.sass_listing(self.module.build, self.entry))
 
     def occupancy(self, block: Dims, shared: int = 0) -> limits.Occupancy:
-        """How much of a multiprocessor blocks of this size can fill, and what stops more. It needs no GPU."""
+        """How much of a multiprocessor blocks of this size and dynamic `shared` bytes can fill. It needs no GPU.
+
+        The result has `.blocks`, `.warps`, their `.fraction` of the most, and the `.limiter` that stops more.
+        """
         threads = math.prod(dim3(self.name, "block", block))
         return limits.occupancy(self.module.build.arch, self.resources, threads, shared, self.entry.max_threads)
 
@@ -197,7 +204,16 @@ class Module:
         return dataclasses.replace(self.build.request, options=chosen, knobs=current), space
 
     def rebuild(self, knobs: Mapping[str, Any] | None = None, **options: Any) -> Module:
-        """The same source with some knobs or options changed. Assigned globals carry over; this module stays."""
+        """The same source with some knobs or options changed. Assigned globals carry over, and this module stays.
+
+        Args:
+            knobs: New values by name, as in `m.rebuild({"BLOCK": 128})`.
+            options: Init options, as in `m.rebuild(fast_math=True)`.
+        Returns:
+            The new module.
+        Raises:
+            CompileError: It does not build so. OptionError: There is no such knob or option.
+        """
         request, space = self.variant(knobs, options)
         module = self._rebuilt(compiler.build(request), space)
         module.globals.carry_over(self.globals)
