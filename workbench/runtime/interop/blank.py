@@ -27,6 +27,8 @@ class Blank:
 
 class Blanks(ArrayLibrary):
     def view(self, value: Any) -> ArrayView | None:
+        if isinstance(value, ArrayView) and value.library is self:  # The same memory, as another shape or dtype.
+            return value
         if not isinstance(value, Blank):
             return None
         return ArrayView(value.shape, c_strides(value.shape, value.dtype.itemsize), value.dtype, self, value, 0)
