@@ -10,19 +10,19 @@ import sys
 import numpy as np
 
 from workbench.measure import parse_sizes
+from workbench.measure.timing import time_work
 from workbench.ops import compare
-from workbench.ops.trials import time_on_gpu
 from workbench.options import resolve
 from workbench.runtime import backend_for
 
 
-def fill_seconds(count: int, dtype: str) -> tuple[float, float]:
+def fill_seconds(gpu, count: int, dtype: str) -> tuple[float, float]:
     """By CuPy's `fill`, and by the driver's memset, which is the fastest way to write memory."""
     import cupy
 
     state = cupy.empty(count, dtype)
-    fill = time_on_gpu(lambda: state.fill(np.dtype(dtype).type(1)))
-    memset = time_on_gpu(lambda: cupy.cuda.runtime.memsetAsync(state.data.ptr, 1, state.nbytes, 0))
+    fill = time_work(gpu, lambda: state.fill(np.dtype(dtype).type(1)))
+    memset = time_work(gpu, lambda: cupy.cuda.runtime.memsetAsync(state.data.ptr, 1, state.nbytes, 0))
     return fill.median, memset.median
 
 
@@ -41,7 +41,7 @@ def main() -> int:
     print(f"{'qubits':>6}{'path':>6}{'ms':>10}{'x fill':>8}{'x memset':>10}{'error':>10}")
     for point in bench.points:
         seconds = point.timing.median
-        fill, memset = fill_seconds(args.batch << point.size, args.dtype)
+        fill, memset = fill_seconds(gpu, args.batch << point.size, args.dtype)
         error = f"{point.check.rel_l2:.1e}" if point.check.ok else "WRONG"
         ratios = f"{seconds / fill:8.2f}{seconds / memset:10.2f}"
         print(f"{point.size:6}{point.rival:>6}{seconds * 1e3:10.4f}{ratios}{error:>10}")

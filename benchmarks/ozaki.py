@@ -14,7 +14,6 @@ import numpy as np
 import workbench as wb
 from workbench.measure import parse_sizes
 from workbench.ops.ozaki import choose_moduli
-from workbench.ops.ozaki.trial import Crossings
 from workbench.options import resolve
 from workbench.runtime import backend_for
 
@@ -33,13 +32,14 @@ def sustained_seconds(cp, work, duration: float) -> float:
 def compare_at(cp, n: int, counts: list[int | str], duration: float) -> bool:
     generator = cp.random.default_rng(n)
     a, b, c = generator.standard_normal((n, n)), generator.standard_normal((n, n)), cp.empty((n, n))
-    crossings = Crossings(a, b)
+    lines = np.unique(np.linspace(0, n - 1, 48).astype(np.int64))  # Checked where these rows and columns cross.
+    exact = a[lines].get().astype(np.longdouble) @ b[:, lines].get().astype(np.longdouble, order="F")
 
     def measured(name, work, native_seconds=None):
         c.fill(np.nan)
         work()
-        wrong = crossings.of(c) - crossings.expected
-        error = float(np.linalg.norm(wrong) / np.linalg.norm(crossings.expected))
+        wrong = c[lines].get()[:, lines] - exact
+        error = float(np.linalg.norm(wrong) / np.linalg.norm(exact))
         seconds = sustained_seconds(cp, work, duration)
         speed = f"{seconds * 1e3:10.3f}{2 * n**3 / seconds / 1e12:8.1f}{(native_seconds or seconds) / seconds:8.2f} ×"
         print(f"{n:6}  {name:16}{speed}{error:11.2e}{float(abs(wrong).max()):11.2e}", flush=True)

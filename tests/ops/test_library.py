@@ -73,6 +73,6 @@ def test_variants_of_a_kernel_take_no_second_compile(monkeypatch):
     assert not compiler.variables(built("float16", 1024, "tc").kernel.module.build)
     monkeypatch.delattr(compiler, "parameters")
     monkeypatch.delattr(compiler, "variables")
-    launch = pickle.loads(pickle.dumps(built("float16", 2, "tc")))
+    launch = built("float16", 2, "tc")
     assert launch.kernel.parameter_names == ["x", "y", "rows", "columns", "scale"]
     assert not launch.kernel.module.globals

@@ -9,7 +9,6 @@ import workbench as wb
 from tests.support.products import HARD, normal, relative_error, share_of_bound, whole
 from workbench.ops import compare
 from workbench.ops.ozaki import NativeFallbackWarning, kernels
-from workbench.ops.ozaki.trial import Crossings
 from workbench.options import resolve
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error::workbench.ops.ozaki.NativeFallbackWarning")]
@@ -73,8 +72,8 @@ def test_views_and_overlap(cp, engine):
 
 def test_no_more_error_than_cublas(cp):
     a, b = cp.asarray(normal(2048, 4096)), cp.asarray(normal(4096, 2048))
-    crossings = Crossings(a, b)
-    ours, native = (np.linalg.norm(crossings.of(c) - crossings.expected) for c in (wb.ozaki_gemm(a, b), a @ b))
+    exact = a[::43].get().astype(np.longdouble) @ b[:, ::43].get().astype(np.longdouble, order="F")
+    ours, native = (np.linalg.norm(c[::43, ::43].get() - exact) for c in (wb.ozaki_gemm(a, b), a @ b))
     assert ours <= native
 
 

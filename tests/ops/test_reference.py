@@ -3,7 +3,7 @@ from fractions import Fraction
 import pytest
 
 from tests.support import hadamard
-from workbench.ops import reference, trials
+from workbench.ops import cases, reference
 
 
 def test_extended_sums_have_twice_the_digits():
@@ -22,6 +22,6 @@ def test_plain_sums_leave_the_input_alone():
 
 @pytest.mark.parametrize("count", [6, 21])
 def test_iqp(count):
-    params = trials.random_angles(3, count)
+    params = cases.random_angles(3, count)
     high, low = reference.iqp(params, 6)
     assert hadamard.error(high + low, hadamard.iqp(params, 6)) < 2e-16

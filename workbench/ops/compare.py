@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,16 +13,16 @@ import numpy as np
 
 from workbench import worker
 from workbench.errors import LaunchError, OptionError, UnsupportedError
+from workbench.measure import Case, bench
 from workbench.measure.records import Bench, Origin, Point, Size
 from workbench.measure.timing import ceilings, origin_of
-from workbench.ops import iqp, library, recording, transform, trials
-from workbench.ops.library import Launch
-from workbench.ops.ozaki import moduli
-from workbench.ops.ozaki import trial as gemm_trial
+from workbench.ops import cases, iqp, library, recording, transform
+from workbench.ops.library import BuiltPass
+from workbench.ops.ozaki import moduli, product
 from workbench.ops.passes import PATHS, Pass
 from workbench.ops.tiles import ELEMENTS
-from workbench.options import OPTIONS, Options
-from workbench.runtime import run_on_device, targeted
+from workbench.options import OPTIONS, Options, adopting
+from workbench.runtime import targeted
 from workbench.runtime.backends import backend_for, counting, runnable_on
 from workbench.runtime.interop import as_dtype
 
@@ -31,6 +32,10 @@ SIMULATOR_SECONDS = 60.0  # For one comparison, compiling included.
 _FEWEST_SIMULATED, _MOST_SIMULATED = 1 << 12, 1 << 18  # Elements: enough for a steady error, and a quick run.
 _MOST_BYTES = 1 << 40
 _SHARE_OF_MEMORY = 8  # By default an array takes no more of the card than one part in so many.
+
+
+def _slices(dtype: str) -> tuple[int, ...]:
+    return tuple(range(2, ELEMENTS[dtype].slices + 1))
 
 
 @dataclass(frozen=True)
@@ -45,25 +50,21 @@ class Operation:
     recorded_sizes: tuple[int, ...]
     elements: Callable[[int], int]  # Of one row of the result, by size.
     passes: Callable[[Comparison, int, str, str], tuple[Pass, ...]]  # By size, path and architecture.
-    run: Callable[[trials.Trial], list[Point]]
-    knob: str | None
-    knob_values: Callable[[str], tuple[int | str, ...]]  # By dtype. The last is the default.
+    cases: Callable[[cases.Workload], list[Case]]
+    knob: str = "slices"
+    knob_values: Callable[[str], tuple[int | str, ...]] = _slices  # By dtype. The last is the default.
     paths: tuple[str, ...] = PATHS
     square: bool = False  # Without a batch, there are `size` rows.
-    simulate: Callable[[trials.Trial], list[Point]] | None = None
+    simulated: bool = True  # With no GPU, its errors come from the simulator and not from the recording.
 
 
 def _fwt_passes(asked: Comparison, length: int, path: str, arch: str) -> tuple[Pass, ...]:
-    shape, scale = (asked.rows(length), length), trials.orthonormal(length)
+    shape, scale = (asked.rows(length), length), cases.orthonormal(length)
     return transform.plan(shape, 1, as_dtype(asked.dtype), path, arch, scale=scale, slices=asked.knob)
 
 
 def _iqp_passes(asked: Comparison, qubits: int, path: str, arch: str) -> tuple[Pass, ...]:
     return iqp.plan(asked.rows(qubits), qubits, "iqp", as_dtype(asked.dtype), path, arch, asked.knob)
-
-
-def _slices(dtype: str) -> tuple[int, ...]:
-    return tuple(range(2, ELEMENTS[dtype].slices + 1))
 
 
 OPERATIONS = {
@@ -76,10 +77,7 @@ OPERATIONS = {
         recorded_sizes=tuple(1 << bits for bits in range(29)),
         elements=lambda length: length,
         passes=_fwt_passes,
-        run=trials.run_fwt,
-        simulate=trials.simulate_fwt,
-        knob="slices",
-        knob_values=_slices,
+        cases=cases.fwt,
     ),
     "iqp": Operation(
         title="IQP encoding",
@@ -90,10 +88,7 @@ OPERATIONS = {
         recorded_sizes=(*range(2, 17, 2), 20, 24),
         elements=lambda qubits: 1 << qubits,
         passes=_iqp_passes,
-        run=trials.run_iqp,
-        simulate=trials.simulate_iqp,
-        knob="slices",
-        knob_values=_slices,
+        cases=cases.iqp,
     ),
     "ozaki_gemm": Operation(
         title="FP64 matrix product",
@@ -103,12 +98,13 @@ OPERATIONS = {
         all_sizes=tuple(range(64, 2**15 + 1, 64)),
         recorded_sizes=tuple(1 << bits for bits in range(8, 15)),
         elements=lambda n: n,
-        passes=lambda asked, n, path, arch: gemm_trial.passes(asked.knob, path, arch),
-        run=gemm_trial.run,
+        passes=lambda asked, n, path, arch: product.main_passes(asked.knob, arch) if path == "ozaki" else (),
+        cases=cases.gemm,
         knob="moduli",
         knob_values=lambda dtype: (*moduli.COUNTS, "auto"),
-        paths=gemm_trial.PATHS,
+        paths=("native", "ozaki"),
         square=True,
+        simulated=False,
     ),
 }
 
@@ -177,7 +173,7 @@ class Comparison:
 class Shown:
     """One path's launches at one size, or the `reason` why there are none. The load time is that of them all."""
 
-    launches: tuple[Launch, ...] = ()
+    launches: tuple[BuiltPass, ...] = ()
     load_seconds: float | None = None
     load_origin: Origin | None = None
     reason: str | None = None
@@ -214,25 +210,19 @@ def shown(asked: Comparison, size: int, options: Options) -> dict[str, Shown]:
 
 
 def _load_time(
-    asked: Comparison, size: int, path: str, launches: tuple[Launch, ...], options: Options
+    asked: Comparison, size: int, path: str, launches: tuple[BuiltPass, ...], options: Options
 ) -> tuple[float | None, Origin | None]:
-    if not launches:
+    if not launches or (backend := backend_for(options)).refusal(options.arch):
         return None, None
-    if (gpu := backend_for(options)).hardware:
-        if gpu.refusal(options.arch):
-            return None, None
+    if backend.hardware:
         modules = dict.fromkeys(launch.kernel.module for launch in launches)
-        origin = dataclasses.replace(origin_of(options), method="module load and function resolution")
-        return sum(module.load() or 0.0 for module in modules), origin
+        return sum(module.load() or 0.0 for module in modules), origin_of(options)
     try:
         stored = recording.shipped()
     except UnsupportedError:  # `measure` reports it. The code can be shown all the same.
         return None, None
-    series = stored.find(asked.operation, asked.dtype)
-    for load in series.loads if series else ():
-        if (load.path, load.size) == (path, size):
-            return load.seconds, stored.origin
-    return None, None
+    loads = series.loads if (series := stored.find(asked.operation, asked.dtype)) else ()
+    return next((load.seconds for load in loads if (load.path, load.size) == (path, size)), None), stored.origin
 
 
 def measure(asked: Comparison, options: Options, on_progress: Callable[[Bench], None] | None = None) -> Bench:
@@ -244,76 +234,63 @@ def measure(asked: Comparison, options: Options, on_progress: Callable[[Bench], 
     if asked.total_bytes is None:
         room = 1 << (gpu.memory_bytes // _SHARE_OF_MEMORY).bit_length() - 1
         asked = dataclasses.replace(asked, total_bytes=min(DEFAULT_BYTES, room))
-    empty = Bench(origin_of(options), (), ceilings(options))
-    return _sweep(asked, options, empty, lambda size: _measure_size(asked, size, options), on_progress)
+    return _sweep(asked, options, Bench(origin_of(options), (), ceilings(options)), on_progress)
 
 
 def simulate(asked: Comparison, options: Options, on_progress: Callable[[Bench], None] | None = None) -> Bench:
-    """Each path's error on a few rows of each size, in the simulator. Nothing is timed.
-
-    An operation that cannot be simulated gives the recording's errors, under the recording's origin.
-    """
-    kind, options = OPERATIONS[asked.operation], counting(targeted(options))
-    if (run := kind.simulate) is None:
-        return _recorded(asked, options)
-    deadline = time.monotonic() + SIMULATOR_SECONDS
-
-    def one_size(size: int) -> tuple[list[Point], list[str]]:
-        if time.monotonic() > deadline:
-            return [], [f"The simulator stops a comparison at {SIMULATOR_SECONDS:g} s; later sizes were skipped."]
-        few = dataclasses.replace(asked, batch=max(_FEWEST_SIMULATED // kind.elements(size), 1))
-        trial, notes = _trial(few, size, options)
-        return run_on_device(options, run, trial, subject=asked.operation), notes
-
-    large = tuple(size for size in asked.sizes if kind.elements(size) > _MOST_SIMULATED)
+    """Each path's error on a few rows of each size, in the simulator. Nothing is timed."""
+    options = counting(targeted(options))
+    few = dataclasses.replace(asked, batch=None, total_bytes=_FEWEST_SIMULATED * as_dtype(asked.dtype).itemsize)
+    large = tuple(size for size in asked.sizes if OPERATIONS[asked.operation].elements(size) > _MOST_SIMULATED)
     notes = (f"Rows of more than {_MOST_SIMULATED} elements are not simulated.",) if large else ()
-    empty = Bench(origin_of(options, "cold"), (), skipped=large, notes=notes)
-    if not (small := [size for size in asked.sizes if size not in large]):
-        return empty
-    return _sweep(dataclasses.replace(asked, sizes=tuple(small)), options, empty, one_size, on_progress, deadline)
+    empty = Bench(origin_of(options), (), skipped=large, notes=notes)
+    return _sweep(few, options, empty, on_progress, time.monotonic() + SIMULATOR_SECONDS)
 
 
 def _sweep(
     asked: Comparison,
     options: Options,
-    bench: Bench,
-    one_size: Callable[[int], tuple[list[Point], list[str]]],
+    so_far: Bench,
     on_progress: Callable[[Bench], None] | None,
-    deadline: float = float("inf"),
+    deadline: float = math.inf,
 ) -> Bench:
-    """Adds the points and notes of each size to `bench`. Past the `deadline`, nothing more is compiled ahead."""
-    for position, size in enumerate(asked.sizes):
+    """Adds to `so_far` each size that it does not skip, compiling a few sizes ahead."""
+    sizes = [size for size in asked.sizes if size not in so_far.skipped]
+    for position, size in enumerate(sizes):
         worker.check_cancelled()
-        if position % options.num_compile_threads == 0 and time.monotonic() <= deadline:
-            coming = asked.sizes[position : position + options.num_compile_threads]
+        if time.monotonic() > deadline:
+            note = f"The simulator stops a comparison at {SIMULATOR_SECONDS:g} s; later sizes were skipped."
+            return _extended(so_far, [], sizes[position:], [note])
+        if position % options.num_compile_threads == 0:
+            coming = tuple(sizes[position : position + options.num_compile_threads])
             build_ahead([dataclasses.replace(asked, sizes=coming)], options)
-        points, notes = one_size(size)
-        bench = dataclasses.replace(
-            bench,
-            points=(*bench.points, *points),
-            skipped=bench.skipped if points else (*bench.skipped, size),
-            notes=tuple(dict.fromkeys((*bench.notes, *notes))),
-        )
+        passes, missing = _planned(asked, size, options.arch)
+        try:
+            so_far = _extended(so_far, _points(asked, size, passes, options), [], missing.values())
+        except LaunchError as error:  # Too large for this card.
+            so_far = _extended(so_far, [], [size], [*missing.values(), f"Size {size} was skipped. {error}"])
         if on_progress:
-            on_progress(bench)
-    return bench
+            on_progress(so_far)
+    return so_far
 
 
-def _trial(asked: Comparison, size: int, options: Options) -> tuple[trials.Trial, list[str]]:
-    """With the reason for each path that is missing from it."""
-    passes, missing = _planned(asked, size, options.arch)
+def _extended(old: Bench, points: list[Point], skipped: list[int], notes: Iterable[str]) -> Bench:
+    said = tuple(dict.fromkeys((*old.notes, *notes)))
+    return dataclasses.replace(old, points=(*old.points, *points), skipped=(*old.skipped, *skipped), notes=said)
+
+
+def _points(asked: Comparison, size: int, passes: dict[str, tuple[Pass, ...]], options: Options) -> list[Point]:
+    kind = OPERATIONS[asked.operation]
     paths = {path: library.prepare(steps, options) for path, steps in passes.items()}
-    trial = trials.Trial(size, asked.rows(size), asked.dtype, paths, asked.knob, options.launch_timeout)
-    return trial, list(missing.values())
-
-
-def _measure_size(asked: Comparison, size: int, options: Options) -> tuple[list[Point], list[str]]:
-    trial, notes = _trial(asked, size, options)
-    try:
-        points = run_on_device(options, OPERATIONS[asked.operation].run, trial, subject=asked.operation)
-    except LaunchError as error:  # Too large for this card.
-        return [], [*notes, f"Size {size} was skipped. {error}"]
-    return points, notes
+    workload = cases.Workload(
+        size, asked.rows(size), kind.elements(size), as_dtype(asked.dtype), asked.knob, paths, options
+    )
+    target = next(steps[0].kernel for steps in paths.values() if steps)  # It gives `bench` the options.
+    # The device is named, or a later `wb.init` could send a GPU's gigabytes to the simulator.
+    with adopting(options.replace({"device": options.device})):
+        runs = [bench(target, case, on_progress=lambda _: None) for case in kind.cases(workload)]
+    # A pin leaves out baselines, and here they are the rivals.
+    return [dataclasses.replace(point, size=size, baseline=False) for run in runs for point in run.points]
 
 
 def _recorded(asked: Comparison, options: Options) -> Bench:
@@ -348,11 +325,11 @@ class Row:
     speedup: float | None
 
 
-def table(bench: Bench) -> tuple[Row, ...]:
+def table(result: Bench) -> tuple[Row, ...]:
     """A result that failed its check has no speed-up."""
     rows = []
-    for size in dict.fromkeys(point.size for point in bench.points):
-        points = [point for point in bench.points if point.size == size]
+    for size in dict.fromkeys(point.size for point in result.points):
+        points = [point for point in result.points if point.size == size]
         ms = {point.rival: point.timing.median * 1e3 for point in points if point.timing}
         error = {point.rival: point.check.rel_l2 for point in points if point.check is not None}
         times = list(ms.values())

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from workbench.errors import LaunchError, OptionError
 from workbench.ops import library, operands
-from workbench.ops.library import Launch
+from workbench.ops.library import BuiltPass
 from workbench.ops.operands import DType, Workspace
 from workbench.ops.passes import (
     Pass,
@@ -97,7 +97,7 @@ def plan(
 @functools.lru_cache(maxsize=256)
 def _launches(
     batch: int, qubits: int, encoding: str, dtype: DType, path: str, options: Options, device: int | None
-) -> tuple[Launch, ...]:
+) -> tuple[BuiltPass, ...]:
     options = library.targeting(options, device)
     return library.prepare(plan(batch, qubits, encoding, dtype, path, options.arch), options)
 

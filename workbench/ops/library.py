@@ -40,28 +40,14 @@ class _TiledModule(Module):
 
 
 @dataclass(frozen=True)
-class Launch:
-    """A built pass. Its `arguments` follow the array it reads and the one it writes."""
+class BuiltPass:
+    """Its `arguments` follow the array it reads and the one it writes."""
 
     kernel: Kernel
     grid: int
     block: int
     shared: int
     arguments: tuple[Any, ...]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.kernel, self.kernel.parameters, self.grid, self.block, self.shared, self.arguments)
-
-
-def _unpickle(kernel: Kernel, parameters: tuple[Parameter, ...], *rest: Any) -> Launch:
-    kernel.parameters = parameters
-    return Launch(kernel, *rest)
-
-
-def _described(kernel: Kernel) -> Kernel:
-    """Parameters cost a second compile. No knob or option changes them, so one variant's serve for all."""
-    kernel.parameters = _parameters[kernel.name] = _parameters.get(kernel.name) or kernel.parameters
-    return kernel
 
 
 def options_in_force() -> Options:
@@ -105,13 +91,17 @@ def build_all(variants: Iterable[Variant], options: Options) -> None:
         pool.shutdown(wait=False, cancel_futures=True)  # An interrupt must not wait for the compiler.
 
 
-def prepare(passes: Sequence[Pass], options: Options) -> tuple[Launch, ...]:
+def prepare(passes: Sequence[Pass], options: Options) -> tuple[BuiltPass, ...]:
     if len(passes) > 1:
         build_all((step.variant for step in passes), options)
-    return tuple(Launch(_described(build(p.variant, options)), p.grid, p.block, p.shared, p.arguments) for p in passes)
+    built = tuple(BuiltPass(build(p.variant, options), p.grid, p.block, p.shared, p.arguments) for p in passes)
+    # Parameters cost a second compile. No knob or option changes them, so one variant's serve for all.
+    for kernel in (step.kernel for step in built):
+        kernel.parameters = _parameters[kernel.name] = _parameters.get(kernel.name) or kernel.parameters
+    return built
 
 
-def run(launches: Iterable[Launch], source: Any, target: Any, stream: int | None = None) -> None:
+def run(launches: Iterable[BuiltPass], source: Any, target: Any, stream: int | None = None) -> None:
     """The first launch reads `source`. All write `target`, and the later ones read it too."""
     for launch in launches:
         configured = launch.kernel[launch.grid, launch.block]

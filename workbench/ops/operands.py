@@ -74,7 +74,7 @@ def partly_overlap(one: ArrayView, other: ArrayView) -> bool:
     return 0 < abs(one.address - other.address) < one.size * one.dtype.itemsize
 
 
-def _view_of(array: Any) -> ArrayView:
+def view_of(array: Any) -> ArrayView:
     view = view_array(array)
     assert view is not None
     return view
@@ -143,14 +143,14 @@ class Workspace:
         except MemoryError as error:
             place = "the host" if self.device is None else f"GPU {self.device}"
             raise LaunchError(f"{self._operation}: {place} is out of memory. {error}") from None
-        return _view_of(array)
+        return view_of(array)
 
     def converted(self, view: ArrayView, dtype: DType) -> ArrayView:
         """`view` itself if it is here, dense and of `dtype`; otherwise a copy that is."""
         if view.device == self.device and view.contiguous and view.dtype == dtype:
             return view
         with self.current() as xp:
-            return _view_of(xp.ascontiguousarray(xp.asarray(array_of(view)), dtype))
+            return view_of(xp.ascontiguousarray(xp.asarray(array_of(view)), dtype))
 
     def copy(self, target: ArrayView, source: ArrayView) -> None:
         """Between arrays of one dtype and any strides. They may overlap."""
@@ -173,10 +173,15 @@ def array_of(view: ArrayView) -> Any:
     return cupy.ndarray(view.shape, view.dtype, cupy.cuda.MemoryPointer(memory, view.address - low), view.strides)
 
 
-def reals(view: ArrayView) -> Any:
-    """A dense array as a kernel's pointer takes it: complex numbers become pairs of real ones."""
+def real_view(view: ArrayView) -> ArrayView:
+    """A dense array, flat, with complex numbers as pairs of real ones."""
     real = real_dtype(view.dtype)
-    if is_instance(view.owner, "cupy", "ndarray") and real is view.dtype and view.owner.flags.c_contiguous:
-        return view.owner
     count = view.size * view.dtype.itemsize // real.itemsize
-    return array_of(dataclasses.replace(view, shape=(count,), strides=(real.itemsize,), dtype=real))
+    return dataclasses.replace(view, shape=(count,), strides=(real.itemsize,), dtype=real)
+
+
+def reals(view: ArrayView) -> Any:
+    """`real_view` as an array, which a kernel's pointer takes."""
+    if is_instance(view.owner, "cupy", "ndarray") and view.dtype.kind != "c" and view.owner.flags.c_contiguous:
+        return view.owner
+    return array_of(real_view(view))

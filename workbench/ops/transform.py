@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.errors import LaunchError
 from workbench.ops import library, operands
-from workbench.ops.library import Launch
+from workbench.ops.library import BuiltPass
 from workbench.ops.operands import DType, Workspace
 from workbench.ops.passes import Pass, Problem, choose_method, transform_passes
 from workbench.ops.tiles import ELEMENTS
@@ -55,7 +55,7 @@ def _launches(
     aligned: bool,
     options: Options,
     device: int | None,
-) -> tuple[Launch, ...]:
+) -> tuple[BuiltPass, ...]:
     options = library.targeting(options, device)
     return library.prepare(plan(shape, axis, dtype, path, options.arch, scale=scale, aligned=aligned), options)
 
@@ -142,7 +142,7 @@ def _transform(
 @functools.lru_cache(maxsize=256)
 def _checked_launches(
     shape: tuple[int, ...], dtype: DType, axis: int, path: str, scale: float, options: Options, device: int
-) -> tuple[Launch, ...]:
+) -> tuple[BuiltPass, ...]:
     axis, scale = _checked_axis(shape, dtype, axis), _checked_scale(scale, dtype)
     return _launches(shape, axis, dtype, path, scale, True, options, device)
 

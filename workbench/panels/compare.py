@@ -136,7 +136,7 @@ def _results(run: _Run, pin: _Run | None) -> Results:
     )
     notes = [run.remark, *(note for bench in benches for note in bench.notes)]
     if run.bench and run.bench.origin.recorded:
-        recorded = "times" if kind.simulate else "times and errors"
+        recorded = "times" if kind.simulated else "times and errors"
         notes.insert(0, f"No GPU is in use here, so nothing was timed: the {recorded} are the shipped recording's.")
         if not run.bench.points:
             notes.append(f"The recorded sizes are {sizes_text(kind.recorded_sizes)}.")
@@ -260,7 +260,7 @@ class ComparePanel(Panel):
                 progress(compare.measure(run.asked, run.options, progress))
             except UnsupportedError as reason:
                 run.remark = describe(reason)
-            if runtime.backend_for(run.options).hardware is None:
+            if OPERATIONS[run.asked.operation].simulated and runtime.backend_for(run.options).hardware is None:
                 progress(compare.simulate(run.asked, run.options, progress))
         except Exception as error:
             run.problem = describe(error)

@@ -14,7 +14,8 @@ from workbench.ops import operands
 from workbench.ops.ozaki import accuracy, blocks, cublas, moduli
 from workbench.ops.ozaki.accuracy import Choice, Survey
 from workbench.ops.ozaki.blocks import SPAN, Block, padded
-from workbench.ops.ozaki.kernels import Kernels
+from workbench.ops.ozaki.kernels import Kernels, engine_on, variants
+from workbench.ops.passes import Pass
 from workbench.runtime import ArrayView
 
 HOPPER_THREADS = 288
@@ -24,6 +25,14 @@ _TALLY_BYTES = 48
 _SURVEY_THREADS = 2048  # For each multiprocessor: enough to keep memory busy.
 _MOST_CHUNKS = 256
 _SHORTEST_CHUNK = 32  # Entries for each thread.
+
+
+def main_passes(count: int | None, arch: str) -> tuple[Pass, ...]:
+    """The kernels to show for `count` moduli. Their grids and arguments depend on the data, and are left out."""
+    engine, wide = engine_on(arch), "_wide" if count and moduli.limbs(count) > 3 else ""
+    middle = ("multiply", HOPPER_THREADS, HOPPER_SHARED) if engine == "hopper" else ("reduce", 256, 0)
+    steps = ("survey_along", 256, 0), ("split" + wide, 256, 0), middle, ("rebuild" + wide, 256, 0)
+    return tuple(Pass(variants(engine)[name], 1, threads, shared, ()) for name, threads, shared in steps)
 
 
 @dataclass(frozen=True)
