@@ -33,6 +33,10 @@ class Lru(Generic[T]):
                 self._weight -= self._weigh(self._values.pop(next(iter(self._values))))
         return value
 
+    def items(self) -> list[tuple[Hashable, T]]:
+        with self._lock:
+            return list(self._values.items())
+
     def clear(self) -> None:
         with self._lock:
             self._values, self._weight = {}, 0
