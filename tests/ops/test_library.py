@@ -76,3 +76,22 @@ def test_variants_of_a_kernel_take_no_second_compile(monkeypatch):
     launch = built("float16", 2, "tc")
     assert launch.kernel.parameter_names == ["x", "y", "rows", "columns", "scale"]
     assert not launch.kernel.module.globals
+
+
+@pytest.mark.parametrize(
+    ("dtype", "write"),
+    [
+        ("float32", lambda out: wb.fwt(out, out=out)),
+        ("complex128", lambda out: wb.iqp_encode(np.ones((4, 3)), 2, out=out)),
+        ("float64", lambda out: wb.ozaki_gemm(np.eye(4), np.eye(4), out=out)),
+    ],
+)
+def test_autograd_knows_that_out_was_written(dtype, write):
+    torch = pytest.importorskip("torch")
+    saved = torch.ones(4, 4, dtype=getattr(torch, dtype))
+    loss = (torch.ones(4, 4, requires_grad=True) * saved).real.sum()
+    wb.fwt(saved)  # Reading it changes nothing.
+    loss.backward(retain_graph=True)
+    write(saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

@@ -152,7 +152,7 @@ def iqp_encode(
     if given is not None and given.device is None and angles.device is not None:
         raise LaunchError(f"iqp_encode: params is on {operands.place_of(angles)}, and out on the host.")
 
-    with Workspace("iqp_encode", [angles] if given is None else [given, angles], stream) as space:
+    with Workspace("iqp_encode", [angles] if given is None else [given, angles], stream, given) as space:
         result = given or space.empty(shape, kind, like=angles)
         launches = _launches(shape[0], qubits, method, kind, str(path), library.options_in_force(), space.device)
         if launches:

@@ -95,10 +95,11 @@ class Workspace:
 
     Inside the `with` block, everything is ordered on that stream, after the work that other arrays' owners have
     queued. Memory is taken for that stream too, so that a pool may hand it on as soon as it is dropped.
+    `out` is the one of `views` that the caller gave to be written.
     """
 
-    def __init__(self, operation: str, views: Sequence[ArrayView], stream: Any) -> None:
-        self._operation, self._views = operation, views
+    def __init__(self, operation: str, views: Sequence[ArrayView], stream: Any, out: ArrayView | None = None) -> None:
+        self._operation, self._views, self._out = operation, views, out
         on_device = [view for view in views if view.device is not None]
         self.device = on_device[0].device if on_device else None
         if other := next((view for view in on_device if view.device != self.device), None):
@@ -113,10 +114,14 @@ class Workspace:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if self._others and error is None:
+        if error is not None:
+            return
+        if self._others:
             with self.current():
                 streams.order([self.stream or 0], self._others)
-        for view in self._views if error is None else ():
+        if self._out:
+            self._out.library.mark_written(self._out)
+        for view in self._views:
             view.library.release(view, self.stream)
 
     @contextlib.contextmanager

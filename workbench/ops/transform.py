@@ -107,7 +107,7 @@ def fwt(x: Any, *, path: str = "auto", scale: float = 1.0, axis: int = -1, out: 
     given = None if out is None else operands.view_output("fwt", out, source.shape, source.dtype)
     if given is not None and given.device != source.device:
         raise LaunchError(f"fwt: x is on {operands.place_of(source)}, and out on {operands.place_of(given)}.")
-    with Workspace("fwt", [source] if given is None else [source, given], stream) as space:
+    with Workspace("fwt", [source] if given is None else [source, given], stream, given) as space:
         result = given or space.empty(source.shape, source.dtype, like=source)
         _transform(space, source, result, axis, str(path), scale, fresh=given is None)
     return out if given is not None else source.library.wrap(result.owner, x, space.stream)

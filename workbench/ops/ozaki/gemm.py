@@ -59,7 +59,7 @@ def _gemm(a: Any, b: Any, count: int | None, out: Any, stream: Any) -> tuple[Any
     given = None if out is None else operands.view_output(_NAME, out, shape, _FLOAT64)
     if given is not None and given.device != left.device:
         raise LaunchError(f"{_NAME}: a is on {operands.place_of(left)}, and out on {operands.place_of(given)}.")
-    with Workspace(_NAME, [left, right] if given is None else [left, right, given], stream) as space:
+    with Workspace(_NAME, [left, right] if given is None else [left, right, given], stream, given) as space:
         result = given or space.empty(shape, _FLOAT64, like=left)
         choice = _run(space, left, right, count, result)
     return out if given is not None else left.library.wrap(result.owner, a, space.stream), choice
