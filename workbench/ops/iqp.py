@@ -165,5 +165,4 @@ def iqp_encode(
 
 
 def _writable_directly(out: ArrayView, params: ArrayView) -> bool:
-    (a, b), (c, d) = out.bounds, params.bounds
-    return out.device is not None and out.contiguous and out.address % 16 == 0 and (b <= c or d <= a)
+    return out.device is not None and out.contiguous and out.address % 16 == 0 and not operands.overlap(out, params)

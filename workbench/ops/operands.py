@@ -69,6 +69,11 @@ def transposed(view: ArrayView, order: Sequence[int]) -> ArrayView:
     return dataclasses.replace(view, shape=shape, strides=strides)
 
 
+def overlap(one: ArrayView, other: ArrayView) -> bool:
+    (a, b), (c, d) = one.bounds, other.bounds
+    return a < d and c < b
+
+
 def partly_overlap(one: ArrayView, other: ArrayView) -> bool:
     """For dense arrays of one size, in one place."""
     return 0 < abs(one.address - other.address) < one.size * one.dtype.itemsize
@@ -163,8 +168,8 @@ class Workspace:
         bits = np.dtype(np.uint16) if source.dtype.itemsize == 2 else source.dtype
         with self.current() as xp:
             data = array_of(dataclasses.replace(source, dtype=bits))
-            (a, b), (c, d) = target.bounds, source.bounds
-            xp.copyto(array_of(dataclasses.replace(target, dtype=bits)), data.copy() if a < d and c < b else data)
+            data = data.copy() if overlap(target, source) else data
+            xp.copyto(array_of(dataclasses.replace(target, dtype=bits)), data)
 
 
 def array_of(view: ArrayView) -> Any:

@@ -11,14 +11,14 @@ import numpy as np
 
 from workbench.errors import LaunchError, OptionError
 from workbench.ops import library, operands
-from workbench.ops.operands import Workspace
+from workbench.ops.operands import Workspace, overlap, view_of
 from workbench.ops.ozaki import cublas, kernels
 from workbench.ops.ozaki.accuracy import Choice
 from workbench.ops.ozaki.kernels import Kernels
 from workbench.ops.ozaki.moduli import COUNTS
 from workbench.ops.ozaki.product import Product
 from workbench.options import Options
-from workbench.runtime import ArrayView, run_on_device, view_array
+from workbench.runtime import ArrayView, run_on_device
 from workbench.runtime.backends import backend_for, runnable_on
 
 _NAME = "ozaki_gemm"
@@ -133,9 +133,7 @@ def _multiply_copies(
         import cupy
 
         a, b = cupy.asarray(a), cupy.asarray(b)
-    left, right = view_array(a), view_array(b)
-    assert left is not None
-    assert right is not None
+    left, right = view_of(a), view_of(b)
     with Workspace(_NAME, [left, right], None) as space:
         result = space.empty((len(a), b.shape[1]), _FLOAT64) if wanted else None
         choice = multiply(space, built, left, right, count, result)
@@ -155,7 +153,7 @@ def multiply(
         choice = product.choose(count)
         if result is None:
             return choice
-        work = space.empty(result.shape, _FLOAT64) if _overlap(result, a) or _overlap(result, b) else result
+        work = space.empty(result.shape, _FLOAT64) if overlap(result, a) or overlap(result, b) else result
         if choice.moduli is None:
             with np.errstate(all="ignore"):
                 xp.matmul(operands.array_of(a), operands.array_of(b), out=operands.array_of(work))
@@ -169,8 +167,3 @@ def multiply(
 def _aligned(view: ArrayView) -> bool:
     steps = (stride for length, stride in zip(view.shape, view.strides, strict=True) if length > 1)
     return all(offset % 8 == 0 for offset in (view.address, *steps))
-
-
-def _overlap(one: ArrayView, other: ArrayView) -> bool:
-    (a, b), (c, d) = one.bounds, other.bounds
-    return a < d and c < b
