@@ -138,11 +138,29 @@ def iqp_encode(
     out: Any = None,
     stream: Any = None,
 ) -> Any:
-    """The amplitudes `2^-n sum_x exp(i theta(x)) (-1)^popcount(x & z)` for each row of `params`: (batch, 2^n).
+    """The amplitudes `2^-n sum_x exp(i theta(x)) (-1)^popcount(x & z)` for each row `p` of `params`.
 
-    With `x_i` for bit i of x, `theta(x)` is the sum of `p[i] x_i`, and for `method="iqp"` also of `p[n + k] x_i x_j`
-    over the pairs (0, 1), (0, 2), ..., (1, 2), .... A one-dimensional `params` is a batch of one. The result is
-    the same kind of array as `params`, or `out`, which may be on a GPU while `params` is on the host.
+    Args:
+        params: Real angles in radians: (batch, count), or (count,) for a batch of one.
+        num_qubits: n, from 1 to 30.
+        method: With `x_i` for bit i of x, `"iqp-z"` makes `theta(x)` the sum of `p[i] x_i`. `"iqp"` adds
+            `p[n + k] x_i x_j` over the pairs (0, 1), (0, 2), ..., (1, 2), ..., and so takes n(n + 1)/2 angles.
+        path: `"fwt"` (which `"auto"` takes) for butterflies, or `"tc"` for tensor cores.
+        dtype: complex128 or complex64.
+        out: A (batch, 2^n) array for the result. It may be on a GPU while `params` is on the host.
+        stream: A CUDA stream or its handle. By default, the current stream of the library that owns the arrays.
+
+    Returns:
+        `out`, or a new (batch, 2^n) array of the same kind as `params`. On a GPU, nothing waits for it.
+
+    Raises:
+        LaunchError: An array, `num_qubits` or `dtype` does not suit, or memory ran out.
+        OptionError: `method` or `path` is unknown.
+        UnsupportedError: `path="tc"` on a target below sm_80.
+
+    Example:
+        >>> wb.iqp_encode([np.pi / 2], 1).round(6).tolist()
+        [[(0.5+0.5j), (0.5-0.5j)]]
     """
     angles = operands.view_input("iqp_encode", "params", params)
     _check_parameters(angles, num_qubits, method)

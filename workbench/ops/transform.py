@@ -96,9 +96,25 @@ def _checked_scale(scale: Any, dtype: DType) -> float:
 def fwt(x: Any, *, path: str = "auto", scale: float = 1.0, axis: int = -1, out: Any = None, stream: Any = None) -> Any:
     """The Walsh-Hadamard transform of `x` along `axis`, in natural (Sylvester) order, times `scale`.
 
-    The length is a power of two, and `scale=length**-0.5` makes the transform its own inverse. `path` is `"fwt"`
-    for butterflies, `"tc"` for tensor cores, or `"auto"` for the faster. `out=x` works in place. The result has
-    the dtype of `x` and is the same kind of array; on a GPU it is ordered on `stream`, and nothing waits for it.
+    Args:
+        x: A float16, bfloat16, float32, float64, complex64 or complex128 array, on the host or a GPU.
+        path: `"fwt"` for butterflies, `"tc"` for tensor cores, or `"auto"` for the faster.
+        scale: Applied before rounding. `length**-0.5` makes the transform its own inverse.
+        axis: Its length is a power of two, up to 2**30.
+        out: An array like `x` for the result. `out=x` works in place.
+        stream: A CUDA stream or its handle. By default, the current stream of the library that owns `x`.
+
+    Returns:
+        `out`, or a new array of the kind, shape and dtype of `x`. On a GPU, nothing waits for it.
+
+    Raises:
+        LaunchError: An array, `axis` or `scale` does not suit, or memory ran out.
+        OptionError: `path` is unknown.
+        UnsupportedError: `path="tc"` on a target below sm_80.
+
+    Example:
+        >>> wb.fwt([1.0, 2.0, 3.0, 4.0]).tolist()
+        [10.0, -2.0, -4.0, 0.0]
     """
     if stream is None and (done := _short_cut(x, out, axis, path, scale)) is not None:
         return done

@@ -35,11 +35,26 @@ class NativeFallbackWarning(RuntimeWarning):
 def ozaki_gemm(a: Any, b: Any, *, moduli: int | str = "auto", out: Any = None, stream: Any = None) -> Any:
     """`a @ b` for float64 matrices of any shape and strides, computed on INT8 tensor cores.
 
-    Each of 2 to 20 `moduli` costs one INT8 product and keeps about 4 more bits of each factor. `"auto"` takes the
-    fewest for which every entry is within `(4 sqrt(k) + 1) 2**-53 (|a| @ |b|)` of the truth, k being the inner
-    dimension. Where 20 cannot promise that, or there is a NaN or an infinity, the product is made in native FP64,
-    with a `NativeFallbackWarning`. The result is the same kind of array as `a`. On a GPU the work is ordered on
-    `stream`; the call waits for one pass over the factors, and not for the product.
+    Args:
+        a: An (m, k) array, on the host or a GPU.
+        b: A (k, n) array in the same place.
+        moduli: 2 to 20. Each costs one INT8 product and keeps about 4 more bits of each factor. `"auto"` takes the
+            fewest for which every entry is within `(4 sqrt(k) + 1) 2**-53 (|a| @ |b|)` of the truth. Where 20 cannot
+            promise that, or there is a NaN or an infinity, native FP64 is used, with a `NativeFallbackWarning`.
+        out: An (m, n) array for the result. It may overlap a factor.
+        stream: A CUDA stream or its handle. By default, the current stream of the library that owns `a`.
+
+    Returns:
+        `out`, or a new array of the same kind as `a`. On a GPU the call waits for one pass over the factors, and
+        not for the product.
+
+    Raises:
+        LaunchError: An array does not suit, or memory ran out.
+        OptionError: `moduli` is out of range.
+
+    Example:
+        >>> wb.ozaki_gemm([[1.0, 2.0]], [[3.0], [4.0]]).tolist()
+        [[11.0]]
     """
     try:
         result, choice = _gemm(a, b, _checked_moduli(moduli), out, stream)
@@ -66,7 +81,22 @@ def _gemm(a: Any, b: Any, count: int | None, out: Any, stream: Any) -> tuple[Any
 
 
 def choose_moduli(a: Any, b: Any, *, moduli: int | str = "auto", stream: Any = None) -> Choice:
-    """What `ozaki_gemm` would do with these arguments. It reads them once, and multiplies nothing."""
+    """What `ozaki_gemm` would do with these arguments. It reads them once, and multiplies nothing.
+
+    Args:
+        a, b, moduli, stream: As for `ozaki_gemm`.
+
+    Returns:
+        A `Choice`: how many `moduli` and whether the product is `exact`; or None, and the `reason` for native FP64.
+
+    Raises:
+        LaunchError, OptionError: As `ozaki_gemm` does.
+
+    Example:
+        >>> choice = choose_moduli([[1.0, 2.0]], [[3.0], [4.0]])
+        >>> choice.moduli, choice.exact
+        (2, True)
+    """
     count, (left, right) = _checked_moduli(moduli), _checked_factors(a, b)
     with Workspace(_NAME, [left, right], stream) as space:
         return _run(space, left, right, count, None)
