@@ -40,7 +40,7 @@ def fwt(x: Any, *, extended: bool = False) -> tuple[Any, Any]:
 def iqp_angles(params: Any, qubits: int, xp: Any = np) -> Any:
     """theta(x) for every x, a row for each sample. It is exact for multiples of 2^-30 below 2^10."""
     pairs = {pair: qubits + k for k, pair in enumerate(itertools.combinations(range(qubits), 2))}
-    theta = xp.zeros((len(params), 1))
+    params, theta = xp.asarray(params), xp.zeros((len(params), 1))
     for j in range(qubits):
         gain = params[:, j : j + 1]  # What setting qubit j adds, for each setting of the qubits below.
         for i in range(j if params.shape[1] > qubits else 0):
