@@ -110,3 +110,32 @@ def test_the_sizes_box_reads_back(sizes):
 def test_the_magic_names_a_bad_flag(line, message):
     with pytest.raises(wb.OptionError, match=message):
         fwt_compare(line, {})
+
+
+def test_other_code_is_not_measured_again_and_a_pin_keeps_its_curves(monkeypatch):
+    measured, real = [], compare.measure
+    monkeypatch.setattr(compare, "measure", lambda asked, *rest: measured.append(asked.dtype) or real(asked, *rest))
+    panel = opened(dtype="float16", sizes=[64, 256])
+    first = panel.wait()
+    panel.act("pin")
+    panel.set("compare:size", 64)
+    moved = panel.wait()
+    assert (moved.results, "pin" in moved.actions) == (first.results, False)
+    assert moved.kernels != first.kernels
+    panel.set("compare:dtype", "bfloat16")
+    assert "tc (pinned)" in [series.name for series in panel.wait().results.figures[0].series]
+    panel.act("reset")
+    assert (panel.wait().results, measured) == (first.results, ["float16", "bfloat16"])
+
+
+def test_an_interrupt_stops_the_first_run_and_the_code_still_comes(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(compare, "measure", interrupted)
+    panel = opened(dtype="float16", sizes=[256])
+    with pytest.raises(KeyboardInterrupt):
+        panel.start()
+    payload = panel.wait()
+    assert payload.results.problems == ("Interrupted before every size had run.",)
+    assert (len(payload.kernels), "pin" in payload.actions) == (2, False)

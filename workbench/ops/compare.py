@@ -303,7 +303,7 @@ def _recorded(asked: Comparison, options: Options) -> Bench:
     kind, defaults = OPERATIONS[asked.operation], Options.of({}).replace({"arch": stored.origin.arch})
     ignored = [n for n, row in OPTIONS.items() if row.builds and getattr(options, n) != getattr(defaults, n)]
     if asked.knob is not None and asked.knob != kind.knob_values(asked.dtype)[-1]:
-        ignored.append(str(kind.knob))
+        ignored.append(kind.knob)
     if asked.batch or (series and asked.total_bytes not in (None, series.total_bytes)):
         ignored.append("batch")
     if series and ignored:

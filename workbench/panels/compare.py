@@ -11,6 +11,7 @@ from typing import Any
 
 from workbench import measure, runtime, worker
 from workbench.errors import OptionError, UnsupportedError
+from workbench.lru import Lru
 from workbench.measure.records import Bench
 from workbench.ops import compare
 from workbench.ops.compare import OPERATIONS, Comparison, Shown
@@ -153,7 +154,8 @@ class ComparePanel(Panel):
         super().__init__()
         self._first = self._wanted = _Wanted(asked, size or _middle(asked), options)
         self._code: _Code | None = None
-        self._runs = [_Run(asked, options)]  # The last is the one that the widgets describe.
+        self._runs: Lru[_Run] = Lru(_KEPT)
+        self._run = self._runs.put((asked, options), _Run(asked, options))  # The one that the widgets describe.
         self._pin: _Run | None = None
         self._results = Results()
         self._failure = self._refusal = ""
@@ -175,7 +177,7 @@ class ComparePanel(Panel):
             if action == "reset":
                 self._request(self._first)
             else:
-                self._pin = self._runs[-1] if action == "pin" else None
+                self._pin = self._run if action == "pin" else None
                 self._publish()
         return {}
 
@@ -206,18 +208,17 @@ class ComparePanel(Panel):
     def _request(self, wanted: _Wanted) -> None:
         old, self._wanted, self._failure, self._refusal = self._wanted, wanted, "", ""
         self._builds.submit(functools.partial(self._build, wanted))
-        if (old.asked, old.options) != (wanted.asked, wanted.options):
-            same = [run for run in self._runs if (run.asked, run.options) == (wanted.asked, wanted.options)]
-            run = next((run for run in same if run.done and not run.problem), _Run(wanted.asked, wanted.options))
-            self._runs = [*(other for other in self._runs[-_KEPT:] if other is not run), run]
+        if (key := (wanted.asked, wanted.options)) != (old.asked, old.options):
+            run = self._runs.get(key)
+            self._run = run if run and run.done and not run.problem else self._runs.put(key, _Run(*key))
             if old.asked.operation != wanted.asked.operation:  # Its curves would stand under another's title.
                 self._pin, self._results = None, Results()
-            self._measuring.submit(functools.partial(self._measure, run))
+            self._measuring.submit(functools.partial(self._measure, self._run))
         self._publish()
 
     def _begin(self) -> None:
         self._builds.submit(functools.partial(self._build, self._wanted))
-        run = self._runs[-1]
+        run = self._run
         try:
             self._measure(run)
         except KeyboardInterrupt:
@@ -271,7 +272,7 @@ class ComparePanel(Panel):
         return sorted({*self._wanted.asked.sizes, self._wanted.size})
 
     def _actions(self) -> tuple[Action, ...]:
-        run = self._runs[-1]
+        run = self._run
         offered: dict[Action, bool] = {
             "pin": run.done and not run.problem and run is not self._pin,
             "unpin": self._pin is not None,
@@ -291,14 +292,14 @@ class ComparePanel(Panel):
             Control("compare:sizes", "sizes", "text", sizes_text(asked.sizes), help="a..b doubles; a..b:step adds."),
             Control("compare:batch", "batch", "number", batch, help=rows),
         ]
-        if kind.knob and (values := kind.knob_values(asked.dtype)):
+        if values := kind.knob_values(asked.dtype):
             widgets.append(controls.choice_control("compare:knob", kind.knob, values, asked.knob or values[-1]))
         widgets.append(controls.choice_control("compare:size", "code at", self._code_sizes(), self._wanted.size))
         moved = [name for name, given in options.given.items() if given != self._first.options.given.get(name)]
         return (*widgets, *controls.option_controls(options, moved, machine.gpu_count()))
 
     def _status(self) -> Status:
-        run, code = self._runs[-1], self._code
+        run, code = self._run, self._code
         error = self._refusal or self._failure
         stale: Any = "" if code is None or code.wanted == self._wanted else "all"
         if not run.done:
@@ -312,7 +313,7 @@ class ComparePanel(Panel):
         return Status("Disassembling" if awaited else "", None, stale, error)
 
     def _current_results(self) -> Results:
-        run = self._runs[-1]
+        run = self._run
         if not run.done and self._results.figures:
             return self._results
         results = _results(run, None if self._pin is run else self._pin)
@@ -324,7 +325,7 @@ class ComparePanel(Panel):
         if (pin := self._pin) is None:
             return ""
         knob = OPERATIONS[pin.asked.operation].knob
-        settings = {"dtype": pin.asked.dtype, "batch": pin.asked.batch, str(knob): pin.asked.knob}
+        settings = {"dtype": pin.asked.dtype, "batch": pin.asked.batch, knob: pin.asked.knob}
         words = [f"{name}={value}" for name, value in settings.items() if value is not None]
         return ", ".join([*words, *controls.differences(pin.options, self._wanted.options)])
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from workbench import compiler, measure, worker
 from workbench.compiler import Knob
 from workbench.errors import CompileError, OptionError, UnsupportedError
+from workbench.lru import Lru
 from workbench.measure.records import Bench
 from workbench.measure.sizes import size_list
 from workbench.options import OPTIONS, Options
@@ -60,8 +60,8 @@ class KernelPanel(Panel):
         self._line = cell.line if cell else ""
 
         self._wanted = self._shown_for = self._kept = Preview()
-        self._shown = self._inspect(self._base)
-        self._seen = OrderedDict({self._wanted.key: self._shown})
+        self._seen: Lru[Inspection] = Lru(_KEPT_BUILDS)
+        self._shown = self._seen.put(self._wanted.key, self._inspect(self._base))
         self._pin: Inspection | None = None
         self._previous: Inspection | None = None
         self._results = Results()
@@ -128,11 +128,11 @@ class KernelPanel(Panel):
 
     def _request(self, preview: Preview) -> None:
         self._wanted, self._failure, self._refusal = preview, None, ""
-        if preview.key in self._seen:
+        if seen := self._seen.get(preview.key):
             self._builds.drop()
-            if (seen := self._seen[preview.key]).problem:  # Interrupted, or the case has been mended since.
+            if seen.problem:  # Interrupted, or the case has been mended since.
                 seen.problem, seen.measured, self._queued = "", False, []
-            self._show(preview)
+            self._show(preview, seen)
         else:
             self._measuring.drop()
             self._queued = []
@@ -176,9 +176,10 @@ class KernelPanel(Panel):
     def _retyped(self) -> None:
         """A launch has given a Python kernel new types. Previews that were built without them are forgotten."""
         with self._lock:
-            moved = {key: seen for key, seen in self._seen.items() if seen.build.key != seen.module.build.key}
-            if moved:
-                self._seen = OrderedDict({key: self._inspect(seen.module) for key, seen in moved.items()})
+            if moved := {key: seen for key, seen in self._seen.items() if seen.build.key != seen.module.build.key}:
+                self._seen.clear()
+                for key, seen in moved.items():
+                    self._seen.put(key, self._inspect(seen.module))
                 self._request(self._wanted)
 
     def _target(self, build: Inspection) -> Module | Kernel:
@@ -194,15 +195,12 @@ class KernelPanel(Panel):
                     self._follow_up()
             return
         with self._lock:
-            self._seen[preview.key] = built
+            self._seen.put(preview.key, built)
             if preview == self._wanted:
-                self._show(preview)
-            while len(self._seen) > _KEPT_BUILDS:
-                self._seen.popitem(last=False)
+                self._show(preview, built)
 
-    def _show(self, preview: Preview) -> None:
-        self._seen.move_to_end(preview.key)
-        self._shown, self._shown_for = self._seen[preview.key], preview
+    def _show(self, preview: Preview, build: Inspection) -> None:
+        self._shown, self._shown_for = build, preview
         self._follow_up()
 
     def _follow_up(self) -> None:
@@ -308,7 +306,7 @@ class KernelPanel(Panel):
         if (error := self._failure) is not None:
             line = error.line if isinstance(error, CompileError) else None
             return Status(stale="all", error=self._refusal or describe(error), error_line=line)
-        if self._wanted != self._shown_for or self._wanted.key not in self._seen:
+        if self._wanted != self._shown_for or self._seen.get(self._wanted.key) is None:
             return Status("Building", stale="all", error=self._refusal)
         if self._tuning.running:
             return Status("Tuning", self._tuning.progress, error=self._refusal)
