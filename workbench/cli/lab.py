@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import argparse
 import os
-import shutil
 import sys
 import urllib.parse
 from pathlib import Path
 
+from workbench import files
 from workbench.errors import UnsupportedError
 
 
@@ -38,7 +38,7 @@ def copy_missing(source: Path, target: Path) -> None:
         hidden = any(part.startswith((".", "__")) for part in relative.parts)
         if path.is_file() and not hidden and not (target / relative).exists():
             (target / relative).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, target / relative)  # Not the mode: an installed file may be read-only.
+            files.write(target / relative, path.read_bytes())  # Not the mode: an installed file may be read-only.
 
 
 def command(directory: Path, first: str, extra: list[str]) -> list[str]:

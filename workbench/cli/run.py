@@ -16,6 +16,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from workbench import files
 from workbench.errors import OptionError, WorkbenchError
 from workbench.panels.views import notebook as notebook_view
 
@@ -91,7 +92,7 @@ def run(args: argparse.Namespace) -> int:
         raise OptionError(f"-o {page}: no file can be written there. Does its directory exist?")
     failure = None if args.no_execute else _execute(notebook, source.resolve().parent)
     try:
-        page.write_text(notebook_view.page(notebook, source.stem), encoding="utf-8", errors="replace")
+        files.write(page, notebook_view.page(notebook, source.stem))
     except OSError as error:
         raise WorkbenchError(f"{page} cannot be written: {error.strerror}.") from None
     print(f"Wrote {page}")

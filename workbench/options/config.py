@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from workbench import files
 from workbench.errors import OptionError
 from workbench.options.table import AMBIENT, Given, overlay
 
@@ -40,14 +40,10 @@ def read() -> dict[str, Any]:
 
 
 def write(values: Mapping[str, Any]) -> None:
-    """Replaces the file in one step, so that a reader never sees half of it."""
     file = path().resolve()  # People keep dotfiles behind links.
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=file.parent) as directory:
-            draft = Path(directory, file.name)
-            draft.write_text(json.dumps({"schema": SCHEMA, "options": dict(values)}, indent=2) + "\n")
-            draft.replace(file)
+        files.write(file, json.dumps({"schema": SCHEMA, "options": dict(values)}, indent=2) + "\n")
     except OSError as error:
         raise OptionError(f"{file} cannot be written: {error.strerror}.") from None
 

@@ -7,14 +7,13 @@ import io
 import json
 import math
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from workbench import serial
+from workbench import files, serial
 from workbench.compiler.model import KnobValue, Resources
 from workbench.errors import WorkbenchError
 from workbench.measure.records import Check, Origin, Point, Size, Status, Timing
@@ -207,21 +206,8 @@ def _cell(value: Any) -> Any:
 
 
 def _written(text: str, path: StrPath | None) -> str:
-    """Replaces the file in one step, so that a crash leaves the old one whole."""
-    if path is None:
-        return text
-    given = Path(path).expanduser()
-    if given.exists() and not given.is_file():  # A pipe or a device is written to, never replaced.
-        given.write_text(text, encoding="utf-8", newline="")
-        return text
-    target = given.resolve()
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".sweep-") as scratch:
-            draft = Path(scratch, "draft")
-            draft.write_text(text, encoding="utf-8", newline="")
-            draft.replace(target)
-    except OSError as error:  # It would name the draft.
-        raise OSError(error.errno, error.strerror, str(given)) from None
+    if path is not None:
+        files.write(Path(path).expanduser(), text)
     return text
 
 
