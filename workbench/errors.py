@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 
@@ -85,8 +87,44 @@ class UnknownNameError(WorkbenchError, KeyError):
         return str(self.args[0])  # KeyError would show the message's repr.
 
 
+class MachineError(WorkbenchError):
+    """The machine failed, not the kernel, so the same call may succeed later. It is never cached or stored."""
+
+
+class CompilerStopped(MachineError, CompileError):
+    """The compiler was killed from outside, or ran out of memory or disk."""
+
+
+class DeviceWorkerKilled(MachineError, DeviceFault):
+    """The process that ran the kernel was killed from outside."""
+
+
+class OutOfMemoryError(MachineError, LaunchError, MemoryError):
+    """An allocation failed, which Python would report as a bare `MemoryError`."""
+
+
+class GpuMemoryError(MachineError, LaunchError):
+    """The driver or CuPy found no room on the GPU."""
+
+
 class WorkbenchWarning(UserWarning):
     """Something was ignored or done another way, and the work went on."""
+
+
+@contextlib.contextmanager
+def explaining_memory(subject: str) -> Iterator[None]:
+    """Turns a failed allocation inside the block into an `OutOfMemoryError`."""
+    try:
+        yield
+    except WorkbenchError:
+        raise
+    except Exception as error:
+        # PyTorch's is a RuntimeError, and mmap's an OSError.
+        named = type(error).__name__ == "OutOfMemoryError"
+        if not (named or isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM):
+            raise
+        message = f"{subject}: out of memory. Try a smaller size, or free some memory. {error}"
+        raise OutOfMemoryError(message.rstrip()) from None
 
 
 def describe_value(value: Any) -> str:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from workbench import worker
 from workbench.compiler import scratch
-from workbench.errors import CompileError
+from workbench.errors import CompileError, CompilerStopped, MachineError
 from workbench.options import Options
 
 T = TypeVar("T")
@@ -19,6 +21,17 @@ _PRELOAD = ("workbench.compiler.toolchain.preload",)
 _GIB = 1 << 30
 # Half the machine, so that it is the compiler that goes, and not the notebook by the kernel's choice.
 MEMORY_LIMIT = min(8 * _GIB, max(2 * _GIB, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2))
+
+_EXHAUSTED = (errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EAGAIN, errno.EMFILE, errno.ENFILE)
+# What nvcc, its shell, gcc and NVIDIA's tools print. Anchored, since a log also quotes the user's source.
+_MACHINE_FAILED = re.compile(
+    r"""^(?:nvcc\ error.*died\ due\ to\ signal\ (?:1|2|9|15)\b.* | Killed | Terminated
+    | \S+:\ fatal\ error:\ (?:Killed|Terminated)\ signal.*
+    | \S.*:\ (?:No\ space\ left\ on\ device|Disk\ quota\ exceeded|Cannot\ allocate\ memory)
+    | (?:cc1plus|LLVM\ ERROR|.*[Cc]atastrophic\ error):\ out\ of\ memory.*
+    | \w+\ fatal\ *:\ Memory\ allocation\ failure | terminate\ called.*'std::bad_alloc')$""",
+    re.MULTILINE | re.VERBOSE,
+)
 
 _changed = threading.Condition()
 _workers: list[worker.Worker] = []
@@ -56,12 +69,26 @@ def _borrow(limit: int) -> Iterator[worker.Worker]:
             _changed.notify()
 
 
+def _stopped(cause: object, log: str = "") -> CompilerStopped:
+    advice = "The source is not at fault: check the free memory and the space in TMPDIR, and build again."
+    return CompilerStopped(f"The machine stopped the compiler: {cause}.\n{advice}", log=log)
+
+
+def check_machine(log: str, status: int | None = None) -> None:
+    """Raises `CompilerStopped` if a failed compiler's output or exit status shows that the machine failed."""
+    for number in worker.OUTSIDE_SIGNALS:
+        if status in (-number, 128 + number):  # The second is how a shell reports it.
+            raise _stopped(f"it was killed from outside ({number.name})", log) from None
+    if said := _MACHINE_FAILED.search(log):
+        raise _stopped(said[0], log) from None
+
+
 def call(options: Options, function: Callable[..., T], *arguments: Any, crash_hint: str = "") -> T:
     """`function(*arguments)` in a worker, within the limits on time and memory."""
     with _borrow(options.num_compile_threads) as chosen:
         chosen.memory_limit = MEMORY_LIMIT
-        scratch.directory()
         try:
+            scratch.directory()
             return chosen.call(function, *arguments, timeout=options.compile_timeout)
         except worker.WorkerTimeout:
             raise CompileError(
@@ -74,7 +101,18 @@ def call(options: Options, function: Callable[..., T], *arguments: Any, crash_hi
                 "Look for runaway templates, macros or unrolling."
             ) from None
         except worker.WorkerDied as error:
+            check_machine(error.output, error.status)
             raise CompileError(f"The compiler crashed on this input. {crash_hint}{error}", log=error.output) from None
+        except CompileError as error:
+            if not isinstance(error, MachineError):
+                check_machine(error.log)
+            raise
+        except MemoryError:
+            raise _stopped("out of memory") from None
+        except OSError as error:
+            if error.errno not in _EXHAUSTED:
+                raise
+            raise _stopped(error) from None
 
 
 def _after_fork() -> None:

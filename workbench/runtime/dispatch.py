@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from workbench import worker
-from workbench.errors import DeviceFault
+from workbench.errors import DeviceFault, DeviceWorkerKilled, explaining_memory
 from workbench.options import Options, adopting
 from workbench.runtime.backends import Backend, backend_for
 from workbench.runtime.interop import Bytes
@@ -55,15 +55,19 @@ def run_on_device(
     It runs with `options` in force and the device current. What it gives to `worker.emit` reaches `on_event`.
     """
     if options.isolate == "never" or worker.in_worker():
-        with worker.listening(on_event):
+        with worker.listening(on_event), explaining_memory(subject):
             return _serve(options, function, arguments)
     try:
-        result: T = device_worker(options).call(_serve, options, function, arguments, on_event=on_event)
+        with explaining_memory(subject):
+            result: T = device_worker(options).call(_serve, options, function, arguments, on_event=on_event)
         return result
     except worker.WorkerTimeout:
         message = f"{subject} did not finish within launch_timeout ({options.launch_timeout:g} s) and was stopped."
         raise DeviceFault(message, timed_out=True) from None
     except worker.WorkerDied as error:
+        if -(error.status or 0) in worker.OUTSIDE_SIGNALS:
+            cause = "its process was killed from outside, perhaps for lack of memory"
+            raise DeviceWorkerKilled(f"{subject} could not finish: {cause}. {error}") from None
         raise DeviceFault(f"{subject} could not finish. {error}") from None
 
 

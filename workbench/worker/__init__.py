@@ -2,6 +2,7 @@
 
 from workbench.worker.child import emit, in_worker, listening, retire, time_limit
 from workbench.worker.parent import (
+    OUTSIDE_SIGNALS,
     Cancelled,
     Worker,
     WorkerDied,

@@ -23,6 +23,9 @@ from workbench.worker.channel import Channel, Parts, decode, encode, new_arena
 
 T = TypeVar("T")
 
+# A crash raises other signals, such as SIGSEGV and SIGABRT. The system's out-of-memory killer sends SIGKILL.
+OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+
 _POLL_SECONDS = 0.05
 _OUTPUT_LIMIT = 1 << 20
 _BOOTSTRAP = (
