@@ -49,17 +49,17 @@ class Usage:
 
 
 @functools.cache
-def _own_code() -> str:
-    """A digest of the layers that decide what a build holds, so that no entry outlasts a change to them."""
+def own_code(*layers: str) -> str:
+    """A digest of these layers of the workbench, so that no stored result outlasts a change to them."""
     package = Path(__file__).parents[1]
-    paths = (path for layer in _BUILDING_LAYERS for path in sorted((package / layer).rglob("*")))
+    paths = (path for layer in layers for path in sorted((package / layer).rglob("*")))
     files = (path for path in paths if "__pycache__" not in path.parts and path.is_file())
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
 def digest(*parts: object) -> str:
     """A key for anything that JSON can hold, under this version of the workbench's build code."""
-    return hashlib.sha256(json.dumps([_own_code(), *parts], sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([own_code(*_BUILDING_LAYERS), *parts], sort_keys=True).encode()).hexdigest()
 
 
 def remember(options: Options, key: str, kind: type[T], make: Callable[[], T]) -> T:
