@@ -14,7 +14,7 @@ from workbench.compiler.inspect import debug_types, declared_types
 from workbench.compiler.inspect.debug_types import Layout
 from workbench.compiler.model import Build, Code, Entry, Parameter, Request, Variable
 from workbench.compiler.toolchain import cached
-from workbench.errors import CompileError, UnsupportedError
+from workbench.errors import CompileError, MachineError, UnsupportedError
 from workbench.lru import Lru
 
 if TYPE_CHECKING:
@@ -93,6 +93,8 @@ def _describe_unit(request: Request, build: Build) -> dict[str, Any]:
         return cache.remember(
             options, cache.digest(cached.key_of(prepared, "types"), build.dependencies), dict, describe
         )
+    except MachineError:
+        raise
     except (CompileError, UnsupportedError):
         return {}  # A debug build can refuse code that an optimised one takes.
 

@@ -13,6 +13,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from workbench.compiler import pool
 from workbench.compiler.cpp.unit import Unit
 from workbench.compiler.model import NVCC_VARIABLES
 from workbench.compiler.product import Goal, Product
@@ -95,6 +96,8 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
         stdin=subprocess.DEVNULL,
         env={**environment, **unit.request.environment},
     )
+    if done.returncode:
+        pool.check_machine(done.stdout.decode(errors="replace"), done.returncode)
 
     def restore(text: str) -> str:
         for link, target in links.items():

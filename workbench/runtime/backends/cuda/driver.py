@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench import worker
-from workbench.errors import DeviceFault, LaunchError, WorkbenchError
+from workbench.errors import DeviceFault, GpuMemoryError, LaunchError, WorkbenchError
 from workbench.options import resolve
 
 # After any of these the process's CUDA context is dead.
@@ -70,7 +70,7 @@ def explain(error: Exception, subject: str, output: str = "") -> Exception:
     if status is None:
         return error
     if status == _OUT_OF_MEMORY:
-        return LaunchError(f"{subject}: the GPU is out of memory. {error}")
+        return GpuMemoryError(f"{subject}: the GPU is out of memory. {error}")
     if status not in _FAULTS:
         return LaunchError(f"{subject}: the driver refused the launch with {describe(status)}.")
     printed = "".join(f"\n{line}" for line in output.splitlines()[-8:])

@@ -114,7 +114,7 @@ def compile_function(restored: Restored, definition: Definition, signature: Sign
             modules = [text.replace(_DEBUG_FLAG.format(2), _DEBUG_FLAG.format(1)) for text in modules]
             groups = [[text] for text in modules] if settings["debug"] and not lto else [modules]
             outputs = [numba_adapter.run_nvvm(group, flags) for group in groups]
-        except WorkbenchError:
+        except (WorkbenchError, MemoryError):
             raise
         except (ImportError, OSError) as error:
             raise UnsupportedError(f"Numba cannot compile here: {error}\nRun `workbench doctor`.") from None
