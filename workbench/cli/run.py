@@ -31,10 +31,10 @@ def _read(path: Path) -> Any:
     import nbformat
 
     try:
-        return nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
+        return nbformat.reads(path.read_bytes(), as_version=4)  # type: ignore[no-untyped-call]
     except OSError as error:
         raise OptionError(f"{path} cannot be read: {error.strerror}.") from None
-    except (ValueError, AttributeError, nbformat.ValidationError):
+    except (ValueError, TypeError, AttributeError, AssertionError, nbformat.ValidationError):
         raise OptionError(f"{path} is not a Jupyter notebook.") from None
 
 
