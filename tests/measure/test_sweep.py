@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
+from tests.support.released import assert_holds
 from workbench.measure.records import Check, Origin, Timing
 from workbench.measure.tuning.sweep import Sweep, Trial
 
@@ -60,7 +61,7 @@ def test_a_schema_1_file_opens_whole():
     statuses = {trial.knobs["MODE"]: trial.status for trial in loaded.trials}
     assert statuses == dict(enumerate(["ok", "wrong", "fault", "compile_error", "invalid", "ok"]))
     assert (loaded.best.knobs, loaded.best.origin.card) == ({"MODE": 0}, "NVIDIA H200")
-    assert json.loads(loaded.to_json()) == json.loads(SAMPLE.read_text())
+    assert_holds(json.loads(loaded.to_json()), json.loads(SAMPLE.read_text()))
 
 
 @pytest.mark.parametrize(

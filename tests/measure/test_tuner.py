@@ -169,31 +169,6 @@ def test_a_baseline_is_measured_once(m):
     assert sweep.best.knobs == {"STEP": 1}
 
 
-RANDOM_CASE = """
-OFFSET = 0.0
-def reference(x, STEP):
-    return x + STEP * 1.0
-def case(STEP, gain=1.0):
-    x = np.random.default_rng().random(4, np.float32)
-    return wb.Case((x,), grid=1, block=x.size, expect={"o": gain * reference(x, STEP) + OFFSET + 0.00}, rtol=1e-5)
-"""
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [("1e-5", "1e-12"), ("+ 0.00", "+ 0.5"), ("= 0.0", "= 0.5"), ("* 1.0", "* 2.0"), ("gain=1.0", "gain=2.0")],
-)
-def test_an_edited_case_that_draws_new_data_is_another_case(m, tmp_path, old, new):
-    def tune(text, **others):
-        exec(text, namespace := {"np": np, "wb": wb, **others})
-        return wb.tune(m, namespace["case"], knobs={"STEP": [1]}, save=tmp_path / "sweep.json")
-
-    tune(RANDOM_CASE)
-    assert "Resumed: 1 points were tried before." in tune(RANDOM_CASE, size=3).notes
-    with pytest.raises(wb.WorkbenchError, match="another case"):
-        tune(RANDOM_CASE.replace(old, new))
-
-
 def test_an_empty_file_may_be_saved_to(m, tmp_path):
     (path := tmp_path / "sweep.json").touch()
     wb.tune(m, bump_case, knobs={"STEP": [1]}, save=path)

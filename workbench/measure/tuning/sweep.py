@@ -29,6 +29,24 @@ StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
+class CaseKey:
+    """Digests of a case function with all that it reads, of the arrays' layout, and of each part of the case."""
+
+    function: str = ""
+    layout: str = ""
+    parts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TrialKey:
+    """All that decided a trial. `setup` is a digest of the builds, their variables, the options and the device."""
+
+    setup: str
+    case: CaseKey
+    launch_timeout: float
+
+
+@dataclass(frozen=True)
 class Trial:
     """One rival at one point of the space. `knobs` holds every knob's value, and that of each swept option.
 
@@ -47,6 +65,7 @@ class Trial:
     counts: LineCounts | None = None
     bytes: int | None = None
     flops: int | None = None
+    key: TrialKey | None = field(default=None, repr=False)
     base: Module | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -63,7 +82,10 @@ class Trial:
 
 @dataclass(frozen=True, repr=False)
 class Sweep:
-    """`planned` is how many points the sweep means to try, and `identity` says what was measured."""
+    """`planned` is how many points the sweep means to try, and `identity` says what was measured.
+
+    `superseded` holds what its file had before an edit or an upgrade, oldest first.
+    """
 
     space: dict[str, tuple[KnobValue, ...]]
     trials: tuple[Trial, ...]
@@ -72,6 +94,7 @@ class Sweep:
     baselines: tuple[Point, ...] = ()
     notes: tuple[str, ...] = ()
     identity: dict[str, str] = field(default_factory=dict)
+    superseded: tuple[Sweep, ...] = ()
 
     @property
     def done(self) -> int:

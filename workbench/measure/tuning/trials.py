@@ -4,22 +4,33 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import pickle
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, Protocol
 
 import cloudpickle
 
 from workbench import compiler, worker
-from workbench.errors import LaunchError, OptionError, UnknownNameError, UnsupportedError, WorkbenchError
+from workbench.errors import (
+    LaunchError,
+    MachineError,
+    OptionError,
+    UnknownNameError,
+    UnsupportedError,
+    WorkbenchError,
+    explaining_memory,
+)
 from workbench.measure import runs, timing
 from workbench.measure.case import Case, CaseSource, knobs_named, make_case
 from workbench.measure.plan import Plan, counterpart
-from workbench.measure.records import Size
-from workbench.measure.tuning.sweep import Trial, Values, point_key
+from workbench.measure.records import Origin, Size
+from workbench.measure.tuning import keys
+from workbench.measure.tuning.fingerprint import digest
+from workbench.measure.tuning.sweep import CaseKey, Trial, TrialKey, Values, point_key
 from workbench.options import Options, adopting, at_launch
 from workbench.runtime import Kernel, Module, targeted
 from workbench.runtime.backends import backend_for, untargeted
@@ -28,6 +39,33 @@ from workbench.simulator.counts import LineCounts
 _FAILURES = (*runs.FAILURES, UnsupportedError, UnknownNameError, OptionError)
 _KEPT_CASES = 2
 _REMOTE_IN_FLIGHT = 64
+
+# A point's trials from a file, to be verified. With none, the point is to be run.
+Stored = Sequence[Trial]
+
+
+@dataclasses.dataclass(eq=False)
+class _Drawn:
+    """One call of a case function. The key waits for its first use, by when generic kernels have their types."""
+
+    source: CaseSource
+    size: Size
+    point: Values
+
+    def __post_init__(self) -> None:
+        self.case = make_case(self.source, self.size, self.point)
+
+    @functools.cached_property
+    def key(self) -> CaseKey:
+        return keys.case_key(self.source, self.case)
+
+    @functools.cached_property
+    def second_key(self) -> CaseKey:
+        """That of another call, which shows what the function draws at random."""
+        try:
+            return _Drawn(self.source, self.size, self.point).key
+        except Exception:  # Then nothing is known to be random.
+            return self.key
 
 
 @dataclasses.dataclass(eq=False)
@@ -41,7 +79,7 @@ class Experiment:
     size: Size
     l2: str
     options: Options
-    _cases: dict[str, Case] = dataclasses.field(default_factory=dict, init=False)
+    _cases: dict[str, _Drawn] = dataclasses.field(default_factory=dict, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_cases": {}}
@@ -55,34 +93,65 @@ class Experiment:
                     compiler.parameters(module.build, entry)
                 compiler.variables(module.build)
                 return module
+            except MachineError:
+                raise
             except _FAILURES as error:
                 return error
 
-    def case_at(self, point: Values) -> Case:
+    def _drawn(self, point: Values) -> _Drawn:
         """Points that differ only in knobs which the case does not name share one."""
-        key = point_key(knobs_named(self.case, point))
-        if key not in self._cases:
+        name = point_key(knobs_named(self.case, point))
+        if name not in self._cases:
             if len(self._cases) >= _KEPT_CASES:
                 del self._cases[next(iter(self._cases))]
-            self._cases[key] = make_case(self.case, self.size, point)
-        return self._cases[key]
+            self._cases[name] = _Drawn(self.case, self.size, point)
+        return self._cases[name]
+
+    def case_at(self, point: Values) -> Case:
+        return self._drawn(point).case
 
     def plan(self, point: Values, module: Module) -> Plan:
         target = module if self.kernel is None else counterpart(self.kernel, module)
         return Plan(target, self.case_at(point), self.stands_for)
 
-    def trials(self, point: Values, built: Module | WorkbenchError) -> list[Trial]:
-        """One for each rival; a point that fails before it has rivals gives a single trial."""
-        with adopting(self.options):
+    def trials(self, point: Values, built: Module | WorkbenchError, stored: Stored = ()) -> list[Trial]:
+        """One for each rival; a point that fails before it has rivals gives a single trial. Raises `MachineError`.
+
+        With `stored`, nothing runs: they come back if they still stand, and otherwise none do.
+        """
+        with adopting(self.options), explaining_memory("The trial"):
             options = targeted(untargeted(self.options)) if isinstance(built, Exception) else at_launch(built.options)
-            blank = Trial(dict(point), "invalid", timing.origin_of(options, self.l2))
-            if isinstance(built, Exception):
-                return [dataclasses.replace(blank, status=runs.status_of(built), message=str(built))]
-            try:
-                plan = self.plan(point, built)
-            except Exception as error:  # The case function is the user's, and may reject a point in any way.
-                return [dataclasses.replace(blank, message=f"{type(error).__name__}: {error}")]
+            blank, plan = self._prepared(point, built, timing.origin_of(options, self.l2))
+            kernels = list(keys.kernels(plan)) if plan else blank.message
+            setup = digest(keys.own_code(), kernels, keys.run_options(options), blank.origin, self.size, self.l2)
+            key = TrialKey(setup, self._drawn(point).key if plan else CaseKey(), options.launch_timeout)
+            if stored:
+                return list(stored) if all(self._stands(trial, key) for trial in stored) else []
+            blank = dataclasses.replace(blank, key=key)
+            if plan is None:
+                return [blank]
             return [self._trial(plan, options, dataclasses.replace(blank, rival=rival)) for rival in plan.launches]
+
+    def _prepared(self, point: Values, built: Module | WorkbenchError, origin: Origin) -> tuple[Trial, Plan | None]:
+        """A trial to fill in and its plan; or a trial that says why there is none."""
+        if isinstance(built, Exception):
+            return Trial(dict(point), runs.status_of(built), origin, message=str(built)), None
+        try:
+            with explaining_memory("The case"):
+                return Trial(dict(point), "invalid", origin), self.plan(point, built)
+        except MachineError:
+            raise
+        except Exception as error:  # The case function is the user's, and may reject a point in any way.
+            return Trial(dict(point), "invalid", origin, message=f"{type(error).__name__}: {error}"), None
+
+    def _stands(self, trial: Trial, now: TrialKey) -> bool:
+        if trial.key is None or trial.key.setup != now.setup:
+            return False
+        # More time can mend only a trial that ran out of it, and less can spoil only the others.
+        extra = now.launch_timeout - trial.key.launch_timeout
+        if extra > 0 if trial.status == "timeout" else extra < 0:
+            return False
+        return keys.same_case(trial.key.case, now.case, lambda: self._drawn(trial.knobs).second_key)
 
     def _trial(self, plan: Plan, options: Options, trial: Trial) -> Trial:
         try:
@@ -92,6 +161,8 @@ class Experiment:
             evaluation = plan.evaluation(trial.rival, options, counts=backend_for(options).counts)
             trial = dataclasses.replace(trial, occupancy=kernel.occupancy(launch.block, launch.shared))
             point = runs.point_of(plan, evaluation, runs.run(plan, evaluation, self.l2), self.size)
+        except MachineError:
+            raise
         except _FAILURES as error:
             return dataclasses.replace(trial, status=runs.status_of(error), message=str(error))
         shared = {name: getattr(point, name) for name in ("status", "message", "timing", "check", "bytes", "flops")}
@@ -108,9 +179,10 @@ class Runner(Protocol):
 
     in_flight: int
 
-    def start(self, point: Values) -> Future[Any]: ...
+    def start(self, point: Values, stored: Stored) -> Future[Any]: ...
 
-    def finish(self, point: Values, result: Any) -> list[Trial]: ...
+    def finish(self, point: Values, stored: Stored, result: Any) -> list[Trial]:
+        """As `Experiment.trials`."""
 
 
 class _Local:
@@ -120,21 +192,21 @@ class _Local:
         self._experiment, self._pool, self._stopping = experiment, pool, stopping
         self.in_flight = experiment.options.num_compile_threads + 1
 
-    def start(self, point: Values) -> Future[Any]:
+    def start(self, point: Values, stored: Stored) -> Future[Any]:
         return self._pool.submit(self._build, point)
 
     def _build(self, point: Values) -> Module | WorkbenchError:
         with worker.cancellable(self._stopping):
             return self._experiment.build(point)
 
-    def finish(self, point: Values, result: Any) -> list[Trial]:
-        return self._experiment.trials(point, result)
+    def finish(self, point: Values, stored: Stored, result: Any) -> list[Trial]:
+        return self._experiment.trials(point, result, stored)
 
 
-def try_point(experiment: bytes, point: Values, ticket: str) -> list[Trial]:
+def try_point(experiment: bytes, point: Values, stored: Stored, ticket: str) -> list[Trial]:
     """Runs on an executor's worker, on its GPU. `ticket` keeps Dask from answering with an earlier result."""
     loaded: Experiment = pickle.loads(experiment)
-    return loaded.trials(point, loaded.build(point))
+    return loaded.trials(point, loaded.build(point), stored)
 
 
 class _Remote:
@@ -146,10 +218,10 @@ class _Remote:
         except (pickle.PicklingError, TypeError) as error:
             raise LaunchError(f"The case cannot be sent to the executor's workers: {error}.") from None
 
-    def start(self, point: Values) -> Future[Any]:
-        return self._executor.submit(try_point, self._experiment, point, uuid.uuid4().hex)
+    def start(self, point: Values, stored: Stored) -> Future[Any]:
+        return self._executor.submit(try_point, self._experiment, point, stored, uuid.uuid4().hex)
 
-    def finish(self, point: Values, result: Any) -> list[Trial]:
+    def finish(self, point: Values, stored: Stored, result: Any) -> list[Trial]:
         return list(result)
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import re
 import time
+import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from typing import Any
 
 from workbench import worker
-from workbench.errors import OptionError, WorkbenchError
+from workbench.errors import MachineError, OptionError, WorkbenchError, WorkbenchWarning
 from workbench.measure import runs, timing
 from workbench.measure.case import CaseSource
 from workbench.measure.plan import Target, give_types, module_of
@@ -23,14 +25,16 @@ from workbench.measure.tuning.journal import Journal
 from workbench.measure.tuning.search import Search
 from workbench.measure.tuning.space import Where, axes_of, points_of
 from workbench.measure.tuning.sweep import StrPath, Sweep, Trial, Values, point_key
-from workbench.measure.tuning.trials import Experiment, Runner, runner
+from workbench.measure.tuning.trials import Experiment, Runner, Stored, runner
 from workbench.options import at_launch
 from workbench.runtime import Kernel, Module, backend_for, warm_up
 from workbench.runtime.progress import progress_line
 
-_TRIES = 3  # For a point whose executor lost it.
+_TRIES = 3  # For a point that its executor lost, or at which the machine failed.
 _TIMED_EXPLORING = 12
 _HOME_TRIES = 16
+
+_Ended = tuple[Values, list[Trial], str | None]
 
 
 def _limits(budget: int | str | None) -> tuple[float, float]:
@@ -44,37 +48,52 @@ def _limits(budget: int | str | None) -> tuple[float, float]:
     raise OptionError(f'budget must be a number of points, or a time such as "90s" or "5min"; got {budget!r}.')
 
 
-def _results(using: Runner, search: Search, planned: int, in_flight: int, deadline: float) -> Iterator[list[Trial]]:
-    """Each point's trials, as they end."""
-    flying: dict[Future[Any], Values] = {}
+def _results(using: Runner, work: Iterator[tuple[Values, Stored]], in_flight: int) -> Generator[_Ended, None, None]:
+    """Each point as it ends: with its trials, or with the failure of the machine that outlasted every retry."""
+    flying: dict[Future[Any], tuple[Values, Stored]] = {}
     lost: Counter[str] = Counter()
     try:
         while True:
-            while len(flying) < in_flight and search.taken < planned and (point := search.ask()):
-                flying[using.start(point)] = point
+            for task in itertools.islice(work, in_flight - len(flying)):
+                flying[using.start(*task)] = task
             if not flying:
                 return
             done = wait(flying, timeout=0.1, return_when=FIRST_COMPLETED).done
             # One at a time, so that a new build starts for each trial that the device takes.
             if future := next((each for each in flying if each in done), None):
-                point = flying.pop(future)
+                point, stored = task = flying.pop(future)
+                arrived = False
                 try:
-                    result = future.result()
-                except (WorkbenchError, BrokenExecutor):
-                    raise
-                except Exception:
+                    result, arrived = future.result(), True
+                    trials = using.finish(point, stored, result)
+                except Exception as error:
+                    machine = isinstance(error, MachineError)
+                    dropped = not arrived and not isinstance(error, WorkbenchError | BrokenExecutor)
                     lost[point_key(point)] += 1
-                    if lost[point_key(point)] == _TRIES:
+                    if (machine or dropped) and lost[point_key(point)] < _TRIES:
+                        flying[using.start(*task)] = task
+                    elif machine:
+                        yield point, [], str(error)
+                    else:
                         raise
-                    flying[using.start(point)] = point
-                    continue
-                yield using.finish(point, result)
-                if time.monotonic() > deadline:
-                    return
+                else:
+                    yield point, trials, None
             worker.check_cancelled()
     finally:
         for future in flying:
             future.cancel()
+
+
+def _standing(using: Runner, stored: Iterable[Trial], show: Callable[[str], None]) -> list[Trial]:
+    """The stored trials that the same builds, case and device would give again, in their order."""
+    by_point: dict[str, list[Trial]] = {}
+    for trial in stored:
+        by_point.setdefault(point_key(trial.knobs), []).append(trial)
+    work = ((trials[0].knobs, trials) for trials in by_point.values())
+    for count, (point, trials, _) in enumerate(_results(using, work, using.in_flight), 1):
+        by_point[point_key(point)] = trials
+        show(f"Verifying {count} of {len(by_point)} saved points")
+    return [trial for trials in by_point.values() for trial in trials]
 
 
 def _bar(sweep: Sweep, width: int = 24) -> str:
@@ -98,7 +117,7 @@ def _home(experiment: Experiment, points: list[Values]) -> Values:
     raise errors[0]
 
 
-def _baselines(experiment: Experiment, point: Values) -> Iterator[Point]:
+def _baselines(experiment: Experiment, point: Values, notes: list[str]) -> Iterator[Point]:
     """No knob moves a baseline, so each is measured once."""
     if experiment.case_at(point).baselines and backend_for(experiment.options).hardware:
         plan = experiment.plan(point, experiment.module)
@@ -106,6 +125,8 @@ def _baselines(experiment: Experiment, point: Values) -> Iterator[Point]:
             try:
                 evaluation = plan.evaluation(name, experiment.options)
                 yield runs.point_of(plan, evaluation, runs.run(plan, evaluation, experiment.l2), experiment.size)
+            except MachineError as error:
+                notes.append(f"The machine failed, and the baseline {name} was not measured. {error}")
             except runs.FAILURES as error:
                 yield Point(name, experiment.size, runs.status_of(error), str(error), baseline=True)
 
@@ -148,35 +169,44 @@ def tune(
     home = _home(experiment, points)
     with contextlib.suppress(*runs.FAILURES):  # A Python kernel's trials are then built side by side.
         give_types(module if kernel is None else module[kernel.name], experiment.case_at(home), stands_for=original)
-    journal = Journal(experiment, home, save)
+    journal = Journal(experiment, save)
+    trials: list[Trial] = []
+    notes = [] if experiment.case_at(home).expect else ["The case has no expect=, so the trials were not checked."]
+    baselines = tuple(_baselines(experiment, home, notes)) if executor is None else ()
 
-    trials = [dataclasses.replace(trial, base=module) for trial in journal.earlier if search.covers(trial.knobs)]
-    outside = tuple(trial for trial in journal.earlier if not search.covers(trial.knobs))
-    for trial in trials:
-        search.tell(trial)
-    notes = [f"Resumed: {search.taken} points were tried before."] if trials else []
-    if not experiment.case_at(home).expect:
-        notes.append("The case has no expect=, so the trials were not checked.")
-    baselines = tuple(_baselines(experiment, home)) if executor is None else ()
+    def so_far() -> Sweep:
+        return Sweep(axes, tuple(trials), planned, size, baselines, tuple(notes), journal.identity, journal.superseded)
 
-    def so_far(others: tuple[Trial, ...] = ()) -> Sweep:
-        return Sweep(axes, (*trials, *others), planned, size, baselines, tuple(notes), journal.identity)
+    def add(ended: Iterable[Trial]) -> None:
+        for trial in ended:
+            search.tell(trial)
+            trials.append(dataclasses.replace(trial, base=module))
 
-    try:
-        with runner(experiment, executor) as using, progress_line() as show:
-            # A search learns nothing from points that are still in flight.
-            in_flight = using.in_flight if exploring is None else min(using.in_flight, max(exploring, 2))
-            for ended in _results(using, search, planned, in_flight, time.monotonic() + seconds):
-                for trial in ended:
-                    search.tell(trial)
-                trials += [dataclasses.replace(trial, base=module) for trial in ended]
-                journal.write(lambda: so_far(outside))
+    with runner(experiment, executor) as using, progress_line() as show:
+        standing = _standing(using, journal.stored, show)
+        add(trial for trial in standing if search.covers(trial.knobs))
+        notes[:0] = [f"Resumed: {search.taken} points were tried before."] * bool(trials) + journal.keep(standing)
+        asked = ((point, ()) for point in iter(lambda: search.ask() if search.taken < planned else None, None))
+        # A search learns nothing from points that are still in flight.
+        in_flight = using.in_flight if exploring is None else min(using.in_flight, max(exploring, 2))
+        deadline = time.monotonic() + seconds
+        results = _results(using, asked, in_flight)
+        try:
+            for point, ended, failure in results:
+                if failure:
+                    notes.append(f"The machine failed {_TRIES} times at {point}, which has no trial. {failure}")
+                    warnings.warn(notes[-1], WorkbenchWarning, stacklevel=2)
+                add(ended)
+                journal.write(so_far, ended)
                 if on_progress:
                     on_progress(so_far())
                 else:
                     show(_bar(so_far()))
-    finally:
-        journal.write(lambda: so_far(outside), force=True)
+                if time.monotonic() > deadline:
+                    break
+        finally:
+            results.close()
+            journal.write(so_far, force=True)
     journal.finish()
     order = {point_key(point): place for place, point in enumerate(points)}
     trials.sort(key=lambda trial: order[point_key(trial.knobs)])
