@@ -82,9 +82,17 @@ class Trial:
 
 @dataclass(frozen=True, repr=False)
 class Sweep:
-    """`planned` is how many points the sweep means to try, and `identity` says what was measured.
+    """What `wb.tune` found.
 
-    `superseded` holds what its file had before an edit or an upgrade, oldest first.
+    Attributes:
+        space: The values of each knob and option that was swept.
+        trials: One for each point and rival.
+        planned: How many points it means to try.
+        size: The size given to the case function.
+        baselines: The case's baselines, measured once.
+        notes: What was resumed or left out, and why.
+        identity: Which sweep a file is for: the workbench's version, the build, the device, the size and `l2`.
+        superseded: What its file held before an edit or an upgrade, oldest first.
     """
 
     space: dict[str, tuple[KnobValue, ...]]
@@ -107,7 +115,7 @@ class Sweep:
         return list(dict.fromkeys(t.origin.card for t in self.trials if t.status == "ok" and t.timing))
 
     def ranked(self, card: str) -> list[Trial]:
-        """The trials that passed on one kind of card, fastest first."""
+        """The trials that passed on `card`, which is one of `.cards`, fastest first."""
         passed = (t for t in self.trials if t.status == "ok" and t.timing and t.origin.card == card)
         return sorted(passed, key=lambda trial: trial.seconds or 0)
 
@@ -117,7 +125,7 @@ class Sweep:
         return self.ranked(self.cards[0])[0] if len(self.cards) == 1 else None
 
     def frontier(self, card: str) -> list[Trial]:
-        """The trials that no other on this card beats in both time and error, fastest first."""
+        """The trials that no other on `card` beats in both time and relative L2 error, fastest first."""
         kept, least = [], math.inf
         for trial in self.ranked(card):
             if trial.check is not None and trial.check.rel_l2 < least:
@@ -126,12 +134,20 @@ class Sweep:
         return kept
 
     def to_json(self, path: StrPath | None = None) -> str:
-        """The whole sweep, which `wb.load_sweep` reads. With `path` it is written there too."""
+        """The whole sweep as JSON, which `wb.load_sweep` reads.
+
+        Args:
+            path: A file to write it to as well. It is replaced in one step, or left whole with an `OSError`.
+        """
         document = {"schema": SCHEMA, "kind": "sweep", **serial.to_json(self)}
         return _written(json.dumps(document, allow_nan=False) + "\n", path)
 
     def to_csv(self, path: StrPath | None = None) -> str:
-        """A row for each trial. With `path` it is written there too."""
+        """CSV with a row for each trial. Text that a spreadsheet would run as a formula gets a leading `'`.
+
+        Args:
+            path: A file to write it to as well. It is replaced in one step, or left whole with an `OSError`.
+        """
         names = list(dict.fromkeys(name for trial in self.trials for name in trial.knobs))
         text = io.StringIO()
         writer = csv.writer(text)
@@ -235,7 +251,25 @@ def _written(text: str, path: StrPath | None) -> str:
 
 
 def load_sweep(path: StrPath) -> Sweep:
-    """Reads what `Sweep.to_json` or `wb.tune(save=...)` wrote."""
+    """Reads a saved sweep. It needs no GPU, and builds nothing.
+
+    Args:
+        path: A file that `wb.tune(save=...)` or `Sweep.to_json` wrote, in this version or an earlier one.
+
+    Returns:
+        The `Sweep`. A file holds no source, so its trials have no `.module`: use `m.rebuild(knobs=trial.knobs)`.
+
+    Raises:
+        WorkbenchError: The file cannot be read, is no sweep, or has a newer schema.
+
+    Example:
+        >>> import numpy as np, workbench as wb
+        >>> m = wb.compile("__global__ void put(int* y) { *y = N; }", knobs={"N": [1, 2]})
+        >>> case = wb.Case((wb.out(1, np.int32),), grid=1, block=1, expect={"y": 2})
+        >>> _ = wb.tune(m, case, save="put.json")
+        >>> [trial.status for trial in wb.load_sweep("put.json").trials]
+        ['wrong', 'ok']
+    """
     file = Path(path).expanduser()
     try:
         if file.stat().st_size > MAX_FILE_BYTES:

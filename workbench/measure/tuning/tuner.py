@@ -145,12 +145,41 @@ def tune(
     on_progress: Callable[[Sweep], None] | None = None,
     stands_for: Module | None = None,
 ) -> Sweep:
-    """Builds, checks and times `case` at each point of a space. A point that fails is a trial with that status.
+    """Builds, checks and times a case at each point of a space of knobs and options.
 
-    `knobs` maps knobs and init options to the values to try; without it, all the module's knobs are swept.
-    `where` is an expression or a function of them that keeps a point. `budget` (a number of points, or a time
-    such as "90s") makes it a search. `size` is for a case function. `executor` spreads trials over its workers.
-    A sweep that is stopped resumes when it is called again; `save` keeps it in that JSON file.
+    A point that fails is a trial with the status `wrong`, `invalid`, `compile_error`, `fault` or `timeout`. Where the
+    machine fails (a killed compiler, no memory), the point is tried three times, and then left out with a warning.
+    A sweep that was stopped or saved resumes when it is called again, and repeats the points that an edit affects.
+
+    Args:
+        target: A module from `wb.compile`, or one of its kernels.
+        case: A `wb.Case`, or a function that takes the size, then any knobs by name, and returns one.
+        knobs: Knobs and init options, each with the values to try. By default, all the module's knobs.
+        where: An expression, or a function, of those names. Points where it is false are left out.
+        budget: A number of points, or a time such as "90s" or "5min", within which to search for the fastest.
+        executor: A `concurrent.futures.Executor` or a Dask client, whose workers each run trials on their own GPU.
+        size: The size for a case function.
+        l2: "cold" flushes L2 before each sample, and "warm" does not.
+        save: A JSON file that is kept up to date as trials end. `wb.load_sweep` reads it.
+        on_progress: Called with the sweep so far after each point that runs, in place of the progress bar.
+        stands_for: The module whose kernels the case's launches hold, if `target` is a rebuild of it.
+
+    Returns:
+        A `Sweep`. `.trials` has one for each point and rival, `.best` is the fastest that passed (None in the
+        simulator, which times nothing), and `.best.module` is its build.
+
+    Raises:
+        OptionError: An argument is wrong, or the space is empty or has more than 200,000 points.
+        WorkbenchError: `save` holds something else, or a sweep of another build, device, size or `l2`.
+
+    Example:
+        >>> import numpy as np, workbench as wb
+        >>> source = "__global__ void fill(float* y) { y[blockIdx.x * B + threadIdx.x] = 1; }"
+        >>> m = wb.compile(source, knobs={"B": [32, 64]})
+        >>> def case(n, B):
+        ...     return wb.Case((wb.out(n, np.float32),), grid=n // B, block=B, expect={"y": 1})
+        >>> [(trial.knobs, trial.status) for trial in wb.tune(m, case, size=256).trials]
+        [({'B': 32}, 'ok'), ({'B': 64}, 'ok')]
     """
     original = module_of(target)
     module, axes = axes_of(original, case, knobs)
