@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -108,6 +109,16 @@ def test_nvcc_stopped_by_the_machine_says_so(tmp_path, failure):
     path.chmod(0o755)
     with pytest.raises(errors.CompilerStopped, match="The machine stopped the compiler"):
         wb.compile("__global__ void k() {}", compiler="nvcc", nvcc_path=path, compiler_flags="-ccbin=g++")
+
+
+def test_a_compiler_that_fails_on_a_full_disk_is_not_believed(monkeypatch, tmp_path):
+    log = "nvcc fatal   : Failed to preprocess host compiler properties."
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("workbench.worker.in_worker", lambda: True)
+    assert pool.check_machine(log, 1) is None
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=0))
+    with pytest.raises(errors.CompilerStopped, match="is full"):
+        pool.check_machine(log, 1)
 
 
 def test_a_source_that_speaks_of_memory_is_still_at_fault():

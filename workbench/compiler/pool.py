@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import re
+import shutil
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ _GIB = 1 << 30
 # Half the machine, so that it is the compiler that goes, and not the notebook by the kernel's choice.
 MEMORY_LIMIT = min(8 * _GIB, max(2 * _GIB, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2))
 
+_LEAST_SCRATCH_BYTES = 1 << 20
 _EXHAUSTED = (errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EAGAIN, errno.EMFILE, errno.ENFILE)
 # What nvcc, its shell, gcc and NVIDIA's tools print. Anchored, since a log also quotes the user's source.
 _MACHINE_FAILED = re.compile(
@@ -81,6 +83,9 @@ def check_machine(log: str, status: int | None = None) -> None:
             raise _stopped(f"it was killed from outside ({number.name})", log) from None
     if said := _MACHINE_FAILED.search(log):
         raise _stopped(said[0], log) from None
+    # nvcc does not always say so: it reads back its own empty files, and fails on those.
+    if status and worker.in_worker() and shutil.disk_usage(os.environ["TMPDIR"]).free < _LEAST_SCRATCH_BYTES:
+        raise _stopped(f"the disk of {os.environ['TMPDIR']} is full", log) from None
 
 
 def call(options: Options, function: Callable[..., T], *arguments: Any, crash_hint: str = "") -> T:
