@@ -71,6 +71,11 @@ def test_an_array_that_is_too_large_is_a_clear_error(m, isolate):
     assert isinstance(raised.value, wb.MachineError)
 
 
+def test_a_reference_that_is_too_large_is_a_clear_error(m):
+    with pytest.raises(wb.MachineError, match="out of memory"):
+        wb.check(m, wb.Case(case().args, grid=1, block=1, expect={"y": range(2**50)}))
+
+
 def test_a_full_gpu_is_the_machines_failure():
     error = driver.explain(driver.DriverError("cuMemAlloc failed.", 2), "k")
     assert (isinstance(error, wb.MachineError), isinstance(error, wb.LaunchError)) == (True, True)

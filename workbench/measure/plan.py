@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from workbench.errors import LaunchError, UnknownNameError
+from workbench.errors import LaunchError, UnknownNameError, explaining_memory
 from workbench.measure.case import Case, CaseSource, Launch, Sampled, make_case
 from workbench.measure.compare import conform
 from workbench.measure.evaluation import Baseline, Evaluation, Expectation
@@ -139,6 +139,7 @@ class Plan:
                 raise UnknownNameError(f"Case: globals names {name!r}, and the module's variables are: {known}.")
         return {name: value for name, value in values.items() if name in module.globals}
 
+    @explaining_memory("The case")
     def evaluation(self, rival: str, options: Options, *, counts: bool = False) -> Evaluation:
         """Checks every argument and shape; nothing has run when this raises."""
         bound = []
