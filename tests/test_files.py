@@ -3,6 +3,7 @@ import stat
 
 import pytest
 
+import workbench as wb
 from tests.support.processes import file_size_limit
 from workbench import files
 
@@ -12,6 +13,14 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises(OSError, match=r"too large: '.*/page\.html'"), file_size_limit(1000):
         files.write(path, "new" * 1000)
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("page.html", "old")]
+
+
+def test_an_export_that_fails_leaves_the_old_page(tmp_path):
+    panel = wb.panel(wb.compile("__global__ void k() {}"))
+    page = panel.export(tmp_path / "page.html").read_bytes()
+    with pytest.raises(OSError, match="too large"), file_size_limit(len(page) // 2):
+        panel.export(tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_bytes() == page
 
 
 def test_a_reader_of_the_old_file_reads_it_to_the_end(tmp_path):

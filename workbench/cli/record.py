@@ -10,6 +10,7 @@ import argparse
 import os
 from pathlib import Path
 
+from workbench import files
 from workbench.errors import OptionError, WorkbenchError
 from workbench.measure import parse_sizes
 from workbench.measure.records import Bench
@@ -54,10 +55,8 @@ def run(args: argparse.Namespace) -> int:
     for series, point in wrong:
         print(f"WRONG: {series.operation} {series.dtype}, {point.rival} at {point.size}: {point.message}")
 
-    partial = args.output.with_name(f"{args.output.name}.partial")
     try:
-        partial.write_text(recording.dumps(made), encoding="utf-8")
-        partial.replace(args.output)
+        files.write(args.output, recording.dumps(made))
     except OSError as error:
         raise WorkbenchError(f"{args.output} cannot be written: {error.strerror}.") from None
     print(f"Wrote {args.output}.")

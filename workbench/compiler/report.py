@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from workbench import files
 from workbench.compiler import cache
 from workbench.compiler.inspect import sass
 from workbench.compiler.model import Build, Code
@@ -54,7 +55,7 @@ def _dump(options: Options, stem: str, key: str, suffix: str, text: str) -> None
     directory = Path(options.dump_dir or ".")
     try:
         directory.mkdir(parents=True, exist_ok=True)
-        (directory / f"{stem}.{options.arch}.{key[:8]}.{suffix}").write_text(text, encoding="utf-8")
+        files.write(directory / f"{stem}.{options.arch}.{key[:8]}.{suffix}", text)
     except OSError as error:
         raise OptionError(f"dump_dir {directory.absolute()} cannot be written: {error.strerror}.") from None
 

@@ -6,6 +6,7 @@ import itertools
 import sys
 from pathlib import Path
 
+from workbench import files
 from workbench.options import kinds
 from workbench.options.table import OPTIONS, Option
 
@@ -32,4 +33,4 @@ def renewed(page: str) -> str:
 
 if __name__ == "__main__":
     path = Path(sys.argv[1])
-    path.write_text(renewed(path.read_text(encoding="utf-8")), encoding="utf-8")
+    files.write(path, renewed(path.read_text(encoding="utf-8")))

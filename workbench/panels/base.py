@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from workbench import files
 from workbench.panels.state import PanelState
 from workbench.panels.views import display, page, text
 
@@ -30,7 +31,7 @@ class Panel(PanelState):
             OSError: The file cannot be written.
         """
         file = Path(path)
-        file.write_text(page.panel_page(self.wait()), encoding="utf-8")
+        files.write(file, page.panel_page(self.wait()))
         return file
 
     def _ipython_display_(self) -> None:
