@@ -6,12 +6,10 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 import os
 import re
 import shlex
-from dataclasses import dataclass
 from typing import Any
 
 _TRUE = ("1", "true", "on", "yes")
@@ -20,10 +18,7 @@ _FALSE = ("0", "false", "off", "no")
 
 class Kind:
     metavar = "VALUE"  # Stands for the value in help text.
-
-    @property
-    def allowed(self) -> str:
-        raise NotImplementedError
+    allowed: str  # Completes "Give ..." in an error.
 
     def parse(self, value: Any) -> Any:
         raise NotImplementedError
@@ -32,11 +27,8 @@ class Kind:
         return str(value)
 
 
-@dataclass(frozen=True)
 class Switch(Kind):
-    @property
-    def allowed(self) -> str:
-        return "on or off (also true, false, yes, no, 1, 0)"
+    allowed = "on or off (also true, false, yes, no, 1, 0)"
 
     def parse(self, value: Any) -> bool:
         word = str(value).strip().lower()
@@ -56,20 +48,15 @@ def _whole(value: Any) -> int:
     raise ValueError
 
 
-@dataclass(frozen=True)
 class Integer(Kind):
     """A whole number from `low` to `high`, or `unset`, the value that leaves the choice to the tool."""
 
     metavar = "N"
 
-    low: int
-    high: int
-    unset: int | None = None
-
-    @property
-    def allowed(self) -> str:
-        span = f"a whole number from {self.low} to {self.high}"
-        return span if self.unset is None else f"{span}, or {self.unset} (auto)"
+    def __init__(self, low: int, high: int, unset: int | None = None) -> None:
+        self.low, self.high, self.unset = low, high, unset
+        span = f"a whole number from {low} to {high}"
+        self.allowed = span if unset is None else f"{span}, or {unset} (auto)"
 
     def parse(self, value: Any) -> int:
         if self.unset is not None and isinstance(value, str) and value.strip().lower() == "auto":
@@ -80,20 +67,16 @@ class Integer(Kind):
         return number
 
 
-@dataclass(frozen=True)
 class Seconds(Kind):
     metavar = "SECONDS"
     longest = 86400
-
-    @property
-    def allowed(self) -> str:
-        return f"a number of seconds above 0 and at most {self.longest}"
+    allowed = f"a number of seconds above 0 and at most {longest}"
 
     def parse(self, value: Any) -> float:
         if isinstance(value, bool) or not isinstance(value, str | numbers.Real) or "_" in str(value):
             raise ValueError
         seconds = float(value)
-        if not (math.isfinite(seconds) and 0 < seconds <= self.longest):
+        if not 0 < seconds <= self.longest:
             raise ValueError
         return seconds
 
@@ -101,17 +84,11 @@ class Seconds(Kind):
         return f"{value:g}"
 
 
-@dataclass(frozen=True)
 class Choice(Kind):
-    values: tuple[str | int, ...]
-
-    @property
-    def metavar(self) -> str:  # type: ignore[override]
-        return "|".join(map(str, self.values))
-
-    @property
-    def allowed(self) -> str:
-        return "one of " + ", ".join(map(str, self.values))
+    def __init__(self, values: tuple[str | int, ...]) -> None:
+        self.values = values
+        self.metavar = "|".join(map(str, values))
+        self.allowed = "one of " + ", ".join(map(str, values))
 
     def parse(self, value: Any) -> str | int:
         for choice in self.values:
@@ -120,13 +97,9 @@ class Choice(Kind):
         raise ValueError
 
 
-@dataclass(frozen=True)
 class Device(Kind):
     metavar = "auto|sim|INDEX"
-
-    @property
-    def allowed(self) -> str:
-        return "auto, sim, or a GPU's index such as 0"
+    allowed = "auto, sim, or a GPU's index such as 0"
 
     def parse(self, value: Any) -> str | int:
         if isinstance(value, str) and value.strip().lower() in ("auto", "sim"):
@@ -134,15 +107,11 @@ class Device(Kind):
         return Integer(0, 1023).parse(value)
 
 
-@dataclass(frozen=True)
 class Arch(Kind):
     """Only the spelling is checked here; which targets exist is the compiler's knowledge."""
 
     metavar = "sm_XX"
-
-    @property
-    def allowed(self) -> str:
-        return "auto, or a target such as sm_80, sm_90 or sm_90a"
+    allowed = "auto, or a target such as sm_80, sm_90 or sm_90a"
 
     def parse(self, value: Any) -> str:
         if isinstance(value, str) and re.fullmatch(r"auto|sm_[0-9]{2,3}[af]?", value.strip().lower()):
@@ -150,15 +119,11 @@ class Arch(Kind):
         raise ValueError
 
 
-@dataclass(frozen=True)
 class FilePath(Kind):
     """Kept absolute, since a worker's directory does not follow the notebook's."""
 
     metavar = "PATH"
-
-    @property
-    def allowed(self) -> str:
-        return "a path"
+    allowed = "a path"
 
     def parse(self, value: Any) -> str:
         if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in os.fspath(value):
@@ -166,13 +131,9 @@ class FilePath(Kind):
         return os.path.abspath(os.path.expanduser(os.fspath(value)))
 
 
-@dataclass(frozen=True)
 class PathList(Kind):
     metavar = "PATH:PATH"
-
-    @property
-    def allowed(self) -> str:
-        return f"a list of paths, or paths joined by {os.pathsep!r}"
+    allowed = f"a list of paths, or paths joined by {os.pathsep!r}"
 
     def parse(self, value: Any) -> tuple[str, ...]:
         if isinstance(value, str):
@@ -187,13 +148,9 @@ class PathList(Kind):
         return os.pathsep.join(value)
 
 
-@dataclass(frozen=True)
 class Words(Kind):
     metavar = "'WORDS'"
-
-    @property
-    def allowed(self) -> str:
-        return "a list of words, or one string that is split as a shell would"
+    allowed = "a list of words, or one string that is split as a shell would"
 
     def parse(self, value: Any) -> tuple[str, ...]:
         words = shlex.split(value) if isinstance(value, str) else value
