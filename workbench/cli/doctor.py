@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import importlib.metadata
 import os
 import platform
 import re
@@ -22,6 +21,7 @@ import workbench
 from workbench import compiler
 from workbench.cli.config import listing
 from workbench.compiler import cache, pool
+from workbench.compiler.frontends.python.versions import installed
 from workbench.compiler.link import nvjitlink
 from workbench.compiler.toolchain import nvcc, toolkit
 from workbench.errors import UnsupportedError, WorkbenchError
@@ -37,13 +37,6 @@ class _Optional(Exception):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """It takes none."""
-
-
-def _installed(name: str) -> str | None:
-    try:
-        return importlib.metadata.version(name)
-    except importlib.metadata.PackageNotFoundError:
-        return None
 
 
 def _gpu(options: Options) -> str:
@@ -104,7 +97,7 @@ def _nvcc(options: Options) -> str:
 
 
 def _cupy(options: Options) -> str:
-    found = {name: version for name in ("cupy", "cupy-cuda12x", "cupy-cuda13x") if (version := _installed(name))}
+    found = {name: version for name in ("cupy", "cupy-cuda12x", "cupy-cuda13x") if (version := installed(name))}
     wanted = f"cupy-cuda{toolkit.installed().version[0]}x"
     if list(found) not in (["cupy"], [wanted]):
         removal = f"pip uninstall {' '.join(found)}; " if found else ""
@@ -113,7 +106,7 @@ def _cupy(options: Options) -> str:
 
 
 def _jupyter(options: Options) -> str:
-    versions = {name: _installed(name) for name in ("jupyterlab", "ipywidgets", "plotly")}
+    versions = {name: installed(name) for name in ("jupyterlab", "ipywidgets", "plotly")}
     if missing := [name for name, version in versions.items() if not version]:
         raise _Optional(f"panels need it: pip install {' '.join(missing)}")
     return ", ".join(f"{name} {version}" for name, version in versions.items())

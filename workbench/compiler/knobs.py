@@ -16,7 +16,7 @@ from workbench.errors import OptionError
 MAX_VALUES = 4096
 
 # NumPy's names for types, and C++'s.
-_CPP_TYPES = {
+CPP_TYPES = {
     "bool": "bool",
     "float16": "__half",
     "bfloat16": "__nv_bfloat16",
@@ -81,8 +81,8 @@ def knob_value(name: str, value: Any) -> KnobValue:
     if value is int or value is float:
         return "int" if value is int else "double"
     type_name = value.__name__ if isinstance(value, type) else getattr(value, "name", None)
-    if isinstance(type_name, str) and type_name.rstrip("_") in _CPP_TYPES:
-        return _CPP_TYPES[type_name.rstrip("_")]
+    if isinstance(type_name, str) and type_name.rstrip("_") in CPP_TYPES:
+        return CPP_TYPES[type_name.rstrip("_")]
     raise OptionError(
         f"Knob {name} cannot be {value!r}. Give a bool, a 64-bit integer, a finite float, a NumPy dtype, or a string."
     )

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +28,7 @@ TYPE_BYTES: Mapping[str, int] = {
     "samplerref": 8,
     "surfref": 8,
 }
+_SYSTEM_CALL = re.compile(r"vprintf$|malloc$|free$|__assertfail$|_*cuda")
 
 
 class Span(NamedTuple):
@@ -210,6 +212,11 @@ class Function:
     directives: Mapping[str, tuple[int, ...]]
     body: Scope | None
     span: Span
+
+    @property
+    def unresolved(self) -> bool:
+        """Whether it is only declared, and is not one that the driver supplies."""
+        return not self.body and not _SYSTEM_CALL.match(self.name)
 
     def instructions(self) -> Iterator[Instruction]:
         if self.body:

@@ -11,6 +11,7 @@ from workbench.errors import OutOfBoundsError
 Verb = Literal["reads", "writes", "updates"]  # The last is for atomics.
 Kind = Literal["argument", "shared array", "variable", "local memory"]
 
+KINDS: dict[str, Kind] = {"shared": "shared array", "local": "local memory"}  # By state space; else a variable.
 NULL_BYTES = 1 << 20  # An address below this is taken to come from a null pointer.
 
 
@@ -49,13 +50,13 @@ def out_of_bounds(
         else:
             what = f"{name}[{index}], and the {target.kind} {name} has {extent} element{'s' * (extent != 1)}"
     place = kernel if line is None else f"{kernel}, line {line}"
-    message = f"{place}: thread {thread} of block {block} {verb} {what}.{_quoted(source, line)}"
+    message = f"{place}: thread {thread} of block {block} {verb} {what}.{quote_line(source, line)}"
     return OutOfBoundsError(
         message, kernel=kernel, line=line, block=block, thread=thread, argument=name, index=index, extent=extent
     )
 
 
-def _quoted(source: Source | None, line: int | None) -> str:
+def quote_line(source: Source | None, line: int | None) -> str:
     if source is None or line is None:
         return ""
     lines = source.text.split("\n")

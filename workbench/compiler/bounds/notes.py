@@ -15,7 +15,6 @@ from workbench.compiler.model import Build
 
 # Spares most builds a parse.
 _SUSPECTS = re.compile(r"\b(tex|tld4|suld|sust|sured|tensormap|wgmma|tcgen05|mbarrier|multimem)\.|\.(async|bulk)\b")
-_SYSTEM = re.compile(r"vprintf$|malloc$|free$|__assertfail$|_*cuda")
 _MOST_LINES = 8
 
 
@@ -48,14 +47,14 @@ def _unguarded(text: str, file_name: str) -> dict[str, str]:
     if not text:
         return {}
     module = ptx.parse(text, bodies=False)
-    if not _SUSPECTS.search(text) and all(each.body or _SYSTEM.match(each.name) for each in module.functions.values()):
+    if not _SUSPECTS.search(text) and not any(each.unresolved for each in module.functions.values()):
         return dict.fromkeys(module.kernels, "")
     module = ptx.parse(text)
     found = {}
     for symbol, kernel in module.kernels.items():
         kinds: dict[str, list[int | None]] = {}
         for function in (each for each in module.reachable(kernel) if isinstance(each, ptx.Function)):
-            if not function.body and not _SYSTEM.match(function.name):
+            if function.unresolved:
                 kinds[f"{symbols.demangle(function.name)}, which has no PTX"] = []
             for instruction in function.instructions():
                 if kind := accesses.beyond_guarding(instruction):

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from workbench import ptx
 from workbench.compiler import symbols
 from workbench.compiler.bounds import accesses, checks, scopes
-from workbench.compiler.bounds.message import Kind, Target
+from workbench.compiler.bounds.message import KINDS, Target
 from workbench.compiler.bounds.origins import Trace, Tracer
 from workbench.compiler.bounds.scopes import Names
 from workbench.compiler.bounds.tables import Tables
@@ -24,7 +24,6 @@ _CONSTANT_BANK = 64 * 1024
 _MOST_COPIES = 64  # Of one function; later ones do not know the line that called them.
 _HARMLESS_EXTERNS = ("vprintf", "__assertfail")
 _STATIC_SPACES = ("shared", "global", "const")
-_KINDS: dict[str, Kind] = {"shared": "shared array", "local": "local memory"}
 _REGISTER_DIRECTIVES = re.compile(r"\.(maxntid|minnctapersm|maxnctapersm|maxnreg)\s+\d+(\s*,\s*\d+)*")
 
 
@@ -145,7 +144,7 @@ class _Rewriter:
         arrays = {}
         for each in (*module.variables.values(), *checker.arrays.values()):
             itemsize = 1 if each.space == "local" else checker.itemsizes.get(each.name, ptx.TYPE_BYTES[each.type])
-            kind = _KINDS.get(each.space, "variable")
+            kind = KINDS.get(each.space, "variable")
             name = "local arrays" if each.space == "local" else array_name(each.name)
             arrays[each.name] = Target(kind, name, each.size, 1 if each.size % itemsize else itemsize)
         return Tables(

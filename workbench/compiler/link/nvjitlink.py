@@ -21,7 +21,6 @@ from workbench.errors import CompileError, UnsupportedError
 _RESERVED_SHARED = 1024
 _LINKED = re.compile(r"Function properties for '([^']+)':\s+info\s*: used (\d+) registers(.*)")
 _SPILLS = re.compile(r"Function properties for (\S+)\n.* (\d+) bytes spill stores, (\d+) bytes spill loads")
-_SYSTEM = re.compile(r"vprintf$|malloc$|free$|__assertfail$|_*cuda")
 _CHATTER = re.compile(r"^(INFO: |ERROR (\d+|NVJITLINK\w+): ).*\n?", re.MULTILINE)
 
 
@@ -112,7 +111,7 @@ def link(request: Request, codes: Sequence[Code], stand_ins: Mapping[int, str]) 
 
 def _undefined(text: str) -> list[str]:
     functions = ptx.parse(text, bodies=False).functions.values() if text else ()
-    return [symbols.demangle(each.name) for each in functions if not each.body and not _SYSTEM.match(each.name)]
+    return [symbols.demangle(each.name) for each in functions if each.unresolved]
 
 
 def _resources(log: str, text: str, arch: str) -> dict[str, Resources]:

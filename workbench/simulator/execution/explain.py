@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from workbench.compiler.bounds.message import out_of_bounds
+from workbench.compiler.bounds.message import out_of_bounds, quote_line
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
 from workbench.simulator.faults import Fault, OutOfBounds, Unsupported
 from workbench.simulator.machine.batch import Batch
@@ -19,14 +19,8 @@ def _place(batch: Batch, line: int | None) -> str:
     return batch.launch.name
 
 
-def _quoted(batch: Batch, line: int | None) -> str:
-    source = batch.run.source
-    lines, at = source.text.split("\n"), (line or 0) - source.first_line
-    return f"\n{line:5} | {lines[at].strip()[:160]}" if line and 0 <= at < len(lines) else ""
-
-
 def explain(stop: Fault | Unsupported, batch: Batch, line: int | None) -> WorkbenchError:
-    place, quoted = _place(batch, line), _quoted(batch, line)
+    place, quoted = _place(batch, line), quote_line(batch.run.source, line)
     if isinstance(stop, Unsupported):
         what = batch.op.instruction.mnemonic if batch.op.instruction else "an instruction"
         what += f" ({stop})" if stop.args else ""

@@ -6,9 +6,8 @@ import numpy as np
 
 from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.machine.threads import Step
-from workbench.simulator.values import Array, bits_of, join, split
+from workbench.simulator.values import LOGIC, Array, bits_of, join, split
 
-_LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 _REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
 # Each mode of prmt, as the selectors that it stands for.
 _PERMUTATIONS = {
@@ -36,10 +35,10 @@ def _bit_length(value: Array) -> Array:
     return np.bitwise_count(value).astype(np.int32)
 
 
-@decodes(*_LOGIC)
+@decodes(*LOGIC)
 def _logic(d: Decoder) -> Step:
     name = d.type()
-    return d.compute(_LOGIC[d.opcode], name, name, name)
+    return d.compute(LOGIC[d.opcode], name, name, name)
 
 
 @decodes("not", "cnot")

@@ -10,7 +10,7 @@ from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.instructions import rounding
 from workbench.simulator.instructions.floating import Function, flushed
 from workbench.simulator.machine.threads import Step, Threads
-from workbench.simulator.values import DTYPES, FLOATING, Array, bits_of, join, split, uniform
+from workbench.simulator.values import DTYPES, FLOATING, LOGIC, Array, bits_of, join, split, uniform
 
 _TESTS: dict[str, Function] = {
     "eq": np.equal,
@@ -28,14 +28,13 @@ _TESTS: dict[str, Function] = {
     "num": lambda a, b: ~(np.isnan(a) | np.isnan(b)),
     "nan": lambda a, b: np.isnan(a) | np.isnan(b),
 }
-_COMBINATIONS = {"and": np.logical_and, "or": np.logical_or, "xor": np.logical_xor}
 
 
 def _comparison(d: Decoder, name: str, complement: bool) -> Callable[[Threads], list[Array]]:
     """Gives a result for each half of a packed type; else one, and with `complement` its opposite too."""
     test, single, flush = _TESTS[d.need(*_TESTS)], name.removesuffix("x2"), d.flag("ftz")
     first, second = d.source(1, name), d.source(2, name)
-    combination = d.take(*_COMBINATIONS)
+    combination = d.take(*LOGIC)
     other = d.source(3, "pred") if combination else None
 
     def number(value: Array) -> Array:
@@ -50,7 +49,7 @@ def _comparison(d: Decoder, name: str, complement: bool) -> Callable[[Threads], 
             results = [test(number(a), number(b))]
             if complement:
                 results.append(~results[0])
-        return [_COMBINATIONS[combination](r, other(threads)) for r in results] if combination and other else results
+        return [LOGIC[combination](r, other(threads)) for r in results] if combination and other else results
 
     return compare
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from workbench.compiler.bounds.message import Kind, Target
+from workbench.compiler.bounds.message import KINDS, Target
 from workbench.compiler.bounds.rewrite import array_name
 from workbench.simulator.faults import Fault, OutOfBounds
 from workbench.simulator.group import Group
@@ -18,7 +18,6 @@ from workbench.simulator.memory.regions import Part, Region, SharedRegion
 from workbench.simulator.memory.requests import Access
 from workbench.simulator.values import Array, select, spread
 
-_KINDS: dict[str, Kind] = {"shared": "shared array", "local": "local memory"}
 _ADMITS = {
     "global": ("global", "const", "param"),
     "const": ("const",),
@@ -110,7 +109,7 @@ def _stray(batch: Batch, thread: int, access: Access, address: int, region: Regi
         target = Target("argument", nearest.name, nearest.size, nearest.itemsize)
         return OutOfBounds(thread, access.verb, target, address - nearest.address)
     itemsize = 1 if region.space == "local" or region.size % access.dtype.itemsize else access.dtype.itemsize
-    target = Target(_KINDS.get(region.space, "variable"), region.name, region.size, itemsize)
+    target = Target(KINDS.get(region.space, "variable"), region.name, region.size, itemsize)
     return OutOfBounds(thread, access.verb, target, address - region.base)
 
 

@@ -11,15 +11,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from workbench.compiler.knobs import CPP_TYPES
 from workbench.compiler.model import KnobValue
 from workbench.errors import OptionError
 
 MAX_LENGTH = 4096
 
-_NAMES = (
-    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
-)
+_NAMES = tuple(CPP_TYPES)
 # Numba's other spellings. The digit of a short one counts bytes.
 _ALIASES = {
     "boolean": "bool",
@@ -34,22 +32,7 @@ _ALIASES = {
     **{f"{name[0]}{np.dtype(name).itemsize}": name for name in _NAMES if name[0] in "iufc"},
 }
 # A knob that was given a NumPy type holds its C++ name.
-_CPP_NAMES = {
-    "__half": "float16",
-    "half": "float16",
-    "__nv_bfloat16": "bfloat16",
-    "float": "float32",
-    "signed char": "int8",
-    "short": "int16",
-    "int": "int32",
-    "long long": "int64",
-    "unsigned char": "uint8",
-    "unsigned short": "uint16",
-    "unsigned int": "uint32",
-    "unsigned long long": "uint64",
-    "float2": "complex64",
-    "double2": "complex128",
-}
+_CPP_NAMES = {cpp: name for name, cpp in CPP_TYPES.items()} | {"half": "float16"}
 _EXAMPLE = "Write the types as in 'float32[::1], float64[:, :], int32'."
 
 
