@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,6 +19,11 @@ KnobValue = bool | int | float | str
 Stamp = tuple[str | int, ...]  # A file's real path, size and times of change.
 
 NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH")
+
+
+def compute_capability(arch: str) -> int:
+    """90, of `sm_90a`."""
+    return int(re.sub(r"\D", "", arch) or 0)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,10 @@ class Code:
     code: str | bytes
     name: str
     origin: Request | None = None
+
+    @property
+    def data(self) -> bytes:
+        return self.code.encode() if isinstance(self.code, str) else self.code
 
     def __repr__(self) -> str:
         return f"<{self.kind} of {self.name}, {len(self.code)} bytes>"

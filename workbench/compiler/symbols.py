@@ -57,6 +57,11 @@ def without_arguments(name: str) -> str:
     return re.split(r"[<(]", name)[0]
 
 
+def bare_name(name: str) -> str:
+    """`scale`, of `ns::scale<float, 4>`."""
+    return without_arguments(name).rpartition("::")[2]
+
+
 def normal(name: str) -> str:
     """Equal for two spellings that differ only in spaces, a leading `&` or `::`, or where `const` stands."""
     name = re.sub(r"(\w+) const\b", r"const \1", name.strip().lstrip("&:"))

@@ -49,7 +49,7 @@ def python_names(module: Module) -> dict[str, Kernel | Family]:
     """A kernel goes by its bare name, without namespace or arguments; a Python keyword gains an underscore."""
     groups: dict[str, list[str]] = {}
     for name in module.kernels:
-        groups.setdefault(symbols.without_arguments(name).rpartition("::")[2], []).append(name)
+        groups.setdefault(symbols.bare_name(name), []).append(name)
     return {
         bare + "_" * keyword.iskeyword(bare): module[names[0]] if len(names) == 1 else Family(bare, module, names)
         for bare, names in groups.items()

@@ -81,7 +81,7 @@ def _seconds(steps: Sequence[Product]) -> float | None:
 def _templates(request: Request, product: Product) -> tuple[str, ...]:
     if request.script is not None or "template" not in request.source.text:
         return ()
-    built = {symbols.without_arguments(entry.name).rpartition("::")[2] for entry in product.entries}
+    built = {symbols.bare_name(entry.name) for entry in product.entries}
     return tuple(name for name in lexical.template_kernels(lexical.code_of(request.source.text)) if name not in built)
 
 

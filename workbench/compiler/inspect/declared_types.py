@@ -57,7 +57,7 @@ def parameters(build: Build, entry: Entry, function: ptx.Function | None) -> lis
 
 def _as_written(build: Build, entry: Entry) -> list[tuple[str, str]] | None:
     """The type and the name of each parameter, if the source plainly declares one kernel of this name."""
-    name = re.escape(symbols.without_arguments(entry.name).rpartition("::")[2])
+    name = re.escape(symbols.bare_name(entry.name))
     code = lexical.code_of(build.request.source.text)
     lists = re.findall(rf"__global__[^;{{}}]*?\b{name}\s*\(([^()]*)\)\s*\{{", code)
     if len(lists) != 1:

@@ -33,7 +33,7 @@ def _build(main: Unit, linked: Sequence[Unit | Code]) -> Product:
         for number, each in enumerate(linked):
             path = Path(directory, f"linked{number}{linkables.SUFFIXES[each.kind] if isinstance(each, Code) else '.o'}")
             if isinstance(each, Code):
-                path.write_bytes(each.code.encode() if isinstance(each.code, str) else each.code)
+                path.write_bytes(each.data)
             else:
                 _run(each, Path(directory, str(number)), [*common, "--compile"], path)
             objects.append(str(path))

@@ -34,14 +34,7 @@ def link_codes(request: Request, codes: Sequence[Code]) -> tuple[str, Product]:
     """The product, and a key that stands for it."""
     options = request.options
     toolkit.check_arch(options)
-    contents = [
-        (
-            code.kind,
-            code.name,
-            hashlib.sha256(code.code.encode() if isinstance(code.code, str) else code.code).hexdigest(),
-        )
-        for code in codes
-    ]
+    contents = [(code.kind, code.name, hashlib.sha256(code.data).hexdigest()) for code in codes]
     # Asked for PTX, the optimiser drops every function that no kernel in LTO-IR calls.
     stand_ins = {
         number: cached.compile_unit(unit.prepare(code.origin), "ptx")[1].ptx

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from workbench import ptx
 from workbench.compiler import symbols
+from workbench.compiler.model import compute_capability
 from workbench.errors import CompileError
 
 Item = ptx.Function | ptx.Variable
@@ -83,7 +84,7 @@ def merge(parts: Sequence[tuple[str, str]]) -> str:
                 prototypes.append(module.text[item.span.start : item.body.span.start].rstrip() + ";")
 
     version = ".".join(map(str, max(module.version for module in modules)))
-    target = max((module.target[0] for module in modules), key=lambda arch: (int(re.sub(r"\D", "", arch)), arch))
+    target = max((module.target[0] for module in modules), key=lambda arch: (compute_capability(arch), arch))
     strings = [m.text_of(m.sections["debug_str"].data) for m in modules if "debug_str" in m.sections]
     blocks = [
         f"// Linked from {', '.join(json.dumps(name) for name, _ in parts)}",

@@ -12,7 +12,7 @@ from typing import Any
 from workbench import ptx
 from workbench.compiler import symbols
 from workbench.compiler.link import merge
-from workbench.compiler.model import Code, Request, Resources
+from workbench.compiler.model import Code, Request, Resources, compute_capability
 from workbench.compiler.product import Product
 from workbench.compiler.toolchain import diagnostics, entries, flags, translate
 from workbench.errors import CompileError, UnsupportedError
@@ -123,7 +123,7 @@ def _resources(log: str, text: str, arch: str) -> dict[str, Resources]:
         if text and any(map(any, spills.values())) and symbol in (module := ptx.parse(text)).kernels:
             called = [item.name for item in module.reachable(module.kernels[symbol])]
         stack, shared = (int("".join(re.findall(rf"(\d+) {what}", rest)) or 0) for what in ("stack", "bytes smem"))
-        reserved = _RESERVED_SHARED * (int(re.sub(r"\D", "", arch)) >= 90 and shared >= _RESERVED_SHARED)
+        reserved = _RESERVED_SHARED * (compute_capability(arch) >= 90 and shared >= _RESERVED_SHARED)
         resources[symbol] = Resources(
             registers=int(registers),
             spill_stores=sum(spills.get(name, (0, 0))[0] for name in called),

@@ -70,7 +70,7 @@ def tidy(log: str) -> str:
     return _NOISE.sub("", log).strip("\n")
 
 
-def read_log(log: str) -> list[Message]:
+def errors_in(log: str) -> list[Message]:
     messages: list[Message] = []
     for text in _NOTE.sub(r"  \1\n", log).split("\n"):
         if head := next(filter(None, (pattern.match(text[:2000]) for pattern in _HEADS)), None):
@@ -80,7 +80,7 @@ def read_log(log: str) -> list[Message]:
             messages.append(Message(is_error, parts["text"].strip(), parts.get("file"), line, ptx_line, []))
         elif messages and text[:1] in (" ", "\t"):
             messages[-1].detail.append(text)
-    return messages
+    return [message for message in messages if message.is_error]
 
 
 def hint(text: str) -> list[str]:
@@ -91,8 +91,7 @@ def hint(text: str) -> list[str]:
 
 
 def compile_error(unit: Unit, product: Product) -> CompileError:
-    errors = [message for message in read_log(product.log) if message.is_error]
-    errors = [message for message in errors if "aborted due to errors" not in message.text]
+    errors = [message for message in errors_in(product.log) if "aborted due to errors" not in message.text]
     if errors and '"__global__" does not apply' in errors[0].text:
         # With an unknown type in its first parameter a kernel reads as a variable, and the cause comes fourth.
         errors = [message for message in errors if message.text.endswith("is undefined")][:1] or errors

@@ -102,8 +102,8 @@ def find_entry(build: Build, name: str) -> Entry:
     for entry in build.entries:
         if name == entry.name or wanted in map(symbols.normal, (entry.name, *entry.aliases)):
             return entry
-    bare = symbols.without_arguments(name).rpartition("::")[2].strip()
-    kin = [e.name for e in build.entries if symbols.without_arguments(e.name).rpartition("::")[2] == bare]
+    bare = symbols.bare_name(name).strip()
+    kin = [e.name for e in build.entries if symbols.bare_name(e.name) == bare]
     if bare in build.templates or (kin and "<" in name):
         typed = name if "<" in name else f"{bare}<...>"
         built = f" Built so far: {', '.join(kin)}." if kin else ""

@@ -35,7 +35,7 @@ _BLOCK = re.compile(r"\s*(?:(?:inline\s+)?namespace\b[\w\s:]*|extern\s*)")
 
 def obstacle(log: str) -> str | None:
     """What stopped the build, in words, if only host code can need it."""
-    first = next((message for message in diagnostics.read_log(log) if message.is_error), None)
+    first = next(iter(diagnostics.errors_in(log)), None)
     if first is None:
         return None
     if (missing := _MISSING.search(first.text)) and _HOST_LIBRARY.fullmatch(name := missing[1] or missing[2]):

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.compiler import cache, pool
-from workbench.compiler.model import Stamp
+from workbench.compiler.model import Stamp, compute_capability
 from workbench.errors import OptionError, UnsupportedError
 from workbench.options import Options
 
@@ -98,7 +97,7 @@ def check_arch(options: Options) -> None:
     toolkit = installed()
     if options.arch in toolkit.architectures or options.nvcc_path:
         return
-    numbers = [int(re.sub(r"\D", "", arch) or 0) for arch in (options.arch, *toolkit.architectures)]
+    numbers = [compute_capability(arch) for arch in (options.arch, *toolkit.architectures)]
     fix = ""
     if numbers[0] < min(numbers[1:]):
         fix = " Older targets need an older toolkit: CUDA 12 goes back to sm_50."

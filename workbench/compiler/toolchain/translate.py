@@ -99,7 +99,7 @@ def _beyond_nvrtc(unit: Unit, log: str) -> str | None:
     """Why nvcc is worth a try. A plain mistake in the source is not worth the wait."""
     if flag := re.search(r"unrecognized option (\S+)", log):
         return f"NVRTC has no flag {flag[1]}"
-    first = next((message for message in diagnostics.read_log(log) if message.is_error), None)
+    first = next(iter(diagnostics.errors_in(log)), None)
     if first is None or first.file is None:
         return None
     if "JIT mode" in first.text:

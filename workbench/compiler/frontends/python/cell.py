@@ -48,7 +48,11 @@ def statements_of(text: str, path: str) -> list[Statement]:
     return found
 
 
-def knob_global(value: KnobValue, scope: Mapping[str, Any]) -> Any:
+def set_knobs(scope: dict[str, Any], knobs: Mapping[str, KnobValue]) -> None:
+    scope.update({name: _knob_global(value, scope) for name, value in knobs.items()})
+
+
+def _knob_global(value: KnobValue, scope: Mapping[str, Any]) -> Any:
     """A word is a NumPy type if it names one, else the global of that name if there is one, else text."""
     if not isinstance(value, str):
         return value
@@ -170,10 +174,10 @@ class PythonCell:
         try:
             for number in numbers:
                 # Before each statement, since a knob may name a function that the cell defines.
-                scope.update({name: knob_global(value, scope) for name, value in knobs.items()})
+                set_knobs(scope, knobs)
                 self._begun = max(self._begun, number + 1)
                 exec(self._statements[number].code, scope)
-            scope.update({name: knob_global(value, scope) for name, value in knobs.items()})
+            set_knobs(scope, knobs)
         finally:
             scope[decorators.HOOK] = _unchanged  # The cell's functions may still call it.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import pkgutil
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -22,6 +23,11 @@ DIALECTS = [f"{__package__}.cupy:CUPY", f"{__package__}.numba:NUMBA"]
 
 def dialects() -> list[Dialect]:
     return list(map(pkgutil.resolve_name, DIALECTS))
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Does not import `module`: until something else has, no value can be of its classes."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 class Dialect(Protocol):

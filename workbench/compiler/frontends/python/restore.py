@@ -46,12 +46,9 @@ class Restored(pickle.Unpickler):
         self._made[id(made)] = made, jitted
         return made
 
-    def _set_knobs(self) -> None:
-        self._scope.update({name: cell.knob_global(value, self._scope) for name, value in self.request.knobs.items()})
-
     def _replay(self, starts: dict[str, Any]) -> None:
         script, main = self.script, self.request.source.name
-        self._set_knobs()
+        cell.set_knobs(self._scope, self.request.knobs)
         if not script.cell:
             for target in self._targets.values():
                 self._set_closures(self._made[id(target)][1].function)
@@ -79,7 +76,7 @@ class Restored(pickle.Unpickler):
                 raise self.error(places, f"with these knobs, {type(error).__name__}: {error}") from None
             if number in script.derivations:
                 self._derived |= dict.fromkeys(statements[number].binds, statements[number].node.lineno)
-            self._set_knobs()
+            cell.set_knobs(self._scope, self.request.knobs)
         self._targets = {name: self._scope[name] for name in self._targets}
 
     def _set_closures(self, kernel: FunctionType) -> None:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 import contextlib
 import os
-import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from workbench import worker
-from workbench.compiler.frontends.python.dialect import Dialect, Jitted
+from workbench.compiler.frontends.python.dialect import Dialect, Jitted, is_instance
 from workbench.compiler.frontends.python.signature import Array, Group, Pointer, Signature, Type
 from workbench.compiler.frontends.python.versions import Package
 
@@ -29,8 +28,7 @@ _WARP = 32
 
 def read_kernel(dialect: Dialect, value: Any) -> Jitted | None:
     """What `@jit.rawkernel` was told."""
-    kind: Any = getattr(sys.modules.get("cupyx.jit._interface"), "_JitRawKernel", ())
-    if not isinstance(value, kind):
+    if not is_instance(value, "cupyx.jit._interface", "_JitRawKernel"):
         return None
     return Jitted(value._func, dialect, value._device, settings={"mode": value._mode})
 

@@ -21,7 +21,7 @@ from workbench.compiler.frontends.python.cupy import cupy_adapter
 from workbench.compiler.frontends.python.dialect import Definition, Jitted
 from workbench.compiler.frontends.python.messages import Place
 from workbench.compiler.frontends.python.signature import Array, Signature
-from workbench.compiler.model import Line, Source
+from workbench.compiler.model import Line, Source, compute_capability
 from workbench.compiler.product import Goal, Product
 from workbench.compiler.toolchain import diagnostics, nvcc, nvrtc, translate
 from workbench.errors import CompileError
@@ -142,7 +142,7 @@ def compile_function(restored: Restored, definition: Definition, signature: Sign
     trees = _Trees(restored, jitted, definition.symbol)
     attributes = f'extern "C" {"__device__" if definition.device else "__global__"}'
     attributes += " __forceinline__ __attribute__((used))" * request.forceinline
-    capability = int(re.sub(r"\D", "", request.options.arch))
+    capability = compute_capability(request.options.arch)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
@@ -153,7 +153,7 @@ def compile_function(restored: Restored, definition: Definition, signature: Sign
     product = _compile(restored, definition, made, "".join(_numbered(lines)), "ltoir" if lto else "ptx")
     log = "\n".join(filter(None, [*(f"warning: {each.message}" for each in caught), diagnostics.tidy(product.log)]))
     if product.failed:
-        errors = [message for message in diagnostics.read_log(log) if message.is_error]
+        errors = diagnostics.errors_in(log)
         named = [(os.path.basename(each.file), each.line) for each in errors if each.file and each.line]
         places = [place for place in named if place[0] in restored.script.files][:1]
         reason = f"CuPy's C++ for this does not compile: {errors[0].text if errors else log[:300]}"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import inspect
 import re
-import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from workbench import worker
-from workbench.compiler.frontends.python.dialect import Dialect, Jitted
+from workbench.compiler.frontends.python.dialect import Dialect, Jitted, is_instance
 from workbench.compiler.frontends.python.signature import declared_from
 from workbench.compiler.frontends.python.versions import Package
 
@@ -23,16 +22,12 @@ PACKAGE = Package("Numba", "numba-cuda", ("numba-cuda",), (0, 30), (0, 31), _NEE
 Capability = tuple[int, int]
 
 
-def _is(value: Any, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
 def read_dispatcher(dialect: Dialect, value: Any) -> Jitted | None:
     """What `@cuda.jit` was told. A function under the CPU's `@njit` can be called by a kernel too."""
-    if _is(value, "numba.core.registry", "CPUDispatcher"):
+    if is_instance(value, "numba.core.registry", "CPUDispatcher"):
         settings = {"fastmath": bool(value.targetoptions.get("fastmath"))}
         return Jitted(value.py_func, dialect, True, settings=settings)
-    if not _is(value, "numba.cuda.dispatcher", "CUDADispatcher"):
+    if not is_instance(value, "numba.cuda.dispatcher", "CUDADispatcher"):
         return None
     settings = {key: each for key, each in value.targetoptions.items() if key != "lto"}  # Set even if not asked for.
     declared = () if value._can_compile else tuple(map(declared_from, value.nopython_signatures))
@@ -47,7 +42,7 @@ class Declaration(NamedTuple):
 
 
 def read_declaration(value: Any) -> Declaration | None:
-    if not _is(value, "numba.cuda.compiler", "ExternFunction"):
+    if not is_instance(value, "numba.cuda.compiler", "ExternFunction"):
         return None
     from numba.cuda.descriptor import cuda_target
 

@@ -15,6 +15,7 @@ from workbench.compiler.frontends.python.dialect import Definition, Jitted
 from workbench.compiler.frontends.python.numba import numba_adapter, numba_errors
 from workbench.compiler.frontends.python.restore import Restored
 from workbench.compiler.frontends.python.signature import Array, Group, Pointer, Signature, Type, parse
+from workbench.compiler.model import compute_capability
 from workbench.compiler.product import Product
 from workbench.compiler.toolchain import translate
 from workbench.errors import UnsupportedError, WorkbenchError
@@ -78,7 +79,7 @@ def _nvvm_options(options: Options, settings: dict[str, Any], lto: bool) -> dict
 
 def _lower(restored: Restored, definition: Definition, signature: Signature, lto: bool) -> numba_adapter.Lowered:
     request, jitted = restored.request, restored.target(definition.name)
-    capability = divmod(int(re.sub(r"\D", "", request.options.arch)), 10)
+    capability = divmod(compute_capability(request.options.arch), 10)
     arguments, result = _types(signature)
     kernel = not definition.device
     with numba_adapter.pretending(capability):
