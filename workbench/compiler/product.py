@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from workbench.compiler.model import Entry, Stamp
+from workbench.compiler.model import Build, Entry, Request, Stamp, Timings
 
 # A whole program; PTX or LTO-IR to be linked; or PTX with the debug data that describes the types.
 Goal = Literal["cubin", "ptx", "ltoir", "types"]
@@ -27,3 +28,26 @@ class Product:
     digest: str = ""  # The unit's.
     dependencies: tuple[Stamp, ...] = ()  # The files that nvcc read, but for those that the digest covers.
     seconds: float | None = field(default=None, compare=False)  # Not stored, so None from the cache.
+
+
+def make_build(request: Request, key: str, compiles: Sequence[Product], link: Product | None = None) -> Build:
+    """The code of the last step, with the logs, notes and times of them all."""
+    steps = [*compiles, link] if link else compiles
+    spent = [step.seconds for step in compiles if step.seconds is not None]
+    return Build(
+        request=request,
+        key=key,
+        compiler=steps[0].tool,
+        ptx=steps[-1].ptx,
+        cubin=steps[-1].binary,
+        entries=steps[-1].entries,
+        timings=Timings(
+            compile=sum(spent) if spent else None,
+            link=link.seconds if link else None,
+            cache_hit=all(step.seconds is None for step in steps),
+        ),
+        log="\n".join(step.log for step in steps if step.log),
+        notes=tuple(dict.fromkeys(note for step in steps for note in step.notes)),
+        digests=tuple(step.digest for step in steps if step.digest),
+        dependencies=tuple(each for step in steps for each in step.dependencies),
+    )

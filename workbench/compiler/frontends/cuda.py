@@ -13,8 +13,8 @@ from workbench.compiler.cpp import unit
 from workbench.compiler.frontends.frontend import FrontEnd
 from workbench.compiler.knobs import Knob
 from workbench.compiler.link import linker
-from workbench.compiler.model import Build, Code, Output, Request, Source, Timings
-from workbench.compiler.product import Product
+from workbench.compiler.model import Build, Code, Output, Request, Source
+from workbench.compiler.product import Product, make_build
 from workbench.compiler.source import read_source
 from workbench.compiler.toolchain import cached, entries
 from workbench.errors import OptionError
@@ -32,7 +32,20 @@ class CudaCpp(FrontEnd):
         return (read_source(given), None) if isinstance(given, str | os.PathLike | Source) else None
 
     def build(self, request: Request) -> Build:
-        return _build(request)
+        if request.link or request.options.lto:
+            lto = request.options.lto or any(isinstance(each, Code) and each.kind == "ltoir" for each in request.link)
+            codes, compiles = linker.compile_codes(request, "ltoir" if lto else "ptx")
+            key, last = linker.link_codes(request, codes)
+            made, steps = make_build(request, key, compiles, last), [*compiles, last]
+        else:
+            prepared = unit.prepare(request)
+            key, last = cached.compile_unit(prepared, "cubin")
+            last = replace(last, notes=(*prepared.notes, *last.notes))
+            made, steps = make_build(request, key, [last]), [last]
+        templates = _templates(request, last)
+        made = replace(made, notes=(*made.notes, *_notes(request, last, templates)), templates=templates)
+        report.announce(made, steps)
+        return made
 
     def compile_all(self, request: Request, output: Output, sig: Any, device: bool, abi: str | None) -> list[Code]:
         if abi not in (None, "c"):
@@ -40,42 +53,6 @@ class CudaCpp(FrontEnd):
         codes, steps = linker.compile_codes(self.declare(request, sig), output)
         report.announce_codes(request.options, codes, steps)
         return codes
-
-
-def _build(request: Request) -> Build:
-    if request.link or request.options.lto:
-        lto = request.options.lto or any(isinstance(each, Code) and each.kind == "ltoir" for each in request.link)
-        codes, steps = linker.compile_codes(request, "ltoir" if lto else "ptx")
-        key, last = linker.link_codes(request, codes)
-        timings = Timings(compile=_seconds(steps), link=last.seconds)
-        steps.append(last)
-    else:
-        prepared = unit.prepare(request)
-        key, last = cached.compile_unit(prepared, "cubin")
-        timings = Timings(compile=last.seconds)
-        steps = [replace(last, notes=(*prepared.notes, *last.notes))]
-    templates = _templates(request, last)
-    made = Build(
-        request=request,
-        key=key,
-        compiler=steps[0].tool,
-        ptx=last.ptx,
-        cubin=last.binary,
-        entries=last.entries,
-        timings=replace(timings, cache_hit=_seconds(steps) is None),
-        log="\n".join(step.log for step in steps if step.log),
-        notes=(*dict.fromkeys(note for step in steps for note in step.notes), *_notes(request, last, templates)),
-        templates=templates,
-        digests=tuple(step.digest for step in steps if step.digest),
-        dependencies=tuple(each for step in steps for each in step.dependencies),
-    )
-    report.announce(made, steps)
-    return made
-
-
-def _seconds(steps: Sequence[Product]) -> float | None:
-    spent = [step.seconds for step in steps if step.seconds is not None]
-    return sum(spent) if spent else None
 
 
 def _templates(request: Request, product: Product) -> tuple[str, ...]:

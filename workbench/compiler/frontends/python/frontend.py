@@ -21,7 +21,7 @@ from workbench.compiler.frontends.python.signature import Signature
 from workbench.compiler.knobs import Knob
 from workbench.compiler.link import linkables, linker
 from workbench.compiler.model import Build, Code, Entry, Output, Parameter, Request, Source, Timings
-from workbench.compiler.product import Product
+from workbench.compiler.product import Product, make_build
 from workbench.compiler.toolchain import cached, dependencies, toolkit
 from workbench.errors import CompileError, OptionError, WorkbenchWarning
 from workbench.options import Options
@@ -48,7 +48,41 @@ class Python(FrontEnd):
         return request
 
     def build(self, request: Request) -> Build:
-        return _build(request)
+        """A kernel that has no types yet is checked, and has no entry."""
+        script, options = request.script, request.options
+        toolkit.check_arch(options)
+        notes = [*script.notes, *_check(request), *_unhonoured(request), *waiting(request).values()]
+        if not script.kernels:
+            notes.append("There is no @cuda.jit or @jit.rawkernel() kernel in this source, so there is none to show.")
+        typed = [each for each in script.kernels if signature_of(request, each) is not None]
+        if not typed:
+            key = cache.digest("waiting", script.digest, dict(request.knobs), options.build_values())
+            tools = ", ".join(dict.fromkeys(each.dialect.package.title for each in script.definitions))
+            return Build(
+                request, key, tools or "Python", "", b"", (), Timings(), notes=tuple(notes), waiting=waiting(request)
+            )
+
+        lto = options.lto or any(
+            isinstance(each, Code) and each.kind == "ltoir" for each in (*request.link, *script.links)
+        )
+        codes, steps, made = _codes(request, typed, "ltoir" if lto else "ptx")
+        if not lto and not options.debug and any(links.is_shim(link) for each in made.values() for link in each.links):
+            # Numba does each float16 operation in a C++ function, and counts on LTO to inline them.
+            first, (codes, steps, made) = steps, _codes(request, typed, "ltoir")
+            steps += [replace(step, log="") for step in first]
+        key, linked = linker.link_codes(replace(request, script=None, types={}), codes)
+        built = make_build(request, key, steps, linked)
+        built = replace(
+            built,
+            compiler=", ".join(dict.fromkeys(step.tool for step in steps[: len(typed)])),
+            entries=_entries(linked.entries, typed, made),
+            notes=tuple(dict.fromkeys([*notes, *built.notes])),
+            stages={name: each.stages for name, each in made.items()},
+            types={each.name: signature_of(request, each) for each in typed},
+            waiting=waiting(request),
+        )
+        report.announce(built, [*steps, linked])
+        return built
 
     def compile_all(self, request: Request, output: Output, sig: Any, device: bool, abi: str | None) -> list[Code]:
         warn_of_options(request := requests.for_linking(request, sig, device, abi))
@@ -134,50 +168,6 @@ def _codes(
     items = linkables.read_linkables([*own, *request.link, *request.script.links, *asked])
     codes, steps = linker.compile_codes(replace(request, link=items, compiled=True), output)
     return codes, [*(each.products[0] for each in made.values()), *steps], made
-
-
-def _build(request: Request) -> Build:
-    """A kernel that has no types yet is checked, and has no entry."""
-    script, options = request.script, request.options
-    toolkit.check_arch(options)
-    notes = [*script.notes, *_check(request), *_unhonoured(request), *waiting(request).values()]
-    if not script.kernels:
-        notes.append("There is no @cuda.jit or @jit.rawkernel() kernel in this source, so there is none to show.")
-    typed = [each for each in script.kernels if signature_of(request, each) is not None]
-    if not typed:
-        key = cache.digest("waiting", script.digest, dict(request.knobs), options.build_values())
-        tools = ", ".join(dict.fromkeys(each.dialect.package.title for each in script.definitions))
-        return Build(
-            request, key, tools or "Python", "", b"", (), Timings(), notes=tuple(notes), waiting=waiting(request)
-        )
-
-    lto = options.lto or any(isinstance(each, Code) and each.kind == "ltoir" for each in (*request.link, *script.links))
-    codes, steps, made = _codes(request, typed, "ltoir" if lto else "ptx")
-    if not lto and not options.debug and any(links.is_shim(link) for each in made.values() for link in each.links):
-        # Numba does each float16 operation in a C++ function, and counts on LTO to inline them.
-        first, (codes, steps, made) = steps, _codes(request, typed, "ltoir")
-        steps += [replace(step, log="") for step in first]
-    key, linked = linker.link_codes(replace(request, script=None, types={}), codes)
-    spent = [step.seconds for step in steps if step.seconds is not None]
-    steps.append(linked)
-    result = Build(
-        request=request,
-        key=key,
-        compiler=", ".join(dict.fromkeys(step.tool for step in steps[: len(typed)])),
-        ptx=linked.ptx,
-        cubin=linked.binary,
-        entries=_entries(linked.entries, typed, made),
-        timings=Timings(sum(spent) if spent else None, linked.seconds, cache_hit=not spent and linked.seconds is None),
-        log="\n".join(step.log for step in steps if step.log),
-        notes=tuple(dict.fromkeys([*notes, *(note for step in steps for note in step.notes)])),
-        digests=tuple(step.digest for step in steps if step.digest),
-        dependencies=tuple(each for step in steps for each in step.dependencies),
-        stages={name: each.stages for name, each in made.items()},
-        types={each.name: signature_of(request, each) for each in typed},
-        waiting=waiting(request),
-    )
-    report.announce(result, steps)
-    return result
 
 
 def _entries(linked: Sequence[Entry], typed: Sequence[Definition], made: dict[str, Compiled]) -> tuple[Entry, ...]:
