@@ -12,8 +12,7 @@ from workbench.compiler import Line, Parameter, Request, Source
 from workbench.compiler.cpp import unit
 from workbench.compiler.frontends.frontend import FrontEnd, Generic
 from workbench.compiler.frontends.python.abi import Abi
-from workbench.compiler.frontends.python.compiled import Compiled
-from workbench.compiler.frontends.python.dialect import Dialect, Jitted
+from workbench.compiler.frontends.python.dialect import Compiled, Dialect, Jitted
 from workbench.compiler.frontends.python.restore import Restored
 from workbench.compiler.frontends.python.versions import Package
 from workbench.compiler.toolchain import translate

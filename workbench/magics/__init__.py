@@ -33,7 +33,7 @@ def register(shell: InteractiveShell) -> None:
 
     compiler.warm_up()  # First, so that it starts while the rest is imported.
 
-    from workbench.magics import completion, cuda_kernel, fault_notice, formatters, fwt_compare, kernel_init, py_kernel
+    from workbench.magics import completion, cuda_kernel, fwt_compare, hooks, kernel_init, py_kernel
 
     magics: dict[str, tuple[Callable[..., None], Sequence[Flag]]] = {
         "%%cuda_kernel": (cuda_kernel.cuda_kernel, cuda_kernel.FLAGS),
@@ -42,11 +42,9 @@ def register(shell: InteractiveShell) -> None:
         "%kernel_init": (kernel_init.kernel_init, kernel_init.FLAGS),
         "%fwt_compare": (fwt_compare.fwt_compare, fwt_compare.FLAGS),
     }
-    formatters.register(shell)
+    hooks.register(shell)
     running = _RunningCell()
     shell.events.register("pre_run_cell", running.note)
-    if fault_notice.after_cell not in shell.events.callbacks["post_run_cell"]:
-        shell.events.register("post_run_cell", fault_notice.after_cell)
     for name, (function, table) in magics.items():
         _add(shell, name, function, table, running)
     if completer := getattr(shell, "Completer", None):

@@ -6,14 +6,15 @@ hundred over and over. Opcodes are not checked: that is for whoever gives them m
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import math
 import re
 from collections.abc import Iterator
 from typing import Literal
 
 from workbench.errors import WorkbenchError
-from workbench.ptx import collector
 from workbench.ptx.operands import NAME, integer, parse_initialiser, parse_operand
 from workbench.ptx.tree import (
     TYPE_BYTES,
@@ -333,6 +334,19 @@ def _unquote(literal: str) -> str:
     return re.sub(rb"\\(?:([0-7]{3})|(.))", byte, raw).decode(errors="replace")
 
 
+@contextlib.contextmanager
+def gc_paused() -> Iterator[None]:
+    """A large kernel is a few hundred thousand objects and no garbage, and creating them triggers full collections."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 @functools.lru_cache(maxsize=16)
 def parse(text: str, *, bodies: bool = True) -> Module:
     """Raises `PtxError`. The latest results are kept, so callers need not pass modules around.
@@ -341,7 +355,7 @@ def parse(text: str, *, bodies: bool = True) -> Module:
     """
     parser = _Parser(text, bodies)
     try:
-        with collector.paused():
+        with gc_paused():
             return parser.module()
     except ValueError as error:
         raise parser.error(str(error)) from None

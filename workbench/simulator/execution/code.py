@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench import ptx
-from workbench.ptx import collector
+from workbench.ptx.parser import gc_paused
 from workbench.simulator import instructions  # noqa: F401  (Importing them registers their decoders.)
 from workbench.simulator.decoding.control_flow import Choose, Jump, Leave
 from workbench.simulator.decoding.decoder import Decoder
@@ -183,6 +183,6 @@ class DecodedImage(Image):
     def code(self, name: str) -> Code:
         with self._lock:
             if name not in self._codes:
-                with collector.paused():
+                with gc_paused():
                     self._codes[name] = _decode(self, self.module.functions[name])
             return self._codes[name]

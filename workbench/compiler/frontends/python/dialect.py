@@ -11,10 +11,11 @@ from types import FunctionType
 from typing import Any, Protocol
 
 from workbench.compiler.frontends.python.abi import Abi
-from workbench.compiler.frontends.python.compiled import Compiled
+from workbench.compiler.frontends.python.links import Link
 from workbench.compiler.frontends.python.signature import Declared, Signature
 from workbench.compiler.frontends.python.versions import Package
-from workbench.compiler.model import Parameter, Request
+from workbench.compiler.model import Line, Parameter, Request
+from workbench.compiler.product import Product
 from workbench.options import Options
 
 # The paths of their objects. The last also takes an undecorated function that uses none of their packages.
@@ -104,3 +105,16 @@ class Definition:
 
     def typed(self, signature: Signature) -> tuple[Parameter, ...]:
         return tuple(map(self.dialect.abi.parameter, self.parameters, signature.parameters))
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """One compiled function, as the cache keeps it. `stages` are the listings before PTX, by title.
+
+    A debug build by Numba has a product for each device function.
+    """
+
+    products: tuple[Product, ...]
+    links: tuple[Link, ...] = ()
+    stages: Mapping[str, tuple[Line, ...]] = field(default_factory=dict)
+    cooperative: bool = False

@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.compiler.frontends.python.abi import Abi
-from workbench.compiler.frontends.python.compiled import Compiled
 from workbench.compiler.frontends.python.cupy import cupy_adapter, cupy_target
-from workbench.compiler.frontends.python.dialect import Definition, Dialect, Jitted
+from workbench.compiler.frontends.python.dialect import Compiled, Definition, Dialect, Jitted
 from workbench.compiler.frontends.python.restore import Restored
 from workbench.compiler.frontends.python.signature import Signature
 from workbench.compiler.model import Request, Strided

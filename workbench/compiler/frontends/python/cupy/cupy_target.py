@@ -16,9 +16,8 @@ from typing import TYPE_CHECKING
 
 from workbench.compiler.cpp import unit
 from workbench.compiler.frontends.python import bytecode, decorators, syntax
-from workbench.compiler.frontends.python.compiled import Compiled
 from workbench.compiler.frontends.python.cupy import cupy_adapter
-from workbench.compiler.frontends.python.dialect import Definition, Jitted
+from workbench.compiler.frontends.python.dialect import Compiled, Definition, Jitted
 from workbench.compiler.frontends.python.messages import Place
 from workbench.compiler.frontends.python.signature import Array, Signature
 from workbench.compiler.model import Line, Source, compute_capability

@@ -10,8 +10,7 @@ from typing import Any
 
 from workbench.compiler.frontends.python import syntax
 from workbench.compiler.frontends.python.abi import Abi
-from workbench.compiler.frontends.python.compiled import Compiled
-from workbench.compiler.frontends.python.dialect import Definition, Dialect, Jitted
+from workbench.compiler.frontends.python.dialect import Compiled, Definition, Dialect, Jitted
 from workbench.compiler.frontends.python.numba import numba_adapter, numba_target
 from workbench.compiler.frontends.python.restore import Restored
 from workbench.compiler.frontends.python.signature import Signature

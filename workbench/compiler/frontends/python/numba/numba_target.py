@@ -10,8 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.compiler.frontends.python import links
-from workbench.compiler.frontends.python.compiled import Compiled
-from workbench.compiler.frontends.python.dialect import Definition, Jitted
+from workbench.compiler.frontends.python.dialect import Compiled, Definition, Jitted
 from workbench.compiler.frontends.python.numba import numba_adapter, numba_errors
 from workbench.compiler.frontends.python.restore import Restored
 from workbench.compiler.frontends.python.signature import Array, Group, Pointer, Signature, Type, parse
