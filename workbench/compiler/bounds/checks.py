@@ -218,7 +218,8 @@ class _Test:
         width = self.access.width
         if isinstance(width, Tile):
             self._emit("mov.u32 %wb_word, {};", _spell(width.stride))
-            self._emit("mad.wide.u32 %wb_width64, %wb_word, {}, {};", *_in_bits(width))
+            per_stride, last_line = (width.lines - 1) * width.bits, width.length * width.bits  # In bits.
+            self._emit("mad.wide.u32 %wb_width64, %wb_word, {}, {};", per_stride, last_line)
             self._emit("shr.u64 %wb_width64, %wb_width64, 3;")
             self._emit("cvt.u32.u64 %wb_width32, %wb_width64;")
             return f"%wb_width{self.bits}"
@@ -285,9 +286,8 @@ class _Test:
             self._emit("selp.b# %wb_nearest#, %wb_offset#, %wb_nearest#, %wb_p;")
 
     def _search(self, width: str) -> None:
-        site = self.checker.add(Site(self.line, self.access.verb, itemsize=self.access.itemsize or 1)) + (
-            self.space == "shared"
-        )
+        site = self.checker.add(Site(self.line, self.access.verb, itemsize=self.access.itemsize or 1))
+        site += self.space == "shared"  # The low bit of a site's code.
         self._emit("{} %wb_nearest64, %wb_address#;", "mov.b64" if self.bits == 64 else "cvt.u64.u32")
         if self.space in ("global", "const", "local"):
             self._emit("cvta.{}.u64 %wb_nearest64, %wb_nearest64;", self.space)
@@ -299,8 +299,3 @@ class _Test:
         arguments = (64, "%wb_nearest64"), (64, "%wb_width64"), (32, "%wb_site")
         self.lines += call("__wb_search", *arguments, result="%wb_site")
         self._emit("setp.eq.u32 %wb_ok, %wb_site, 0;")
-
-
-def _in_bits(tile: Tile) -> tuple[int, int]:
-    """A tile spans its stride times the first of these, plus the second."""
-    return (tile.lines - 1) * tile.bits, tile.length * tile.bits

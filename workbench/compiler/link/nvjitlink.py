@@ -6,7 +6,6 @@ import re
 import shlex
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from workbench import ptx
@@ -97,7 +96,7 @@ def link(request: Request, codes: Sequence[Code], stand_ins: Mapping[int, str]) 
     notes = [f"{code.name} is machine code: it has no PTX to show or to simulate." for code in rest]
     if not rest and (missing := _undefined(merged)):
         notes.append(f"There is no PTX to show or to simulate for {', '.join(missing)}: only LTO-IR defines it.")
-    product = Product(
+    return Product(
         tool="nvJitLink {}.{}".format(*found),
         command=shlex.join(["nvjitlink", *arguments, *(code.name for code in codes)]),
         log=log.strip("\n"),
@@ -105,8 +104,8 @@ def link(request: Request, codes: Sequence[Code], stand_ins: Mapping[int, str]) 
         binary=cubin,
         entries=entries.make_entries(merged, _resources(log, merged, request.options.arch), request, ()),
         notes=tuple(notes),
+        seconds=time.perf_counter() - started,
     )
-    return replace(product, seconds=time.perf_counter() - started)
 
 
 def _undefined(text: str) -> list[str]:

@@ -39,10 +39,6 @@ def read_report(log: str) -> dict[str, Resources]:
     return found
 
 
-def from_report(text: str, log: str, request: Request, instances: Sequence[str]) -> tuple[Entry, ...]:
-    return make_entries(text, read_report(log), request, instances)
-
-
 def make_entries(
     text: str, resources: Mapping[str, Resources], request: Request, instances: Sequence[str]
 ) -> tuple[Entry, ...]:

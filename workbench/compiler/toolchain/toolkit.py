@@ -13,7 +13,7 @@ from workbench.compiler.model import Stamp, compute_capability
 from workbench.errors import OptionError, UnsupportedError
 from workbench.options import Options
 
-REINSTALL = "Run `workbench doctor`, which names what is missing and the fix."
+_FIX = "Run `workbench doctor`, which names what is missing and the fix."
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,6 @@ class Toolkit:
     path: str
     include_dirs: tuple[str, ...]
     architectures: tuple[str, ...]
-    nvcc: str | None
     identity: str  # Changes when any of these is upgraded.
 
     @property
@@ -71,7 +70,7 @@ def locate() -> Toolkit:
         _, major, minor = nvrtc.nvrtcVersion()
         _, numbers = nvrtc.nvrtcGetSupportedArchs()
     except (ImportError, RuntimeError, OSError) as error:
-        raise UnsupportedError(f"NVRTC cannot be loaded: {str(error).splitlines()[0]}\n{REINSTALL}") from None
+        raise UnsupportedError(f"NVRTC cannot be loaded: {str(error).splitlines()[0]}\n{_FIX}") from None
     suffixes = {number: ("", "a", "f")[: 1 + (number >= 90) + (number >= 100)] for number in numbers}
     targets = tuple(f"sm_{number}{suffix}" for number in numbers for suffix in suffixes[number])
     directories, nvcc = _include_dirs(), find_program("nvcc")
@@ -80,7 +79,7 @@ def locate() -> Toolkit:
     files = [path, linker, nvcc, shutil.which("g++"), *(Path(each, name) for each in directories for name in markers)]
     environment = {name: value for name, value in os.environ.items() if name.startswith(("NUMBA_", "CUPY_"))}
     identity = cache.digest(major, minor, [stamp(file) for file in files], environment)
-    return Toolkit((major, minor), path, directories, targets, nvcc, identity)
+    return Toolkit((major, minor), path, directories, targets, identity)
 
 
 @functools.cache

@@ -35,7 +35,8 @@ def translate(unit: Unit, goal: Goal) -> Product:
 
 
 def _with_entries(unit: Unit, product: Product) -> Product:
-    return replace(product, entries=entries.from_report(product.ptx, product.log, unit.request, product.instances))
+    resources = entries.read_report(product.log)
+    return replace(product, entries=entries.make_entries(product.ptx, resources, unit.request, product.instances))
 
 
 def _within_register_cap(unit: Unit, product: Product) -> Product:

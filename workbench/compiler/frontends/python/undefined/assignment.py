@@ -214,7 +214,7 @@ class _Tracer:
             values = self._values(test, routes)
             possible = tuple(r for r in routes if values[r.missing] is UNKNOWN or bool(values[r.missing]) is holds)
             text = f"`{ast.unparse(test)}` is {str(holds).lower()}" if possible else ""
-            outcomes.append(stepped(possible, Step(owner, test.lineno, text, holds)))
+            outcomes.append(stepped(possible, Step(owner, test.lineno, text)))
         return outcomes[0], outcomes[1]
 
     # Statements
@@ -327,8 +327,8 @@ class _Tracer:
         }
         entering = tuple(route for route in flow if passes[route.missing][0] is not False)
         ending = tuple(route for route in flow if passes[route.missing][0] is not True)
-        entering = stepped(entering, Step(node, node.lineno, "its first pass" if first else "a later pass", True))
-        ending = stepped(ending, Step(node, node.lineno, "the loop does not run" if first else "the loop ends", False))
+        entering = stepped(entering, Step(node, node.lineno, "its first pass" if first else "a later pass"))
+        ending = stepped(ending, Step(node, node.lineno, "the loop does not run" if first else "the loop ends"))
         return self._store(node.target, entering, {missing: item for missing, (_, item) in passes.items()}), ending
 
     def _try(self, node: ast.Try, flow: Flow) -> Flow:
@@ -346,7 +346,7 @@ class _Tracer:
             pattern = case.pattern
             matched = self._bind_all(pattern, flow, (ast.MatchAs, ast.MatchStar))
             matched, guarded = self._test(case.guard, matched, node) if case.guard else (matched, ())
-            ends.append(self._block(case.body, stepped(matched, Step(node, pattern.lineno, "matches", True))))
+            ends.append(self._block(case.body, stepped(matched, Step(node, pattern.lineno, "matches"))))
             always = isinstance(pattern, ast.MatchAs) and pattern.pattern is None
-            flow = join(() if always else stepped(flow, Step(node, pattern.lineno, "does not match", False)), guarded)
+            flow = join(() if always else stepped(flow, Step(node, pattern.lineno, "does not match")), guarded)
         return join(flow, *ends)

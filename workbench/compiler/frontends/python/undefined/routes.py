@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 
 class Step(NamedTuple):
-    """One turn of a path. `outcome` is whether the condition held or the loop ran; a jump has none."""
+    """One branch or jump along a path, as the error message describes it."""
 
     node: ast.AST
     line: int
     text: str
-    outcome: bool | None = None
 
 
 class Fact(NamedTuple):
