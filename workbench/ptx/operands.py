@@ -6,6 +6,7 @@ Failures are `ValueError`s that say what was expected; the statement parser adds
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import re
 import struct
@@ -197,7 +198,7 @@ class _Reader:
         if not self.take("{"):
             return [self.constant()]
         self.descend()
-        row = functools.reduce(operator.mul, shape[1:], 1)
+        row = math.prod(shape[1:])
         values: list[Constant] = []
         while not self.take("}"):
             if values:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import shlex
@@ -28,8 +29,6 @@ _UNROLL_LIMIT = "_CCCL_META_UNROLL_LIMIT"
 
 _INT128 = "--device-int128"
 _CUB_NEEDS_STD = re.compile(r'/cub/.*: error: namespace "std" has no member')  # CUDA 12's CUB does.
-
-_pch_directories: dict[str, str] = {}
 
 
 def _api() -> Any:
@@ -72,22 +71,24 @@ def exercise() -> None:
         _run(program, ["--gpu-architecture=compute_90"])
 
 
-def _precompiled(key: str) -> list[str]:
-    """A precompiled header holds addresses, so it serves only the process that made it."""
-    if not _pch_directories:
-        _api().nvrtcSetPCHHeapSize(_PCH_HEAP_BYTES)
-        _delete_orphans()
-    directory = _pch_directories.pop(key, None) or tempfile.mkdtemp(prefix=f"pch-{os.getpid()}-")
+@functools.lru_cache(maxsize=_PCH_KEPT)
+def _pch_directory(key: str) -> tempfile.TemporaryDirectory[str]:
+    """Deleted on eviction. A precompiled header holds addresses, so it serves only the process that made it."""
+    return tempfile.TemporaryDirectory(prefix=f"pch-{os.getpid()}-", ignore_cleanup_errors=True)
+
+
+def _pch_flags(key: str) -> list[str]:
+    _set_up_pch()
+    directory = _pch_directory(key).name
     os.makedirs(directory, exist_ok=True)
-    _pch_directories[key] = directory
-    if len(_pch_directories) > _PCH_KEPT:
-        shutil.rmtree(_pch_directories.pop(next(iter(_pch_directories))), ignore_errors=True)
     # Warning 20283 is about the #line directives that follow the precompiled part.
     return ["--pch", f"--pch-dir={directory}", "--diag-suppress=20283"]
 
 
-def _delete_orphans() -> None:
-    """Those of workers that were interrupted: each can be hundreds of megabytes."""
+@functools.cache
+def _set_up_pch() -> None:
+    _api().nvrtcSetPCHHeapSize(_PCH_HEAP_BYTES)
+    # Workers that were interrupted leave their directories, each of up to hundreds of megabytes.
     for entry in os.scandir(tempfile.gettempdir()):
         if (owner := re.match(r"pch-(\d+)-", entry.name)) and not os.path.exists(f"/proc/{owner[1]}"):
             shutil.rmtree(entry.path, ignore_errors=True)
@@ -143,7 +144,7 @@ def _compile(unit: Unit, goal: Goal, *, precompiled: bool) -> Product:
     if precompiled:
         front_end = [each for each in arguments if not each.startswith(("--maxrregcount", "--ptxas-options"))]
         headers = unit.implied, unit.heavy, unit.preincluded, dependencies.surroundings(unit, kit)
-        arguments += _precompiled(repr((headers, unit.libcudacxx, unit.directory, front_end)))
+        arguments += _pch_flags(repr((headers, unit.libcudacxx, unit.directory, front_end)))
 
     path = os.path.join(unit.directory, unit.name)
     forwards = standard_library.FORWARDS if unit.libcudacxx else standard_library.LIGHT_FORWARDS

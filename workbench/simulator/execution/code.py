@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -148,10 +148,7 @@ def _basic_blocks(items: Iterator[Op | ptx.Label]) -> list[Block]:
 
 def _without_idle_labels(blocks: list[Block]) -> list[Block]:
     """Debug builds put a label on nearly every instruction. Blocks that nothing jumps to join the one before."""
-    entries = [0] * len(blocks)
-    for block in blocks:
-        for target in block.successors:
-            entries[target] += 1
+    entries = Counter(target for block in blocks for target in block.successors)
     for block in blocks:
         while block.last is None and block.successors and entries[block.successors[0]] == 1:
             following = blocks[block.successors[0]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator
 
 from workbench.simulator.machine.threads import Block, Op
@@ -46,10 +47,8 @@ def _in_order(blocks: list[Block], nodes: list[int]) -> list[int]:
     owner = {node: name for name, members in components.items() for node in members}
     crossings = [(node, target) for node in nodes for target in edges[node] if owner[node] != owner[target]]
     entered = {target for _, target in crossings}
-    awaited = dict.fromkeys(components, 0)
-    for _, target in crossings:
-        awaited[owner[target]] += 1
-    free = sorted(name for name, count in awaited.items() if not count)
+    awaited = Counter(owner[target] for _, target in crossings)
+    free = sorted(name for name in components if not awaited[name])
     order: list[int] = []
     while free:
         name = heapq.heappop(free)

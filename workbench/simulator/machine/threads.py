@@ -59,6 +59,7 @@ class Code:
     kept_registers: int  # The most that a frame may come to hold.
 
 
+@dataclass(eq=False, repr=False)
 class Frame:
     """One function, reached by one chain of calls. All threads that took that chain share it.
 
@@ -66,21 +67,15 @@ class Frame:
     `path` orders frames for the scheduler: for each call, the calling block and the function called.
     """
 
-    def __init__(
-        self,
-        code: Code,
-        caller: Frame | None = None,
-        path: tuple[int, ...] = (),
-        arguments: tuple[Array, ...] = (),
-        line: int | None = None,
-    ) -> None:
-        self.code = code
-        self.caller = caller
-        self.path = path
-        self.arguments = arguments  # The addresses of its results and parameters, in the caller's frame.
-        self.line = line  # Of the call, for code that has no line in the user's source.
-        self.base: int = caller.top if caller else 0
-        self.top: int = self.base + code.frame_bytes
+    code: Code
+    caller: Frame | None = None
+    path: tuple[int, ...] = ()
+    arguments: tuple[Array, ...] = ()  # The addresses of its results and parameters, in the caller's frame.
+    line: int | None = None  # Of the call, for code that has no line in the user's source.
+
+    def __post_init__(self) -> None:
+        self.base: int = self.caller.top if self.caller else 0
+        self.top: int = self.base + self.code.frame_bytes
         self.occupants = 0
         self.registers: dict[int, Array] = {}
         self.unshared: set[int] = set()  # Registers whose array nothing else refers to.
