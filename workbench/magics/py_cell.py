@@ -48,7 +48,7 @@ class PythonRun:
         self._made: list[Any] = []
         self._named: dict[str, Any] = {}
         self._module: Module | None = None
-        self._strays: dict[Jitted, Kernel] = {}
+        self._unnamed: dict[Jitted, Kernel] = {}
         self._aliases: dict[str, str] = {}
         self._bound = dict(self._request.knobs)
         self._running = False
@@ -66,7 +66,7 @@ class PythonRun:
         else:
             self._made.append(_Defined(**vars(jitted), kernel=self._kernel))
             if jitted.signatures and not jitted.device:
-                self._cell.settle(self._made[-1])
+                self._cell.freeze_globals(self._made[-1])
         return self._made[-1]
 
     def _targets(self) -> dict[str, Any]:
@@ -99,17 +99,17 @@ class PythonRun:
             raise LaunchError(f"{jitted.function.__name__} is a device function: only a kernel can call it.")
         if name is not None and self._running:
             self._warming.join()
-            self._cell.settle(jitted)
+            self._cell.freeze_globals(jitted)
             known = self._module if self._named.get(name) is jitted else None
             return (known or self._build(complete=False))[name]
         for known_as, made in self._named.items():
             if made is jitted and self._module is not None:
                 return self._module[known_as]
-        if jitted not in self._strays:  # It has no name of its own: it is in a list, say.
+        if jitted not in self._unnamed:  # It has no name of its own: it is in a list, say.
             source, script = requests.read_function(jitted, {})
             request = dataclasses.replace(self._request, source=source, script=script, knobs={})
-            (self._strays[jitted],) = make_module(compiler.build(request)).kernels.values()
-        return self._strays[jitted]
+            (self._unnamed[jitted],) = make_module(compiler.build(request)).kernels.values()
+        return self._unnamed[jitted]
 
     def execute(self) -> Module:
         self._warming.start()

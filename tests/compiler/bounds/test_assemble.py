@@ -6,15 +6,15 @@ import workbench as wb
 from tests.support.bounds import cases
 from workbench.compiler import pool
 from workbench.compiler.bounds import assemble, notes
-from workbench.compiler.bounds.rewrite import Terms
+from workbench.compiler.bounds.rewrite import GuardSpec
 from workbench.runtime import limits
 from workbench.runtime.backends.cuda.bounds import register_cap
 
 
-def twin(module):
+def guarded_build(module):
     entries = module.build.entries
     return assemble.guarded(
-        module.build, {e.symbol: Terms([(0, 0)], register_cap(e.resources.registers)) for e in entries}
+        module.build, {e.symbol: GuardSpec([(0, 0)], register_cap(e.resources.registers)) for e in entries}
     )
 
 
@@ -30,7 +30,7 @@ def test_a_twin_has_the_occupancy_of_its_kernel(arch):
     }"""
     module = wb.compile(source, instantiate=["k<2>", "k<40>", "k<80>"], arch=arch)
     assert len({limits.warps_by_registers(k.resources.registers) for k in module.kernels.values()}) == 3
-    for plain, guarded in zip(module.build.entries, twin(module).build.entries, strict=True):
+    for plain, guarded in zip(module.build.entries, guarded_build(module).build.entries, strict=True):
         for block in (32, 96, 256, 640, 1024):
             fit = [limits.occupancy(arch, each.resources, block).blocks for each in (plain, guarded)]
             assert fit[1] >= fit[0]
@@ -38,22 +38,22 @@ def test_a_twin_has_the_occupancy_of_its_kernel(arch):
 
 def test_the_systems_features_assemble():
     module = wb.compile(cases.FOLDER / "system.cu", arch="sm_90")
-    made = twin(module)
+    made = guarded_build(module)
     assert [entry.name for entry in made.build.entries] == list(module.kernels)
     assert made.tables.foreign_global
 
 
 def test_a_full_constant_bank_leaves_room_for_the_tables():
-    made = twin(wb.compile("__constant__ int c[16384]; __global__ void k(int* o) { o[1] = c[o[0]]; }"))
+    made = guarded_build(wb.compile("__constant__ int c[16384]; __global__ void k(int* o) { o[1] = c[o[0]]; }"))
     assert [site.name for site in made.tables.sites] == ["0", "c", "0"]
 
 
 def test_a_twin_comes_from_the_cache_the_second_time(monkeypatch):
     module = wb.compile("__global__ void k(int* o) { o[3] = 1; }")
-    first = twin(module)
+    first = guarded_build(module)
     assemble._made.clear()
     monkeypatch.setattr(pool, "call", None)
-    second = twin(module)
+    second = guarded_build(module)
     assert (second.build.cubin, second.tables) == (first.build.cubin, first.tables)
 
 

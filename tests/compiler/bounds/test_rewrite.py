@@ -4,7 +4,7 @@ import pytest
 
 from workbench import ptx
 from workbench.compiler.bounds import accesses
-from workbench.compiler.bounds.rewrite import Terms, rewrite
+from workbench.compiler.bounds.rewrite import GuardSpec, rewrite
 
 HEAD = ".version 8.8\n.target sm_90\n.address_size 64\n"
 
@@ -23,7 +23,7 @@ def kernel(body, before=""):
 
 def checked_against(body, before=""):
     """For the stores: the arguments by number and the arrays by name; "" is a search of everything."""
-    _, tables = rewrite(kernel(body, before), "k.cu", {"k": Terms([(0, 0), (1, 0)], 64)})
+    _, tables = rewrite(kernel(body, before), "k.cu", {"k": GuardSpec([(0, 0), (1, 0)], 64)})
     return [site.name for site in tables.sites if site.verb == "writes"]
 
 
@@ -66,12 +66,12 @@ def test_copies_of_a_function_share_its_shared_array():
     }"""
     calls = "".join(f"{{ .param .b64 x; st.param.b64 [x], {each}; call f, (x); }}" for each in ("%a", "%b", "%a"))
     assert checked_against(calls, function) == ["0", "1"]
-    text, _ = rewrite(kernel(calls, function), "k.cu", {"k": Terms([(0, 0), (1, 0)], 64)})
+    text, _ = rewrite(kernel(calls, function), "k.cu", {"k": GuardSpec([(0, 0), (1, 0)], 64)})
     assert text.count(".b8 own[4]") == 1
 
 
 def test_the_guards_own_names_cannot_be_taken_for_a_users():
-    module = ptx.parse(rewrite(kernel("st.u32 [%n], 0;"), "k.cu", {"k": Terms([], 64)})[0])
+    module = ptx.parse(rewrite(kernel("st.u32 [%n], 0;"), "k.cu", {"k": GuardSpec([], 64)})[0])
     names = [*module.variables, *module.functions]
     for function in module.functions.values():
         inner = (each for each in function.body.walk() if isinstance(each, ptx.Variable) and each.space != "reg")
@@ -104,6 +104,6 @@ def test_the_bytes_that_an_instruction_touches(text, expected):
 
 def test_the_part_of_a_widened_load_that_is_not_wanted_is_not_tested():
     load = "ld.global.v4.f32 {%r0, %r1, %r2, %r3}, [%a];"
-    text, _ = rewrite(kernel(f'.pragma "used_bytes_mask 0xfff"; {load}'), "k.cu", {"k": Terms([(0, 0)], 64)})
+    text, _ = rewrite(kernel(f'.pragma "used_bytes_mask 0xfff"; {load}'), "k.cu", {"k": GuardSpec([(0, 0)], 64)})
     assert "%wb_size64, 12;" in text
     assert spans(load, 0xFF0) == [("reads", 4, ptx.Integer(8))]

@@ -15,7 +15,7 @@ _FRAGMENT_BITS = {"s4": 4, "u4": 4, "b1": 1}
 
 # By the start of the mnemonic. Either the address is out of a guard's sight, or threads would wait for ever on
 # an operation that was skipped.
-_BEYOND = {
+_UNGUARDABLE = {
     r"(tex|tld4)\.": "texture reads",
     r"su(ld|st|red)\.": "surface accesses",
     r"cp(\.reduce)?\.async\.bulk\.tensor|tensormap\.": "tensor-map copies",
@@ -26,11 +26,11 @@ _BEYOND = {
     r"(st|red)\.(async|bulk)": "asynchronous stores",
     r"multimem\.": "multimem accesses",
 }
-_ANY_BEYOND = re.compile("|".join(f"(?P<n{number}>{pattern})" for number, pattern in enumerate(_BEYOND)))
+_ANY_UNGUARDABLE = re.compile("|".join(f"(?P<n{number}>{pattern})" for number, pattern in enumerate(_UNGUARDABLE)))
 
 
 @dataclass(frozen=True)
-class Tile:
+class MatrixTile:
     """A matrix in memory: `lines` rows or columns of `length` elements, `stride` elements apart."""
 
     lines: int
@@ -46,16 +46,16 @@ class Access:
     address: ptx.Address
     space: str | None
     verb: Verb
-    width: ptx.Operand | Tile  # In bytes. For a copy's source, it may be the predicate that turns the read off.
+    width: ptx.Operand | MatrixTile  # In bytes. For a copy's source, it may be the predicate that turns the read off.
     itemsize: int | None = None
     lanes: int = 32  # Higher lanes' addresses are not used.
     by_warp: bool = False  # The warp must run the instruction or skip it as one.
 
 
-def beyond_guarding(instruction: ptx.Instruction) -> str | None:
+def unguardable(instruction: ptx.Instruction) -> str | None:
     """What to call this kind of access, if it is one that goes unchecked."""
-    found = _ANY_BEYOND.match(instruction.mnemonic)
-    return list(_BEYOND.values())[int(found.lastgroup[1:])] if found and found.lastgroup else None
+    found = _ANY_UNGUARDABLE.match(instruction.mnemonic)
+    return list(_UNGUARDABLE.values())[int(found.lastgroup[1:])] if found and found.lastgroup else None
 
 
 def spaces(instruction: ptx.Instruction) -> list[str]:
@@ -77,7 +77,7 @@ def used_bytes(statement: ptx.Statement) -> int | None:
 def accesses(instruction: ptx.Instruction, used: int | None = None) -> list[Access]:
     """`used` has a bit for each byte that matters, if not all do."""
     addresses = [operand for operand in instruction.operands if isinstance(operand, ptx.Address)]
-    if not addresses or beyond_guarding(instruction):
+    if not addresses or unguardable(instruction):
         return []
     opcode, modifiers = instruction.opcode, instruction.modifiers
     space = next(iter(spaces(instruction)), None)
@@ -114,7 +114,7 @@ def _fragment(instruction: ptx.Instruction, address: ptx.Address, space: str | N
     bits = next((_FRAGMENT_BITS[each] for each in modifiers if each in _FRAGMENT_BITS), 8 * itemsize(instruction))
     stride = instruction.operands[2] if len(instruction.operands) > 2 else ptx.Integer(length)
     verb: Verb = "reads" if "load" in modifiers else "writes"
-    return Access(address, space, verb, Tile(lines, length, bits, stride), max(bits // 8, 1), by_warp=True)
+    return Access(address, space, verb, MatrixTile(lines, length, bits, stride), max(bits // 8, 1), by_warp=True)
 
 
 def _copy(instruction: ptx.Instruction, target: ptx.Address, source: ptx.Address) -> list[Access]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from workbench.compiler import cache, pool
-from workbench.compiler.bounds.rewrite import Terms, rewrite
+from workbench.compiler.bounds.rewrite import GuardSpec, rewrite
 from workbench.compiler.bounds.tables import Tables
 from workbench.compiler.cpp import unit
 from workbench.compiler.link import nvjitlink
@@ -31,14 +31,14 @@ class Guarded:
 
     build: Build
     tables: Tables
-    kernels: Mapping[str, Terms]
+    kernels: Mapping[str, GuardSpec]
 
 
-def guarded(build: Build, kernels: Mapping[str, Terms]) -> Guarded:
+def guarded(build: Build, kernels: Mapping[str, GuardSpec]) -> Guarded:
     """`kernels` is by symbol. Raises `CompileError`."""
     options = build.request.options
-    terms = {symbol: [list(each.pointers), each.registers] for symbol, each in kernels.items()}
-    key = cache.digest("guard", build.key, terms, toolkit.installed().identity)
+    specs = {symbol: [list(each.pointers), each.registers] for symbol, each in kernels.items()}
+    key = cache.digest("guard", build.key, specs, toolkit.installed().identity)
     if known := _made.get(key):
         return known
     request = replace(build.request, link=(), files={})
@@ -53,14 +53,14 @@ def guarded(build: Build, kernels: Mapping[str, Terms]) -> Guarded:
     return _made.put(key, Guarded(checked, saved.tables, kernels))
 
 
-def _assemble(request: Request, text: str, kernels: Mapping[str, Terms], linked: Sequence[Code]) -> _Assembled:
+def _assemble(request: Request, text: str, kernels: Mapping[str, GuardSpec], linked: Sequence[Code]) -> _Assembled:
     """Runs in a worker."""
     options = request.options
     rewritten, tables = rewrite(text, unit.file_name(request.source.name), kernels, exports=bool(linked))
     # A debug build is assembled optimised, since nothing steps through its guards; but it must round as before.
     flags = (*options.compiler_flags, *["-Xptxas=--fmad=false"] * options.debug)
     # Device functions are assembled apart from their kernels, and must suit the tightest of them.
-    cap = min(terms.registers for terms in kernels.values())
+    cap = min(spec.registers for spec in kernels.values())
     options = replace(options, debug=False, lineinfo=False, lto=False, gpu_max_reg=cap, compiler_flags=flags)
     try:
         product = nvjitlink.link(replace(request, options=options), [Code("ptx", rewritten, "guarded"), *linked], {})

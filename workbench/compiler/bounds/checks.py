@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from workbench import ptx
 from workbench.compiler.bounds import scopes, tables
-from workbench.compiler.bounds.accesses import Access, Tile
+from workbench.compiler.bounds.accesses import Access, MatrixTile
 from workbench.compiler.bounds.origins import TRUSTED, Origin, Trace, Value
 from workbench.compiler.bounds.scopes import Names
 from workbench.compiler.bounds.tables import Site
@@ -111,13 +111,13 @@ class Checker:
             text = text[text.index(condition.name) + len(condition.name) :].lstrip()
             code.append(f"and.pred %wb_p, %wb_run, {_spell(condition)};")
         access_itself = f"@{'%wb_p' if condition else '%wb_run'} {text}"
-        instead = self._instead(instruction, names)
+        instead = self._if_skipped(instruction, names)
         named = {name for each in instruction.operands[1:] for name in _names(each)}
         if condition or instruction.opcode == "cp" or named & {*scopes.destinations(instruction)}:
             return [*code, access_itself, *(f"@!%wb_run {each}" for each in instead)]
         return [*code, *instead, access_itself]  # Unconditional zeros tell ptxas that the old values are dead.
 
-    def _instead(self, instruction: ptx.Instruction, names: Names) -> list[str]:
+    def _if_skipped(self, instruction: ptx.Instruction, names: Names) -> list[str]:
         """A skipped load gives zeros, and a skipped copy must still tell its barrier that it is done."""
         if instruction.opcode == "cp" and "mbarrier::complete_tx::bytes" in instruction.modifiers:
             size, barrier = (self.module.text_of(span) for span in instruction.operand_spans[2:4])
@@ -216,7 +216,7 @@ class _Test:
     def _width(self) -> str:
         """A number, or the register that holds it."""
         width = self.access.width
-        if isinstance(width, Tile):
+        if isinstance(width, MatrixTile):
             self._emit("mov.u32 %wb_word, {};", _spell(width.stride))
             per_stride, last_line = (width.lines - 1) * width.bits, width.length * width.bits  # In bits.
             self._emit("mad.wide.u32 %wb_width64, %wb_word, {}, {};", per_stride, last_line)
@@ -255,7 +255,7 @@ class _Test:
             site = self.checker.add(
                 Site(self.line, self.access.verb, origin.space, origin.name, self.access.itemsize or 1)
             )
-            self._blame(site, first=number == 0, alone=len(origins) == 1)
+            self._record_nearest(site, first=number == 0, alone=len(origins) == 1)
         if self.bits == 32:
             self._emit("cvt.s64.s32 %wb_nearest64, %wb_nearest32;")
 
@@ -270,7 +270,7 @@ class _Test:
             self._emit("cvta.{}.u# %wb_start#, %wb_start#;", array.space)
         self.lines += _size_of(array, self.bits)
 
-    def _blame(self, site: int, *, first: bool, alone: bool) -> None:
+    def _record_nearest(self, site: int, *, first: bool, alone: bool) -> None:
         """Of several origins, a failure is put down to the nearest."""
         if not alone:
             self._emit("sub.s# %wb_gap#, %wb_offset#, %wb_size#;")

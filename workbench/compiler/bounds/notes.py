@@ -14,7 +14,9 @@ from workbench.compiler.cpp import unit
 from workbench.compiler.model import Build
 
 # Spares most builds a parse.
-_SUSPECTS = re.compile(r"\b(tex|tld4|suld|sust|sured|tensormap|wgmma|tcgen05|mbarrier|multimem)\.|\.(async|bulk)\b")
+_MAYBE_UNGUARDABLE = re.compile(
+    r"\b(tex|tld4|suld|sust|sured|tensormap|wgmma|tcgen05|mbarrier|multimem)\.|\.(async|bulk)\b"
+)
 _MOST_LINES = 8
 
 
@@ -47,7 +49,7 @@ def _unguarded(text: str, file_name: str) -> dict[str, str]:
     if not text:
         return {}
     module = ptx.parse(text, bodies=False)
-    if not _SUSPECTS.search(text) and not any(each.unresolved for each in module.functions.values()):
+    if not _MAYBE_UNGUARDABLE.search(text) and not any(each.unresolved for each in module.functions.values()):
         return dict.fromkeys(module.kernels, "")
     module = ptx.parse(text)
     found = {}
@@ -57,7 +59,7 @@ def _unguarded(text: str, file_name: str) -> dict[str, str]:
             if function.unresolved:
                 kinds[f"{symbols.demangle(function.name)}, which has no PTX"] = []
             for instruction in function.instructions():
-                if kind := accesses.beyond_guarding(instruction):
+                if kind := accesses.unguardable(instruction):
                     kinds.setdefault(kind, []).append(module.source_line(instruction.location, file_name))
         found[symbol] = " or ".join(kind + at_lines(lines) for kind, lines in kinds.items())
     return found

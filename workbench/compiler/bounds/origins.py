@@ -90,13 +90,13 @@ def _difference(values: list[Value]) -> Value:
     return _sum([left, _NUMBER])
 
 
-def _toggled(values: list[Value]) -> Value:
+def _xor(values: list[Value]) -> Value:
     """A swizzle stays in its array; but toggling by what came from memory can give any address back."""
     joined = _either(values)
     return joined if joined.otherwise == Otherwise.ANY_ADDRESS else _sum(values)
 
 
-def _scrambled(values: list[Value]) -> Value:
+def _opaque(values: list[Value]) -> Value:
     origins = _either(values).origins
     return Value(origins, Otherwise.ANY_ADDRESS if origins else Otherwise.NUMBER)
 
@@ -105,7 +105,7 @@ def _masked(mask: int, bits: int) -> _Rule:
     low = ~mask % 2**bits
     if low < 1 << 16:
         return lambda values: _sum(values)._replace(rounded=low == 3 or _either(values).rounded)
-    return (lambda values: _NUMBER) if mask % 2**bits < 1 << 16 else _scrambled
+    return (lambda values: _NUMBER) if mask % 2**bits < 1 << 16 else _opaque
 
 
 def _integers_only(instruction: ptx.Instruction) -> bool:
@@ -130,23 +130,23 @@ def _rule(instruction: ptx.Instruction) -> tuple[_Rule, tuple[ptx.Operand, ...]]
     if opcode == "cvt" and all(ptx.TYPE_BYTES.get(each, 0) >= 4 for each in instruction.modifiers):
         return (lambda values: values[0] if values[0].origins or not values[0].otherwise else _NUMBER), sources
     if opcode == "xor":
-        return _toggled, sources
+        return _xor, sources
     if opcode in ("add", "or") and "cc" not in instruction.modifiers:
         return _sum, sources
     if opcode == "mad":
-        return (lambda values: _sum([_scrambled(values[:2]), values[2]])), sources
+        return (lambda values: _sum([_opaque(values[:2]), values[2]])), sources
     if opcode == "sub":
         return _difference, sources
     if opcode == "and" and isinstance(sources[1], ptx.Integer):
         return _masked(sources[1].value, 8 * size), sources
-    return (_packed if opcode == "bfi" else _scrambled), sources
+    return (_packed if opcode == "bfi" else _opaque), sources
 
 
 def _packed(values: list[Value]) -> Value:
     """The address of a cooperative launch's workspace comes in two halves."""
     halves = [value for value in values if value.origins or not value.otherwise]
     whole = len(halves) > 1 and all(half.origins <= {TRUSTED} and not half.otherwise for half in halves)
-    return _either(halves) if whole else _scrambled(values)
+    return _either(halves) if whole else _opaque(values)
 
 
 def _across_call(value: Value) -> Value:
@@ -298,7 +298,7 @@ class _Body:
                 if value is None:
                     value = _NUMBER if size < 8 or scalar else _UNKNOWN
                 elif size < 8 and any(each.space != "shared" and each != TRUSTED for each in value.origins):
-                    value = _scrambled([value])  # Only a part of the address.
+                    value = _opaque([value])  # Only a part of the address.
                 self._assign(trace, self._register(item.name, names), value)
 
     def _call(self, tracer: Tracer, trace: Trace, instruction: ptx.Instruction, names: Names) -> None:

@@ -28,14 +28,16 @@ _REGISTER_DIRECTIVES = re.compile(r"\.(maxntid|minnctapersm|maxnctapersm|maxnreg
 
 
 @dataclass(frozen=True)
-class Terms:
+class GuardSpec:
     """For one kernel: the position and offset of each pointer among its parameters, and its cap on registers."""
 
     pointers: Sequence[tuple[int, int]]
     registers: int
 
 
-def rewrite(text: str, file_name: str, kernels: Mapping[str, Terms], *, exports: bool = False) -> tuple[str, Tables]:
+def rewrite(
+    text: str, file_name: str, kernels: Mapping[str, GuardSpec], *, exports: bool = False
+) -> tuple[str, Tables]:
     """Lines are those of the file `file_name`. `exports` keeps the functions that other linked code may call."""
     module = _hoisted(ptx.parse(text))
     rewriter = _Rewriter(module, file_name, kernels)
@@ -74,9 +76,9 @@ def array_name(symbol: str) -> str:
 
 
 class _Rewriter:
-    def __init__(self, module: ptx.Module, file_name: str, kernels: Mapping[str, Terms]) -> None:
+    def __init__(self, module: ptx.Module, file_name: str, kernels: Mapping[str, GuardSpec]) -> None:
         self.module, self.file_name, self.kernels = module, file_name, kernels
-        self.pointer_count = max((len(terms.pointers) for terms in kernels.values()), default=0)
+        self.pointer_count = max((len(spec.pointers) for spec in kernels.values()), default=0)
         constants = sum(each.size + each.alignment for each in module.variables.values() if each.space == "const")
         fits = constants + 16 * (self.pointer_count + 2) <= _CONSTANT_BANK
         self.checker = checks.Checker(module, "const" if fits else "global")
@@ -97,8 +99,8 @@ class _Rewriter:
             for value in variable.initialiser or ():
                 if isinstance(value, ptx.Reference):
                     self.keep(value.name)
-        for symbol, terms in self.kernels.items():
-            self.queue.append((self.tracer.kernel(module.kernels[symbol], terms.pointers), None, symbol))
+        for symbol, spec in self.kernels.items():
+            self.queue.append((self.tracer.kernel(module.kernels[symbol], spec.pointers), None, symbol))
         written = [(trace.function, name, _Writer(self, trace, line).body()) for trace, line, name in self.queue]
 
         searches = any(site.space is None for site in self.checker.sites)

@@ -30,7 +30,7 @@ def written(text: str, symbol: str, pointers: tuple[Place, ...]) -> frozenset[Pl
             if instruction.opcode == "call" and instruction.span.start not in trace.calls:
                 opaque = getattr(instruction.operands[scopes.callee(instruction)], "name", "") not in _HARMLESS_CALLS
             else:
-                opaque = bool(accesses.beyond_guarding(instruction)) and instruction.opcode not in _READ_ONLY
+                opaque = bool(accesses.unguardable(instruction)) and instruction.opcode not in _READ_ONLY
             stores = (a for a in accesses.accesses(instruction) if a.verb != "reads" and a.space in (None, "global"))
             addresses = [trace.of(each.address.base or "", names) for each in stores]
             if opaque or not all(address.traced for address in addresses):

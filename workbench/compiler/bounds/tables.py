@@ -18,9 +18,9 @@ UNCHECKED = "__wb_unchecked"
 STRIKES = "__wb_strikes"
 
 SHARED_OFFSET_BITS = 24
-PATIENCE = 1 << 16  # How many loop turns with a failure a thread gets before it is stopped.
+MAX_FAILURES = 1 << 16  # How many loop turns with a failure a thread gets before it is stopped.
 _STRIKE_SLOTS = 1021
-_NOBODY = 2**64 - 1
+_NO_THREAD = 2**64 - 1
 
 Region = tuple[int, int]  # A start and a size.
 ANY_MEMORY: Region = NULL_BYTES, 2**57 - NULL_BYTES
@@ -97,14 +97,14 @@ class Tables:
         words = [foreign or self.foreign_global, self.foreign_shared, *(word for each in regions for word in each)]
         values = {
             ARGUMENTS: struct.pack(f"<{len(words)}Q", *words),
-            FAILURE: struct.pack("<8Q", *[_NOBODY] * 7, PATIENCE),
+            FAILURE: struct.pack("<8Q", *[_NO_THREAD] * 7, MAX_FAILURES),
         }
         written = (symbol for symbol in self.sizes if symbol != VARIABLES)
         return {symbol: values.get(symbol, b"").ljust(self.sizes[symbol], b"\0") for symbol in written}
 
     def failure(self, data: bytes) -> Failure | None:
         rank, *words, _ = struct.unpack("<8Q", data)
-        if rank == _NOBODY:
+        if rank == _NO_THREAD:
             return None
         offset, code = struct.unpack("<qI", struct.pack("<6H", *(word & 0xFFFF for word in words)))
         return Failure(rank // 1024, rank % 1024, self.sites[code // 2 - 1], offset, bool(code & 1))

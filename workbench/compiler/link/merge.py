@@ -30,7 +30,7 @@ def _parse(name: str, text: str) -> ptx.Module:
         raise CompileError(f"{name}, {error}") from None
 
 
-def _apart(module: ptx.Module, number: int, uses: Mapping[str, int], files: dict[str, int]) -> str:
+def _with_unique_names(module: ptx.Module, number: int, uses: Mapping[str, int], files: dict[str, int]) -> str:
     """The module's text, with its private names and its file numbers made unlike the others'."""
     private = {item.name for item in _items(module) if item.linkage is None and uses[item.name] > 1}
     numbers = {str(own): str(files.setdefault(path, len(files) + 1)) for own, path in module.files.items()}
@@ -50,7 +50,7 @@ def merge(parts: Sequence[tuple[str, str]]) -> str:
     public = {item.name for module in modules for item in _items(module) if item.linkage}
     first = 1 if any(item.linkage is None and item.name in public for item in _items(modules[0])) else 0
     modules = [
-        _parse(name, _apart(module, number, uses, files))
+        _parse(name, _with_unique_names(module, number, uses, files))
         for number, ((name, _), module) in enumerate(zip(parts, modules, strict=True), first)
     ]
 

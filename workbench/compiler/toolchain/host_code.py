@@ -33,7 +33,7 @@ _ATTRIBUTE = re.compile(r"\b(?:__\w+__|alignas|decltype)\s*\((?:[^()]++|\([^()]*
 _BLOCK = re.compile(r"\s*(?:(?:inline\s+)?namespace\b[\w\s:]*|extern\s*)")
 
 
-def obstacle(log: str) -> str | None:
+def host_only_error(log: str) -> str | None:
     """What stopped the build, in words, if only host code can need it."""
     first = next(iter(diagnostics.errors_in(log)), None)
     if first is None:
@@ -51,9 +51,9 @@ def without_host_code(whole: Unit) -> Unit:
     }
     headers |= whole.kept
     code = lexical.code_of("\n".join([whole.text, *headers.values()]))
-    marks = ["__device__", "__global__", "__constant__", "__shared__", "constexpr"]
-    marks += [d.rest.split("(")[0].split()[0] for d in lexical.directives(code) if _defines_mark(d)]
-    for_device = re.compile(rf"\b({'|'.join(map(re.escape, marks))})\b")
+    qualifiers = ["__device__", "__global__", "__constant__", "__shared__", "constexpr"]
+    qualifiers += [d.rest.split("(")[0].split()[0] for d in lexical.directives(code) if _defines_qualifier(d)]
+    for_device = re.compile(rf"\b({'|'.join(map(re.escape, qualifiers))})\b")
 
     files = {name: cut for name, text in headers.items() if (cut := _strip(text, for_device)) != text}
     # These libraries bring the half types with them.
@@ -79,7 +79,7 @@ def _strip(text: str, for_device: re.Pattern[str]) -> str:
     return "".join(kept)
 
 
-def _defines_mark(directive: lexical.Directive) -> bool:
+def _defines_qualifier(directive: lexical.Directive) -> bool:
     return directive.keyword == "define" and re.search(r"__(device|global)__", directive.rest) is not None
 
 

@@ -21,7 +21,7 @@ from workbench.compiler.toolchain import dependencies, flags, toolkit
 # Address space, not memory: only what a header fills is touched. CUB needs 100 to 300 MB.
 _PCH_HEAP_BYTES = 1 << 30
 _PCH_KEPT = 4
-_PCH_CHATTER = re.compile(r'^"[^\n]*": (creating|using) precompiled header file[^\n]*\n', re.MULTILINE)
+_PCH_MESSAGES = re.compile(r'^"[^\n]*": (creating|using) precompiled header file[^\n]*\n', re.MULTILINE)
 
 # How far libcu++ unrolls its type lists with macros. It takes 10 under nvcc and 16 under NVRTC, where the expansions
 # double the time of a CUB build and triple its precompiled header. The generated code is the same.
@@ -95,12 +95,12 @@ def _set_up_pch() -> None:
 
 
 def compile_unit(unit: Unit, goal: Goal) -> Product:
-    while (product := _attempt(unit, goal)).failed and (mended := _as_under_nvcc(unit, product.log)):
-        unit = mended
+    while (product := _compile_trying_pch(unit, goal)).failed and (fixed := _with_nvcc_defaults(unit, product.log)):
+        unit = fixed
     return product
 
 
-def _as_under_nvcc(unit: Unit, log: str) -> Unit | None:
+def _with_nvcc_defaults(unit: Unit, log: str) -> Unit | None:
     """`unit` with what nvcc gives unasked, if the log shows that it is missed."""
     options = unit.request.options
     if _INT128 in log and _INT128 not in options.compiler_flags:
@@ -111,7 +111,7 @@ def _as_under_nvcc(unit: Unit, log: str) -> Unit | None:
     return None
 
 
-def _attempt(unit: Unit, goal: Goal) -> Product:
+def _compile_trying_pch(unit: Unit, goal: Goal) -> Product:
     # With the cache off, a build takes what it would on a cold start.
     if unit.heavy and unit.request.options.offline_cache and toolkit.locate().version >= (12, 8):
         with contextlib.suppress(OSError):  # Precompiling only saves time, so a full disk must not matter.
@@ -157,7 +157,7 @@ def _compile(unit: Unit, goal: Goal, *, precompiled: bool) -> Product:
         return Product(
             tool=kit.name,
             command=shlex.join(["nvrtc", *arguments, unit.name]),
-            log=_PCH_CHATTER.sub("", _text(program, "ProgramLog")),
+            log=_PCH_MESSAGES.sub("", _text(program, "ProgramLog")),
             ptx=_text(program, "PTX"),
             binary=_fetch(program, "LTOIR" if goal == "ltoir" else "CUBIN") if built else b"",
             failed=not built,

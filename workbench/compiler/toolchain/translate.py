@@ -20,12 +20,12 @@ def translate(unit: Unit, goal: Goal) -> Product:
     started = time.perf_counter()
     product = _compile(unit, goal)
     for _ in unit.request.knobs:
-        if not product.failed or not (mended := with_type_knob(unit, product.log)):
+        if not product.failed or not (fixed := with_type_knob(unit, product.log)):
             break
-        unit, product = mended, _compile(mended, goal)
-    if product.failed and (obstacle := host_code.obstacle(product.log)):
+        unit, product = fixed, _compile(fixed, goal)
+    if product.failed and (cause := host_code.host_only_error(product.log)):
         kernels = _compile(host_code.without_host_code(unit), goal)
-        product = replace(kernels, notes=(f"The host code was left out, as {obstacle}.", *kernels.notes))
+        product = replace(kernels, notes=(f"The host code was left out, as {cause}.", *kernels.notes))
     product = replace(product, ptx=relative_files(product.ptx), log=diagnostics.tidy(product.log))
     if product.failed:
         raise diagnostics.compile_error(unit, product)
@@ -67,9 +67,9 @@ def _compile(unit: Unit, goal: Goal) -> Product:
     if choice != "auto":
         return nvcc.compile_unit(unit, goal) if choice == "nvcc" else nvrtc.compile_unit(unit, goal)
     first = None
-    if not (reason := _host_code(unit)):
+    if not (reason := _nvcc_reason_in_source(unit)):
         first = nvrtc.compile_unit(unit, goal)
-        if not first.failed or not (reason := _beyond_nvrtc(unit, first.log)):
+        if not first.failed or not (reason := _nvcc_reason_in_log(unit, first.log)):
             return first
     try:
         second = nvcc.compile_unit(unit, goal)
@@ -79,7 +79,7 @@ def _compile(unit: Unit, goal: Goal) -> Product:
     return replace(second, notes=() if second.failed else (f"Built with nvcc, as {reason}.",))
 
 
-def _host_code(unit: Unit) -> str | None:
+def _nvcc_reason_in_source(unit: Unit) -> str | None:
     """Spares a doomed NVRTC compile, unless the source was written to suit both compilers."""
     code = lexical.code_of(unit.text)
     if re.search(r"^[ \t]*#[ \t]*if", code, re.MULTILINE):
@@ -96,7 +96,7 @@ def _host_code(unit: Unit) -> str | None:
     return None
 
 
-def _beyond_nvrtc(unit: Unit, log: str) -> str | None:
+def _nvcc_reason_in_log(unit: Unit, log: str) -> str | None:
     """Why nvcc is worth a try. A plain mistake in the source is not worth the wait."""
     if flag := re.search(r"unrecognized option (\S+)", log):
         return f"NVRTC has no flag {flag[1]}"

@@ -19,7 +19,7 @@ from workbench.simulator.machine.threads import Block, Op, Threads
 from workbench.simulator.values import Array, spread
 
 
-def _goes_past(blocks: list[Block], barrier: int, work: int, source: Source) -> bool:
+def _skips_barrier(blocks: list[Block], barrier: int, work: int, source: Source) -> bool:
     """Whether getting to block `work` without block `barrier` is skipping the barrier, and no early return.
 
     An optimiser may give `if (c) { y[i] = 0; return; }` the same store as the code after the barrier. That leaves
@@ -88,7 +88,7 @@ class Barriers(Waiting):
         for site, group in self.groups():
             going = complete[group.blocks, self._numbers[group.ids]]
             if going.any():
-                threads, barrier = self.let_go(site, group, going), site.op.control
+                threads, barrier = self.resume(site, group, going), site.op.control
                 assert isinstance(barrier, Barrier)
                 where = threads.group.blocks, self._numbers[threads.group.ids]
                 np.add.at(present, where, 1)
@@ -145,7 +145,7 @@ class Barriers(Waiting):
                 frame = frame.caller
             question = id(frame.code), site.key[depth], key[depth]
             if question not in self._verdicts:
-                self._verdicts[question] = _goes_past(frame.code.blocks, *question[1:], self.batch.run.source)
+                self._verdicts[question] = _skips_barrier(frame.code.blocks, *question[1:], self.batch.run.source)
             if self._verdicts[question]:
                 self._skipped.setdefault(site.key, np.zeros(self.batch.size, bool))[threads.group.ids] = True
 

@@ -44,7 +44,7 @@ class Scheduler:
         self._batch = batch
         self._ready: dict[tuple[int, ...], Site] = {}
         self._order: list[tuple[int, ...]] = []
-        self._resting: deque[Site] = deque()
+        self._yielded: deque[Site] = deque()
         self._frames: dict[tuple[int, ...], Frame] = {}
         self._warps = WarpCollectives(batch)
         self._barriers = Barriers(batch)
@@ -82,11 +82,11 @@ class Scheduler:
                 self._suspend(threads, threads.frame.code.blocks[index].successors[0])
             if self._order:
                 return
-        if not self._resting:
+        if not self._yielded:
             site, fault = (self._warps if self._warps.sites else self._barriers).deadlock()
             self._batch.op, self._frame = site.op, site.frame
             raise fault
-        site = self._resting.popleft()
+        site = self._yielded.popleft()
         self._queue(site.frame, site.index, site.pieces[0])
 
     def _advance(self, threads: Threads, index: int) -> None:
@@ -114,7 +114,7 @@ class Scheduler:
 
     def _end_block(self, threads: Threads, block: Block, index: int) -> _Next:
         if block.last is None:
-            if block.repeats and self._batch.polled and self._gives_way(threads, block.successors[0]):
+            if block.repeats and self._batch.polled and self._yields(threads, block.successors[0]):
                 return None
             return threads, block.successors[0]
         self._batch.op = block.last
@@ -162,7 +162,7 @@ class Scheduler:
         index = block.successors[way]
         return threads.branch(np.flatnonzero(which), threads.frame.code.blocks[index].live_in), index
 
-    def _gives_way(self, threads: Threads, head: int) -> bool:
+    def _yields(self, threads: Threads, head: int) -> bool:
         """A loop that polls memory may be waiting for a thread that has yet to run."""
         batch, ids = self._batch, threads.group.ids
         contended, batch.polled, batch.contended = batch.contended and len(ids) > _CONTENDERS, False, False
@@ -173,7 +173,7 @@ class Scheduler:
         threads.save(threads.frame.code.blocks[head].live_in)
         # One thread wins each round, so rounds of everybody would take quadratic time. Warps stay whole.
         cuts = np.unique(np.searchsorted(ids, ids[_CONTENDERS::_CONTENDERS] & -WARP)) if contended else ids[:0]
-        self._resting += [Site(threads.frame, head, [piece]) for piece in np.split(ids, cuts)]
+        self._yielded += [Site(threads.frame, head, [piece]) for piece in np.split(ids, cuts)]
         return True
 
     def _call(self, threads: Threads, block: Block, index: int, call: Call) -> _Next:

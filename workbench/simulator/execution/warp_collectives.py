@@ -59,7 +59,7 @@ class Waiting:
             site.pieces = [group.ids]
         return found
 
-    def let_go(self, site: Site, group: Group, going: Array) -> Threads:
+    def resume(self, site: Site, group: Group, going: Array) -> Threads:
         site.pieces = [group.ids[~going]]
         if going.all():
             del self.sites[site.key]
@@ -126,7 +126,7 @@ class WarpCollectives(Waiting):
         for site, group, collective, dtype, names in waiting:
             going = complete[np.searchsorted(warp_masks, names)]
             if going.any():
-                threads = self.let_go(site, group, going)
+                threads = self.resume(site, group, going)
                 self._complete(threads, collective, sent_by_thread.reshape(-1, WARP)[threads.group.warps].astype(dtype))
                 yield threads, site.index
 

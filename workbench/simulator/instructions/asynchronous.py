@@ -19,7 +19,7 @@ from workbench.simulator.values import UNSIGNED, Array, select, spread
 _MOST_PENDING = 256
 
 
-def _land(threads: Threads, copy: PendingCopy) -> None:
+def _complete(threads: Threads, copy: PendingCopy) -> None:
     waiting, threads.batch.op = threads.batch.op, copy.origin
     put(threads, copy.access, copy.part, copy.words if copy.access.count > 1 else copy.words[:, 0])
     threads.batch.op = waiting
@@ -34,7 +34,7 @@ def _wait(threads: Threads, unfinished: int) -> None:
     for copy in copies:
         due = copy.commit < limit[copy.part.group.ids]
         if due.any():
-            _land(threads, copy if due.all() else copy.of(due))
+            _complete(threads, copy if due.all() else copy.of(due))
         if not due.all():
             batch.pending_copies.append(copy.of(~due) if due.any() else copy)
 
@@ -117,6 +117,6 @@ def _copy(d: Decoder) -> Step:
             mine = words if part.which is None else words[part.which]
             batch.pending_copies.append(PendingCopy(batch.op, writing, part, mine, batch.commits[part.group.ids]))
         if len(batch.pending_copies) > _MOST_PENDING:
-            _land(threads, batch.pending_copies.pop(0))
+            _complete(threads, batch.pending_copies.pop(0))
 
     return run

@@ -18,7 +18,7 @@ from workbench.simulator.machine.threads import Step, Threads
 from workbench.simulator.memory.requests import Access
 from workbench.simulator.values import DTYPES, FLOATING, REDUCTIONS, Array, columns, select, spread
 
-_CROWD = 16  # With more threads than this on an address, it is quicker to serve that address alone.
+_HOT_ADDRESS = 16  # With more threads than this on an address, it is quicker to serve that address alone.
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,12 @@ def _operation(kind: str, name: str) -> Operation:
     )
 
 
-def take_turns(operation: Operation, memory: Array, cells: Array, operands: list[Array]) -> Array:
+def apply_in_order(operation: Operation, memory: Array, cells: Array, operands: list[Array]) -> Array:
     """Applies the operation for each thread, and gives the value that each one found."""
     order = np.argsort(cells, kind="stable")
     places, starts, counts = np.unique(cells[order], return_index=True, return_counts=True)
     found = np.empty(len(cells), memory.dtype)
-    crowded = counts > max(_CROWD, len(places))
+    crowded = counts > max(_HOT_ADDRESS, len(places))
     for place, start, count in zip(places[crowded], starts[crowded], counts[crowded], strict=True):
         rows = order[start : start + count]
         history = operation.history(memory[place : place + 1], [operand[rows] for operand in operands])
@@ -127,7 +127,7 @@ def _atomic(d: Decoder) -> Step:
             if isinstance(operation.apply, np.ufunc) and not wanted:
                 operation.apply.at(memory, cells, operands[0])
             else:
-                old = take_turns(operation, memory, cells, operands)
+                old = apply_in_order(operation, memory, cells, operands)
                 found[slice(None) if which is None else which] = old.reshape(-1, count)
             if flush:
                 memory[cells] = rounding.flush(memory[cells], name)

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench import ptx
 from workbench.simulator.decoding.decoder import Decoder, decodes
-from workbench.simulator.instructions.atomic import Operation, take_turns
+from workbench.simulator.instructions.atomic import Operation, apply_in_order
 from workbench.simulator.instructions.transfer import SCOPES, space_of
 from workbench.simulator.machine.load_store import load, locate, store
 from workbench.simulator.machine.threads import Step, Threads, nothing
@@ -51,7 +51,7 @@ class Mbarrier:
             if region.shadow:
                 region.shadow.update(threads.request(access, group, cells), reads=True)
             counts = spread(select(count, which), group.size)
-            states = take_turns(
+            states = apply_in_order(
                 _ARRIVAL, region.cells(access.dtype), spread(cells, group.size), [counts, counts * drop]
             )
             found[slice(None) if which is None else which] = states

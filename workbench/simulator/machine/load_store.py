@@ -18,7 +18,7 @@ from workbench.simulator.memory.regions import Part, Region, SharedRegion
 from workbench.simulator.memory.requests import Access
 from workbench.simulator.values import Array, select, spread
 
-_ADMITS = {
+_REACHABLE_SPACES = {
     "global": ("global", "const", "param"),
     "const": ("const",),
     "local": ("local",),
@@ -64,8 +64,8 @@ def locate(threads: Threads, access: Access, base: Array, offset: int) -> list[P
         address = origin + (int(base[0]) + offset) % (1 << 8 * base.itemsize)
         region = _region(batch, address)
         if region is None or not 0 <= address - region.base <= region.size - width:
-            raise _stray(batch, group.ids[0], access, address, region)
-        _admit(group, access, region)
+            raise _out_of_bounds(batch, group.ids[0], access, address, region)
+        _check_space(group, access, region)
         offsets = base + base.dtype.type((origin + offset - region.base) % (1 << 8 * base.itemsize))
         if len(offsets) == 1 or int(np.maximum.reduce(offsets)) <= region.size - width:
             return [*parts, _part(threads, access, region, which, group, offsets)]
@@ -75,8 +75,8 @@ def locate(threads: Threads, access: Access, base: Array, offset: int) -> list[P
         group, which, base = group.part(~inside), rows[~inside], base[~inside]
 
 
-def _admit(group: Group, access: Access, region: Region) -> None:
-    if access.space in _ADMITS and region.space not in _ADMITS[access.space]:
+def _check_space(group: Group, access: Access, region: Region) -> None:
+    if access.space in _REACHABLE_SPACES and region.space not in _REACHABLE_SPACES[access.space]:
         raise Fault(group.ids[0], f"{access.verb} {region.name} as if it were {access.space} memory.")
     if access.verb != "reads" and region.space in ("const", "param"):
         raise Fault(group.ids[0], f"{access.verb} {region.name}, which is read-only.")
@@ -100,7 +100,7 @@ def _part(threads: Threads, access: Access, region: Region, which: Array | None,
     return Part(region, which, group, region.positions(group, offsets) >> width.bit_length() - 1)
 
 
-def _stray(batch: Batch, thread: int, access: Access, address: int, region: Region | None) -> OutOfBounds:
+def _out_of_bounds(batch: Batch, thread: int, access: Access, address: int, region: Region | None) -> OutOfBounds:
     if region is None or region.name == "reserved":
         return OutOfBounds(thread, access.verb, None, address - addresses.SHARED * (access.space == "shared"))
     if given := [a for a in batch.launch.arguments if 0 <= a.address - region.base <= region.size]:

@@ -20,7 +20,7 @@ from workbench.errors import CompileError, OptionError
 
 NAME = "cell.py"
 # The input that holds, for each kernel, the globals that it read before the cell rebound them.
-SETTLED = "__settled__"
+FROZEN = "__frozen__"
 
 # Numba's decorators that work by changing its registries, which the worker has its own of.
 _REGISTERING = ("overload", "overload_method", "overload_attribute", "register_jitable")
@@ -105,8 +105,8 @@ def _reached(values: Iterable[Any], scope: Mapping[str, Any]) -> set[str]:
 
 def _derivations(statements: Mapping[int, Statement], knobs: Collection[str], wanted: Iterable[str]) -> list[int]:
     """The statements that depend on a knob, and that one of `wanted` depends on."""
-    moving = _spread(set(knobs), [(each.reads, each.binds) for each in statements.values()])
-    needed = _spread(set(wanted), [(each.binds, each.reads) for each in statements.values()])
+    moving = _closure(set(knobs), [(each.reads, each.binds) for each in statements.values()])
+    needed = _closure(set(wanted), [(each.binds, each.reads) for each in statements.values()])
     again = moving & needed - set(knobs)
     # A module of the user's travels by value, so the worker must not import it.
     candidates = {number: each for number, each in statements.items() if not isinstance(each.node, ast.Import)}
@@ -126,7 +126,7 @@ def derived_from(statements: Sequence[Statement], names: Collection[str], wanted
     return next((each for each in chosen if not isinstance(each.node, ast.FunctionDef)), None) if names else None
 
 
-def _spread(names: set[str], links: Sequence[tuple[frozenset[str], frozenset[str]]]) -> set[str]:
+def _closure(names: set[str], links: Sequence[tuple[frozenset[str], frozenset[str]]]) -> set[str]:
     while more := {name for causes, effects in links if causes & names for name in effects} - names:
         names |= more
     return names
@@ -153,7 +153,7 @@ class PythonCell:
             raise CompileError(f"{NAME} cannot be read as Python: {error}") from None
         self._statements = {number: each for number, each in enumerate(every) if not self._sets_knob(each)}
         self._begun = 0
-        self._settled: dict[Any, dict[str, Any]] = {}
+        self._frozen: dict[Any, dict[str, Any]] = {}
 
     def _sets_knob(self, statement: Statement) -> bool:
         """A pasted `TILE = 16` gives way to the knob. Any other binding would undo it, and is refused."""
@@ -184,11 +184,11 @@ class PythonCell:
     def run(self, hook: decorators.Hook) -> None:
         self._execute(self._statements, self._knobs, hook)
 
-    def settle(self, kernel: Any) -> None:
+    def freeze_globals(self, kernel: Any) -> None:
         """Notes its globals, at the point where its own compiler would read them for good."""
-        if kernel not in self._settled:
+        if kernel not in self._frozen:
             names = sorted((_reached([kernel], self._namespace) & self._namespace.keys()) - self._knobs.keys())
-            self._settled[kernel] = {name: self._namespace[name] for name in names}
+            self._frozen[kernel] = {name: self._namespace[name] for name in names}
 
     def move_knobs(self, script: Script, knobs: Mapping[str, KnobValue], hook: decorators.Hook) -> None:
         """Gives the knobs, and what the kernels derive from them, other values."""
@@ -217,7 +217,7 @@ class PythonCell:
         # As functions, the statements take along all that they read.
         inputs["__statements__"] = [FunctionType(statements[n].code, scope) for n in (*derivations, *registrations)]
         starts = {name: self._before[name] for name in self._inherited(statements, derivations) if name in self._before}
-        inputs[SETTLED] = {name: self._overtaken(made) for name, made in targets.items()}
+        inputs[FROZEN] = {name: self._rebound_globals(made) for name, made in targets.items()}
         script, shown = capture.capture(targets, scope, inputs, self._knobs, self._path, starts)
         script = replace(
             script,
@@ -235,10 +235,10 @@ class PythonCell:
         earlier = (name for name in statement.reads if name in scope and scope[name] is self._before.get(name))
         return _reached((scope[name] for name in earlier), scope)
 
-    def _overtaken(self, made: Any) -> dict[str, Any]:
+    def _rebound_globals(self, made: Any) -> dict[str, Any]:
         """The globals that a kernel has settled and the cell has since rebound, as they were."""
-        settled = self._settled.get(made, {})
-        return {name: value for name, value in settled.items() if self._namespace.get(name) is not value}
+        frozen = self._frozen.get(made, {})
+        return {name: value for name, value in frozen.items() if self._namespace.get(name) is not value}
 
     def _inherited(self, statements: Mapping[int, Statement], derivations: Sequence[int]) -> list[str]:
         """Names that the derivations read from an earlier cell before they rebind them, as `N = N * TILE` does."""

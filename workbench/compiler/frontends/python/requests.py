@@ -66,7 +66,7 @@ def with_signatures(request: Request, sig: Any, *, complete: bool = True) -> Req
         count = len(parse(declared, knobs).parameters)
         fitting = [each for each in candidates if each.name == name or (name is None and len(each.parameters) == count)]
         if not fitting and complete:
-            raise OptionError(_misfit(name, declared, count, candidates))
+            raise OptionError(_mismatch(name, declared, count, candidates))
         for each in fitting:
             (named if name else unnamed).setdefault(each.name, []).append(declared)
     definitions = []
@@ -74,7 +74,7 @@ def with_signatures(request: Request, sig: Any, *, complete: bool = True) -> Req
         signatures = tuple(named.get(each.name) or unnamed.get(each.name) or each.signatures)
         for signature in (parse(declared, knobs) for declared in signatures):
             if len(signature.parameters) != len(each.parameters):
-                raise OptionError(_misfit(None, signature, len(signature.parameters), [each]))
+                raise OptionError(_mismatch(None, signature, len(signature.parameters), [each]))
             if signature.result is not None and not each.device:
                 raise OptionError(
                     f"sig {str(signature)!r}: {each.name} is a kernel, and returns nothing. "
@@ -103,7 +103,7 @@ def for_linking(request: Request, sig: Any, device: bool, abi: str | None) -> Re
     return request
 
 
-def _misfit(name: str | None, declared: Declared, count: int, candidates: Sequence[Definition]) -> str:
+def _mismatch(name: str | None, declared: Declared, count: int, candidates: Sequence[Definition]) -> str:
     names = [each.name for each in candidates]
     if name is not None:
         guess = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(name, names, n=1))

@@ -90,17 +90,17 @@ class Restored(pickle.Unpickler):
             if len(variables) == 1:
                 variables[0].cell_contents = self._scope[name]
 
-    def _put_back(self, name: str) -> None:
+    def _restore_globals(self, name: str) -> None:
         """The globals as the kernel had them, if the cell launched it and then rebound some."""
-        settled = self._final.get(cell.SETTLED, {}).get(name, {})
-        if stale := sorted(settled.keys() & self._derived.keys()):
+        frozen = self._final.get(cell.FROZEN, {}).get(name, {})
+        if stale := sorted(frozen.keys() & self._derived.keys()):
             reason = f"`{stale[0]}` is bound again after {name} has read it, so it cannot follow a knob."
             raise self.error([(self.request.source.name, self._derived[stale[0]])], reason, advice="Use a new name.")
-        self._scope.update(self._final | {key: each for key, each in settled.items() if key not in self.request.knobs})
+        self._scope.update(self._final | {key: each for key, each in frozen.items() if key not in self.request.knobs})
 
     def target(self, name: str) -> Jitted:
         """The globals are this one's until the next call."""
-        self._put_back(name)
+        self._restore_globals(name)
         value = self._targets[name] if self.script.cell else next(iter(self._targets.values()))
         if id(value) not in self._made:
             raise CompileError(f"With these knobs, {name} is no longer a kernel.")

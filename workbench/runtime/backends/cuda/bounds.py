@@ -13,7 +13,7 @@ from workbench import compiler, ptx
 from workbench.compiler.bounds import notes, tables
 from workbench.compiler.bounds.assemble import Guarded, guarded
 from workbench.compiler.bounds.message import NULL_BYTES, Target, out_of_bounds
-from workbench.compiler.bounds.rewrite import Terms
+from workbench.compiler.bounds.rewrite import GuardSpec
 from workbench.compiler.bounds.tables import Failure, Region
 from workbench.compiler.model import Build, Entry
 from workbench.errors import OutOfBoundsError
@@ -42,7 +42,7 @@ def guards_for(steps: Sequence[Step]) -> dict[str, Guarded]:
         written = ptx.parse(build.ptx, bodies=False).kernels if build.ptx else {}
         if any(step.entry.symbol in written for step in own):
             entries = (entry for entry in build.entries if entry.symbol in written)
-            guards[key] = guarded(build, {entry.symbol: _terms(build, entry, own) for entry in entries})
+            guards[key] = guarded(build, {entry.symbol: _guard_spec(build, entry, own) for entry in entries})
     return guards
 
 
@@ -50,7 +50,7 @@ def _pointers(step: Step) -> list[Patch]:
     return [patch for patch in step.patches if patch.relocation == POINTER]
 
 
-def _terms(build: Build, entry: Entry, steps: Sequence[Step]) -> Terms:
+def _guard_spec(build: Build, entry: Entry, steps: Sequence[Step]) -> GuardSpec:
     launches = (step for step in steps if step.entry.symbol == entry.symbol)
     pointers = {(pointer.slot, pointer.at) for step in launches for pointer in _pointers(step)}
     parameters = compiler.parameters(build, entry)
@@ -58,7 +58,7 @@ def _terms(build: Build, entry: Entry, steps: Sequence[Step]) -> Terms:
         for slot, parameter in enumerate(parameters):
             offsets = [0] if parameter.kind == "pointer" else pointer_offsets(parameter.dtype)
             pointers |= {(slot, at) for at in offsets}
-    return Terms(sorted(pointers), register_cap(entry.resources.registers))
+    return GuardSpec(sorted(pointers), register_cap(entry.resources.registers))
 
 
 def register_cap(plain: int) -> int:

@@ -15,10 +15,10 @@ from typing import Any
 from workbench.compiler.frontends.python import syntax
 from workbench.compiler.frontends.python.undefined import constants
 from workbench.compiler.frontends.python.undefined.constants import UNKNOWN
-from workbench.compiler.frontends.python.undefined.routes import (
+from workbench.compiler.frontends.python.undefined.dataflow import (
     Fact,
     Flow,
-    Route,
+    State,
     Step,
     forget,
     join,
@@ -45,7 +45,7 @@ def undefined_reads(function: syntax.Function, outer: Mapping[str, Any]) -> list
     names = syntax.locals_of(function)
     own = {*names, *syntax.parameters_of(function)}
     visible = {name: value for name, value in {**vars(builtins), **outer}.items() if name not in own}
-    findings = [finding for name in names for finding in _Tracer(function, name, visible).run()]
+    findings = [finding for name in names for finding in _Analysis(function, name, visible).run()]
     for node in syntax.own_nodes(function):
         if isinstance(node, syntax.Function):
             findings += undefined_reads(node, visible | dict.fromkeys(own, UNKNOWN))
@@ -69,7 +69,7 @@ class _Loop:
     continues: list[Flow] = field(default_factory=list)
 
 
-class _Tracer:
+class _Analysis:
     def __init__(self, function: syntax.Function, name: str, outer: Mapping[str, Any]) -> None:
         self._function, self._name, self._outer = function, name, outer
         nodes = list(syntax.own_nodes(function))
@@ -84,7 +84,7 @@ class _Tracer:
     def run(self) -> list[Finding]:
         missing = self._name not in syntax.parameters_of(self._function)
         if missing or self._deletable:
-            self._block(syntax.body_of(self._function), (Route(missing),))
+            self._block(syntax.body_of(self._function), (State(missing),))
         assigning = (node for node in self._bindings if not isinstance(getattr(node, "ctx", None), ast.Del))
         lines = tuple(sorted({getattr(node, "lineno", 0) for node in assigning}))
         title = getattr(self._function, "name", "a lambda")
@@ -94,21 +94,21 @@ class _Tracer:
         jumps = (ast.Break, ast.Continue)
         return any(isinstance(node, jumps) or syntax.name_bound(node) == self._name for node in ast.walk(step.node))
 
-    def _look_up(self, route: Route) -> constants.LookUp:
-        return lambda name: route.facts[name].value if name in route.facts else self._outer.get(name, UNKNOWN)
+    def _look_up(self, state: State) -> constants.LookUp:
+        return lambda name: state.facts[name].value if name in state.facts else self._outer.get(name, UNKNOWN)
 
     # Names
 
     def _read(self, node: ast.Name, flow: Flow) -> Flow:
         """In Python the read would raise, so a path that is reported ends here."""
-        for route in flow:
-            if route.missing:
-                self._found.setdefault(node, route.steps)
-        return tuple(route for route in flow if not route.missing)
+        for state in flow:
+            if state.missing:
+                self._found.setdefault(node, state.steps)
+        return tuple(state for state in flow if not state.missing)
 
     def _bind(self, name: str, flow: Flow) -> Flow:
         if name == self._name:
-            flow = join(tuple(replace(route, missing=False) for route in flow)) if self._deletable else ()
+            flow = join(tuple(replace(state, missing=False) for state in flow)) if self._deletable else ()
         return forget(flow, (name,))
 
     def _store(self, target: ast.expr, flow: Flow, values: Mapping[bool, Any] | None = None) -> Flow:
@@ -117,7 +117,7 @@ class _Tracer:
             flow = self._bind(target.id, flow)
             known = {} if target.id == self._name else {k: v for k, v in (values or {}).items() if v is not UNKNOWN}
             names = frozenset([target.id])
-            return learn(flow, target.id, lambda r: Fact(names, known[r.missing]) if r.missing in known else None)
+            return learn(flow, target.id, lambda s: Fact(names, known[s.missing]) if s.missing in known else None)
         if isinstance(target, ast.Starred):
             return self._store(target.value, flow)
         if isinstance(target, ast.Tuple | ast.List):
@@ -130,7 +130,7 @@ class _Tracer:
         return self._evaluate(target, flow)
 
     def _values(self, node: ast.expr, flow: Flow) -> dict[bool, Any]:
-        return {route.missing: constants.value_of(node, self._look_up(route)) for route in flow}
+        return {state.missing: constants.value_of(node, self._look_up(state)) for state in flow}
 
     # Expressions
 
@@ -185,8 +185,8 @@ class _Tracer:
         key = "?" + (ast.dump(test).replace("NotEq()", "Eq()") if negated else ast.dump(test))
         names = frozenset(node.id for node in ast.walk(test) if isinstance(node, ast.Name))
 
-        def given(routes: Flow, holds: bool) -> Flow:
-            possible = tuple(r for r in routes if key not in r.facts or r.facts[key].value is holds)
+        def given(states: Flow, holds: bool) -> Flow:
+            possible = tuple(s for s in states if key not in s.facts or s.facts[key].value is holds)
             return learn(possible, key, lambda _: Fact(names, holds))
 
         return given(true, not negated), given(false, negated)
@@ -201,7 +201,7 @@ class _Tracer:
             return (flow, join(*early)) if conjunction else (join(*early), flow)
         if isinstance(test, ast.IfExp):
             branches = zip((test.body, test.orelse), self._test(test.test, flow, owner), strict=True)
-            (true, false), (other_true, other_false) = (self._test(node, routes, owner) for node, routes in branches)
+            (true, false), (other_true, other_false) = (self._test(node, states, owner) for node, states in branches)
             return join(true, other_true), join(false, other_false)
         stopped: Flow = ()
         if isinstance(test, ast.Compare):  # A chain stops at its first false link.
@@ -210,9 +210,9 @@ class _Tracer:
         else:
             flow = self._evaluate(test, flow)
         outcomes = []
-        for holds, routes in ((True, flow), (False, join(flow, stopped))):
-            values = self._values(test, routes)
-            possible = tuple(r for r in routes if values[r.missing] is UNKNOWN or bool(values[r.missing]) is holds)
+        for holds, states in ((True, flow), (False, join(flow, stopped))):
+            values = self._values(test, states)
+            possible = tuple(s for s in states if values[s.missing] is UNKNOWN or bool(values[s.missing]) is holds)
             text = f"`{ast.unparse(test)}` is {str(holds).lower()}" if possible else ""
             outcomes.append(stepped(possible, Step(owner, test.lineno, text)))
         return outcomes[0], outcomes[1]
@@ -279,11 +279,11 @@ class _Tracer:
         for target in targets:
             flow = forget(self._evaluate(target, flow), _names_bound(target))
             if self._name in _names_bound(target):
-                gone = tuple(replace(route, missing=True, steps=()) for route in flow)
+                gone = tuple(replace(state, missing=True, steps=()) for state in flow)
                 flow = stepped(gone, Step(target, target.lineno, "deletes it"))
         return flow
 
-    def _is_bystander(self, loop: ast.For | ast.While) -> bool:
+    def _is_irrelevant(self, loop: ast.For | ast.While) -> bool:
         """Whether the loop only ends, and leaves the variable alone. Tracing a nest costs more with each level."""
         for node in ast.walk(loop):
             name = node.id if isinstance(node, ast.Name) else syntax.name_bound(node)
@@ -297,7 +297,7 @@ class _Tracer:
 
     def _loop(self, node: ast.For | ast.While, flow: Flow) -> Flow:
         """The first pass is traced alone, since more is known there; then the rest, until nothing changes."""
-        if self._is_bystander(node):
+        if self._is_irrelevant(node):
             return forget(flow, _names_bound(node))
         if isinstance(node, ast.For):
             flow = self._evaluate(node.iter, flow)
@@ -323,10 +323,10 @@ class _Tracer:
 
     def _next_item(self, node: ast.For, flow: Flow, *, first: bool) -> tuple[Flow, Flow]:
         passes = {
-            r.missing: constants.first_pass(node.iter, self._look_up(r)) if first else (None, UNKNOWN) for r in flow
+            s.missing: constants.first_pass(node.iter, self._look_up(s)) if first else (None, UNKNOWN) for s in flow
         }
-        entering = tuple(route for route in flow if passes[route.missing][0] is not False)
-        ending = tuple(route for route in flow if passes[route.missing][0] is not True)
+        entering = tuple(state for state in flow if passes[state.missing][0] is not False)
+        ending = tuple(state for state in flow if passes[state.missing][0] is not True)
         entering = stepped(entering, Step(node, node.lineno, "its first pass" if first else "a later pass"))
         ending = stepped(ending, Step(node, node.lineno, "the loop does not run" if first else "the loop ends"))
         return self._store(node.target, entering, {missing: item for missing, (_, item) in passes.items()}), ending

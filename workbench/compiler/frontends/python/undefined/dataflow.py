@@ -24,7 +24,7 @@ class Fact(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Route:
+class State:
     """All the paths on which the variable is `missing`, or is not: the shortest, and what holds on every one."""
 
     missing: bool
@@ -32,7 +32,7 @@ class Route:
     facts: Mapping[str, Fact] = field(default_factory=dict)
 
 
-Flow = tuple[Route, ...]  # Empty where no path of interest arrives.
+Flow = tuple[State, ...]  # Empty where no path of interest arrives.
 
 
 def _agree(one: Fact, other: Fact | None) -> bool:
@@ -40,30 +40,30 @@ def _agree(one: Fact, other: Fact | None) -> bool:
 
 
 def join(*flows: Flow) -> Flow:
-    merged: dict[bool, Route] = {}
-    for route in (route for flow in flows for route in flow):
-        other = merged.setdefault(route.missing, route)
-        if other is not route:
-            shared = {key: fact for key, fact in route.facts.items() if _agree(fact, other.facts.get(key))}
-            merged[route.missing] = Route(route.missing, min(other.steps, route.steps, key=len), shared)
+    merged: dict[bool, State] = {}
+    for state in (state for flow in flows for state in flow):
+        other = merged.setdefault(state.missing, state)
+        if other is not state:
+            shared = {key: fact for key, fact in state.facts.items() if _agree(fact, other.facts.get(key))}
+            merged[state.missing] = State(state.missing, min(other.steps, state.steps, key=len), shared)
     return tuple(merged.values())
 
 
 def same(widened: Flow, before: Flow) -> bool:
     """`widened` is a join with `before`, so it can only have gained routes or lost facts."""
-    return {r.missing: len(r.facts) for r in widened} == {r.missing: len(r.facts) for r in before}
+    return {s.missing: len(s.facts) for s in widened} == {s.missing: len(s.facts) for s in before}
 
 
 def stepped(flow: Flow, step: Step) -> Flow:
-    return tuple(replace(route, steps=(*route.steps, step)) for route in flow)
+    return tuple(replace(state, steps=(*state.steps, step)) for state in flow)
 
 
-def learn(flow: Flow, key: str, fact: Callable[[Route], Fact | None]) -> Flow:
-    return tuple(replace(r, facts={**r.facts, key: known}) if (known := fact(r)) else r for r in flow)
+def learn(flow: Flow, key: str, fact: Callable[[State], Fact | None]) -> Flow:
+    return tuple(replace(s, facts={**s.facts, key: known}) if (known := fact(s)) else s for s in flow)
 
 
 def forget(flow: Flow, names: Collection[str]) -> Flow:
     return tuple(
-        replace(route, facts={key: fact for key, fact in route.facts.items() if fact.names.isdisjoint(names)})
-        for route in flow
+        replace(state, facts={key: fact for key, fact in state.facts.items() if fact.names.isdisjoint(names)})
+        for state in flow
     )
