@@ -162,7 +162,7 @@ _CHECKS: dict[str, Callable[[Options], str]] = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     verdict: str  # ok, note or FAIL.
     subject: str
     text: str
@@ -171,25 +171,25 @@ class Finding:
         return f"{self.verdict:<4}  {self.subject:<9}  " + self.text.replace("\n", "\n" + " " * 17)
 
 
-def _read_options() -> tuple[Options | None, list[Finding]]:
+def _read_options() -> tuple[Options | None, list[Diagnosis]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             options = resolve()
         except WorkbenchError as error:
             fix = "Fix: unset the variable, or run `workbench config unset NAME` or `workbench config reset`."
-            return None, [Finding("FAIL", "options", f"{error}\n{fix}\nThe defaults are checked below.")]
-    return options, [Finding("note", "options", str(warning.message)) for warning in caught]
+            return None, [Diagnosis("FAIL", "options", f"{error}\n{fix}\nThe defaults are checked below.")]
+    return options, [Diagnosis("note", "options", str(warning.message)) for warning in caught]
 
 
-def examine(options: Options) -> Iterator[Finding]:
+def examine(options: Options) -> Iterator[Diagnosis]:
     for subject, check in _CHECKS.items():
         try:
-            yield Finding("ok", subject, check(options))
+            yield Diagnosis("ok", subject, check(options))
         except _Optional as absence:
-            yield Finding("note", subject, str(absence))
+            yield Diagnosis("note", subject, str(absence))
         except (WorkbenchError, OSError, ImportError, subprocess.SubprocessError) as error:
-            yield Finding("FAIL", subject, str(error))
+            yield Diagnosis("FAIL", subject, str(error))
 
 
 def run(args: argparse.Namespace) -> int:

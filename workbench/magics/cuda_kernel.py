@@ -8,7 +8,7 @@ from typing import Any
 from workbench import compiler
 from workbench.errors import OptionError
 from workbench.magics import build_flags, flags, program
-from workbench.magics.cell import CELL_FLAGS, Cell
+from workbench.magics.kernel_cell import CELL_FLAGS, Cell
 
 FLAGS = (*build_flags.BUILD_FLAGS, *CELL_FLAGS, *flags.OPTION_FLAGS)
 

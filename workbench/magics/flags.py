@@ -45,7 +45,7 @@ def _option_flags() -> Iterator[Flag]:
 OPTION_FLAGS = tuple(_option_flags())
 
 
-class Given(NamedTuple):
+class FlagUse(NamedTuple):
     """One use of a flag. `start` and `end` are its place in the line, value included."""
 
     flag: Flag
@@ -57,7 +57,7 @@ class Given(NamedTuple):
 @dataclass(frozen=True)
 class Parsed:
     origin: str
-    given: tuple[Given, ...]
+    given: tuple[FlagUse, ...]
     positional: tuple[str, ...] = ()
 
     def values(self, name: str) -> list[str]:
@@ -123,7 +123,7 @@ def parse(
 ) -> Parsed:
     """`origin` is the magic's name, as errors and `workbench doctor` should give it."""
     known = spellings(flags)
-    given: list[Given] = []
+    given: list[FlagUse] = []
     plain = []
     words = iter(split(line, origin, namespace))
     for text, start, end in words:
@@ -145,11 +145,11 @@ def parse(
             if following is None or (following.text in known and flag.option != "compiler_flags"):
                 raise OptionError(f"{origin}: {name} needs a value, as in {name} {flag.metavar}.")
             value, end = following.text, following.end
-        given.append(Given(flag, value, start, end))
+        given.append(FlagUse(flag, value, start, end))
     return Parsed(origin, tuple(given), tuple(plain))
 
 
-def _unknown(name: str, text: str, known: Mapping[str, Flag], before: Sequence[Given], origin: str) -> str:
+def _unknown(name: str, text: str, known: Mapping[str, Flag], before: Sequence[FlagUse], origin: str) -> str:
     if not name.startswith(("-", "–", "—")):
         last = before[-1].flag if before else None
         if last and last.metavar:

@@ -7,8 +7,8 @@ from typing import Any
 
 from workbench import compiler
 from workbench.magics import build_flags, flags
-from workbench.magics.cell import CELL_FLAGS, Cell
 from workbench.magics.flags import Flag
+from workbench.magics.kernel_cell import CELL_FLAGS, Cell
 
 SIG = Flag("--sig", "'[NAME=]float32[::1], int32'", "A kernel's types; else they come from its case or launch.", True)
 _SHARED = [flag for flag in build_flags.BUILD_FLAGS if flag.name not in ("--instantiate", "--run")]

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from workbench.errors import WorkbenchError
-from workbench.ptx.operands import NAME, integer, parse_initialiser, parse_operand
+from workbench.ptx.expressions import NAME, integer, parse_initialiser, parse_operand
 from workbench.ptx.tree import (
     TYPE_BYTES,
     Constant,

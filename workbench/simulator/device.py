@@ -14,7 +14,7 @@ from workbench.compiler.cpp.unit import file_name
 from workbench.compiler.model import Source
 from workbench.errors import LaunchError, UnsupportedError
 from workbench.simulator.counts import LineCounts
-from workbench.simulator.decoding.symbols import parameter_offsets
+from workbench.simulator.decoding.symbol_table import parameter_offsets
 from workbench.simulator.execution.code import DecodedImage
 from workbench.simulator.execution.scheduler import Scheduler
 from workbench.simulator.launch import Argument, Launch

@@ -46,7 +46,7 @@ def describe(unit: Unit) -> dict[str, Any]:
     """`{"kernels": {symbol: [[name, type], ...]}, "variables": {symbol: type}}`; `unit` has debug on."""
     module = ptx.parse(translate.translate(unit, "types").ptx, bodies=False)
     nodes = dwarf.read(module)
-    reader = _Reader(nodes)
+    reader = _TypeReader(nodes)
     kernels, variables = {}, {}
     for node in nodes.values():
         if node.tag not in (_FUNCTION, _VARIABLE):
@@ -67,7 +67,7 @@ def vector_alignment(name: str, size: int) -> int | None:
     return int(vector[1] or min(size, 16)) if vector else None
 
 
-class _Reader:
+class _TypeReader:
     def __init__(self, nodes: Mapping[int, Node]) -> None:
         self._nodes = nodes
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from workbench import ptx
-from workbench.simulator.machine.threads import Control, Reader, Threads
+from workbench.simulator.machine.threads import ControlOp, Reader, Threads
 from workbench.simulator.values import Array
 
 BLOCK_BARRIERS = 16
@@ -15,7 +15,7 @@ CLUSTER_BARRIER = BLOCK_BARRIERS  # The number after a block's own.
 
 
 @dataclass(frozen=True)
-class Jump(Control):
+class Jump(ControlOp):
     """To one label, or to the one of several that `choice` picks."""
 
     labels: tuple[ptx.Label, ...]
@@ -23,14 +23,14 @@ class Jump(Control):
 
 
 @dataclass(frozen=True)
-class Choose(Control):
+class Choose(ControlOp):
     """Each thread goes to the successor of its block that `choice` gives."""
 
     choice: Reader
 
 
 @dataclass(frozen=True)
-class Call(Control):
+class Call(ControlOp):
     """`arguments` give the addresses of the results and then the parameters."""
 
     target: Reader
@@ -38,14 +38,14 @@ class Call(Control):
 
 
 @dataclass(frozen=True)
-class Leave(Control):
+class Leave(ControlOp):
     """`ret`, or with `thread`, `exit`."""
 
     thread: bool
 
 
 @dataclass(frozen=True)
-class Collective(Control):
+class Collective(ControlOp):
     """Waits for the lanes in `mask`; with none, for the whole warp at this very instruction.
 
     `receive` gets what the lanes `send`, as a row for each of the group's warps, and zero for absent lanes.
@@ -57,7 +57,7 @@ class Collective(Control):
 
 
 @dataclass(frozen=True)
-class Barrier(Control):
+class Barrier(ControlOp):
     """Waits for `count` threads, or for all of the block or cluster. An `aligned` one wants them at one instruction.
 
     `receive` gets, for each thread, how many of those that arrived `send` a true value, and how many arrived.

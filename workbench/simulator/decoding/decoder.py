@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 from workbench import ptx
 from workbench.simulator.decoding import special_registers
-from workbench.simulator.decoding.symbols import Register, Symbols
+from workbench.simulator.decoding.symbol_table import Register, Symbols
 from workbench.simulator.faults import Unsupported
-from workbench.simulator.machine.threads import Control, Op, Reader, Step, Threads, Writer
+from workbench.simulator.machine.threads import ControlOp, Op, Reader, Step, Threads, Writer
 from workbench.simulator.values import DTYPES, FLOATING, SIGNED, UNSIGNED, Array, DType, bits_of, literal, uniform
 
-Decode = Callable[["Decoder"], Step | Control]
+Decode = Callable[["Decoder"], Step | ControlOp]
 
 # By opcode, and whether the instruction's last type is a floating-point one.
 DECODERS: dict[tuple[str, bool], Decode] = {}
@@ -40,7 +40,7 @@ class Decoder:
         self.symbols = symbols
         self.op = op
 
-    def decode(self) -> Step | Control:
+    def decode(self) -> Step | ControlOp:
         last_type = next((word for word in reversed(self.modifiers) if word in DTYPES), None)
         if (decode := DECODERS.get((self.opcode, last_type in FLOATING))) is None:
             raise Unsupported

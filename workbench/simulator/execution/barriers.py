@@ -11,15 +11,15 @@ import numpy as np
 from workbench.compiler.model import Source
 from workbench.simulator.decoding.control_flow import BLOCK_BARRIERS, CLUSTER_BARRIER, Barrier
 from workbench.simulator.execution import flow
-from workbench.simulator.execution.warp_collectives import Site, Waiting
+from workbench.simulator.execution.warp_collectives import Waiting, WaitPoint
 from workbench.simulator.faults import Fault, at_line
 from workbench.simulator.group import Group
 from workbench.simulator.machine.batch import Batch
-from workbench.simulator.machine.threads import Block, Op, Threads
+from workbench.simulator.machine.threads import BasicBlock, Op, Threads
 from workbench.simulator.values import Array, spread
 
 
-def _skips_barrier(blocks: list[Block], barrier: int, work: int, source: Source) -> bool:
+def _skips_barrier(blocks: list[BasicBlock], barrier: int, work: int, source: Source) -> bool:
     """Whether getting to block `work` without block `barrier` is skipping the barrier, and no early return.
 
     An optimiser may give `if (c) { y[i] = 0; return; }` the same store as the code after the barrier. That leaves
@@ -110,11 +110,11 @@ class Barriers(Waiting):
             yield threads, site.index
 
     @staticmethod
-    def _is_strict(site: Site) -> bool:
+    def _is_strict(site: WaitPoint) -> bool:
         barrier = site.op.control
         return isinstance(barrier, Barrier) and barrier.aligned and not barrier.count
 
-    def _require_one_site(self, leaving: list[tuple[Site, Group]]) -> None:
+    def _require_one_site(self, leaving: list[tuple[WaitPoint, Group]]) -> None:
         strict = [(site, group) for site, group in leaving if self._is_strict(site)]
         for position, (site, group) in enumerate(strict):
             for other, others in strict[position + 1 :]:
@@ -122,7 +122,7 @@ class Barriers(Waiting):
                     thread = self.batch.thread_of(others.ids[others.blocks == both[0]][0])
                     raise self._divergent(site, group, both[0], f"thread {thread} is at another{at_line(other.line)}")
 
-    def _divergent(self, site: Site, group: Group, block: int, instead: str) -> Fault:
+    def _divergent(self, site: WaitPoint, group: Group, block: int, instead: str) -> Fault:
         self.batch.op = Op(site.op.instruction, site.line)
         return Fault(
             group.ids[group.blocks == block][0],
@@ -157,7 +157,7 @@ class Barriers(Waiting):
                     thread = self.batch.thread_of(leaving.ids[skipped & (leaving.blocks == both[0])][0])
                     raise self._divergent(self.sites[key], group, both[0], f"thread {thread} went past it")
 
-    def deadlock(self) -> tuple[Site, Fault]:
+    def deadlock(self) -> tuple[WaitPoint, Fault]:
         site, group = self.groups()[0]
         block, number = group.blocks[0], self._numbers[group.ids[0]]
         expected = self._expected[block, number] or self.batch.alive_in_block[block]

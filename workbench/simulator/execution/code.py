@@ -14,11 +14,11 @@ from workbench.ptx.parser import gc_paused
 from workbench.simulator import instructions  # noqa: F401  (Importing them registers their decoders.)
 from workbench.simulator.decoding.control_flow import Choose, Jump, Leave
 from workbench.simulator.decoding.decoder import Decoder
-from workbench.simulator.decoding.symbols import Symbols
+from workbench.simulator.decoding.symbol_table import Symbols
 from workbench.simulator.execution import flow
 from workbench.simulator.faults import Unsupported
 from workbench.simulator.machine.image import Image
-from workbench.simulator.machine.threads import Block, Code, Control, Op, Reader, Step, Threads
+from workbench.simulator.machine.threads import BasicBlock, ControlOp, DecodedFunction, Op, Reader, Step, Threads
 from workbench.simulator.values import spread
 
 
@@ -48,7 +48,7 @@ def _predicated(step: Step, guard: Reader, reads: set[int], writes: set[int]) ->
     return run
 
 
-def _mark_copies(blocks: list[Block]) -> None:
+def _mark_copies(blocks: list[BasicBlock]) -> None:
     """Finds where one source line loads several values that are only stored again."""
     computed_with: set[int] = set()
     loads: defaultdict[tuple[int, int | None], list[Op]] = defaultdict(list)
@@ -99,7 +99,7 @@ class _FunctionDecoder:
             decoded = _refusal(reason)
         if instruction.guard:
             op.guard = decoder.source(instruction.guard, "pred")
-        if isinstance(decoded, Control):
+        if isinstance(decoded, ControlOp):
             op.control = decoded
         elif op.guard:
             op.run = _predicated(decoded, op.guard, set(op.reads), op.writes)
@@ -109,16 +109,16 @@ class _FunctionDecoder:
         return op
 
 
-def _basic_blocks(items: Iterator[Op | ptx.Label]) -> list[Block]:
+def _basic_blocks(items: Iterator[Op | ptx.Label]) -> list[BasicBlock]:
     """In text order. Every jump becomes a `Choose` among successors, or just the one successor."""
-    blocks = [Block()]
+    blocks = [BasicBlock()]
     starts: dict[ptx.Label, int] = {}
-    jumps: list[tuple[Block, tuple[ptx.Label, ...]]] = []
+    jumps: list[tuple[BasicBlock, tuple[ptx.Label, ...]]] = []
 
     def end_block(last: Op | None, *ahead: int) -> None:
         blocks[-1].last = last
         blocks[-1].successors = [len(blocks) + distance for distance in ahead]
-        blocks.append(Block())
+        blocks.append(BasicBlock())
 
     end_block(None, 0)  # So that the entry is never the head of a loop.
     for item in items:
@@ -146,7 +146,7 @@ def _basic_blocks(items: Iterator[Op | ptx.Label]) -> list[Block]:
     return _without_idle_labels(blocks)
 
 
-def _without_idle_labels(blocks: list[Block]) -> list[Block]:
+def _without_idle_labels(blocks: list[BasicBlock]) -> list[BasicBlock]:
     """Debug builds put a label on nearly every instruction. Blocks that nothing jumps to join the one before."""
     entries = Counter(target for block in blocks for target in block.successors)
     for block in blocks:
@@ -159,14 +159,14 @@ def _without_idle_labels(blocks: list[Block]) -> list[Block]:
     return blocks
 
 
-def _decode(image: Image, function: ptx.Function) -> Code:
+def _decode(image: Image, function: ptx.Function) -> DecodedFunction:
     assert function.body
     symbols = Symbols(image, function)
     blocks = flow.arrange(_basic_blocks(_FunctionDecoder(symbols).decode(function.body)))
     flow.mark_live_registers(blocks)
     _mark_copies(blocks)
     crossing = functools.reduce(int.__or__, (block.live_in for block in blocks))
-    return Code(blocks, symbols.register_types, symbols.frame_bytes, crossing.bit_count())
+    return DecodedFunction(blocks, symbols.register_types, symbols.frame_bytes, crossing.bit_count())
 
 
 class DecodedImage(Image):
@@ -174,10 +174,10 @@ class DecodedImage(Image):
 
     def __init__(self, text: str, file_name: str) -> None:
         super().__init__(text, file_name)
-        self._codes: dict[str, Code] = {}
+        self._codes: dict[str, DecodedFunction] = {}
         self._lock = threading.Lock()
 
-    def code(self, name: str) -> Code:
+    def code(self, name: str) -> DecodedFunction:
         with self._lock:
             if name not in self._codes:
                 with gc_paused():

@@ -10,7 +10,7 @@ from workbench.simulator.execution.printf import load_string, load_word, vprintf
 from workbench.simulator.faults import Fault
 from workbench.simulator.machine.load_store import store
 from workbench.simulator.machine.threads import Threads
-from workbench.simulator.memory.requests import Access
+from workbench.simulator.memory.access import Access
 from workbench.simulator.values import UNSIGNED, Array
 
 

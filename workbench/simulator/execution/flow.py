@@ -6,7 +6,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 
-from workbench.simulator.machine.threads import Block, Op
+from workbench.simulator.machine.threads import BasicBlock, Op
 
 
 def _components(nodes: list[int], edges: dict[int, list[int]]) -> list[list[int]]:
@@ -39,7 +39,7 @@ def _components(nodes: list[int], edges: dict[int, list[int]]) -> list[list[int]
     return components
 
 
-def _in_order(blocks: list[Block], nodes: list[int]) -> list[int]:
+def _in_order(blocks: list[BasicBlock], nodes: list[int]) -> list[int]:
     """Topological, with ties in text order, and each loop in one stretch that ends with a block that repeats it."""
     inside = set(nodes)
     edges = {node: [target for target in blocks[node].successors if target in inside] for node in nodes}
@@ -57,7 +57,7 @@ def _in_order(blocks: list[Block], nodes: list[int]) -> list[int]:
             order.append(name)
         else:
             head, end = min(entered.intersection(members), default=name), len(blocks)
-            blocks.append(Block(successors=[head], repeats=True))
+            blocks.append(BasicBlock(successors=[head], repeats=True))
             for node in members:
                 blocks[node].successors = [end if target == head else target for target in blocks[node].successors]
             order += [*_in_order(blocks, members), end]
@@ -68,7 +68,7 @@ def _in_order(blocks: list[Block], nodes: list[int]) -> list[int]:
     return order
 
 
-def reachable(blocks: list[Block], start: int) -> set[int]:
+def reachable(blocks: list[BasicBlock], start: int) -> set[int]:
     found, queue = {start}, [start]
     for node in queue:
         fresh = set(blocks[node].successors) - found
@@ -77,7 +77,7 @@ def reachable(blocks: list[Block], start: int) -> set[int]:
     return found
 
 
-def arrange(blocks: list[Block]) -> list[Block]:
+def arrange(blocks: list[BasicBlock]) -> list[BasicBlock]:
     """Renumbers the blocks so that running the lowest waiting one first makes divergent threads reconverge.
 
     Text order would not do: compilers put cold paths and whole loops after the `ret`.
@@ -93,7 +93,7 @@ def _bits(registers: set[int]) -> int:
     return sum(1 << register for register in registers)
 
 
-def mark_live_registers(blocks: list[Block]) -> None:
+def mark_live_registers(blocks: list[BasicBlock]) -> None:
     summaries = []
     for block in blocks:
         needed: set[int] = set()

@@ -13,11 +13,11 @@ from workbench.simulator.execution.barriers import Barriers
 from workbench.simulator.execution.code import DecodedImage
 from workbench.simulator.execution.explain import explain
 from workbench.simulator.execution.externals import EXTERNALS
-from workbench.simulator.execution.warp_collectives import Site, WarpCollectives
+from workbench.simulator.execution.warp_collectives import WaitPoint, WarpCollectives
 from workbench.simulator.faults import Fault, Unsupported
 from workbench.simulator.machine.batch import Batch
 from workbench.simulator.machine.tally import Tally
-from workbench.simulator.machine.threads import Block, Frame, Op, Threads
+from workbench.simulator.machine.threads import BasicBlock, Frame, Op, Threads
 from workbench.simulator.memory import addresses
 from workbench.simulator.values import WARP, Array, spread
 
@@ -42,9 +42,9 @@ class Scheduler:
     def __init__(self, image: DecodedImage, batch: Batch) -> None:
         self._image = image
         self._batch = batch
-        self._ready: dict[tuple[int, ...], Site] = {}
+        self._ready: dict[tuple[int, ...], WaitPoint] = {}
         self._order: list[tuple[int, ...]] = []
-        self._yielded: deque[Site] = deque()
+        self._yielded: deque[WaitPoint] = deque()
         self._frames: dict[tuple[int, ...], Frame] = {}
         self._warps = WarpCollectives(batch)
         self._barriers = Barriers(batch)
@@ -67,7 +67,7 @@ class Scheduler:
     def _queue(self, frame: Frame, index: int, ids: Array) -> None:
         key = (*frame.path, index)
         if key not in self._ready:
-            self._ready[key] = Site(frame, index, [])
+            self._ready[key] = WaitPoint(frame, index, [])
             heapq.heappush(self._order, key)
         self._ready[key].pieces.append(ids)
 
@@ -112,7 +112,7 @@ class Scheduler:
                 self._suspend(threads, index)
                 return
 
-    def _end_block(self, threads: Threads, block: Block, index: int) -> _Next:
+    def _end_block(self, threads: Threads, block: BasicBlock, index: int) -> _Next:
         if block.last is None:
             if block.repeats and self._batch.polled and self._yields(threads, block.successors[0]):
                 return None
@@ -133,7 +133,7 @@ class Scheduler:
                 return self._leave(threads, control)
         return threads, block.successors[0]
 
-    def _choose(self, threads: Threads, block: Block, choice: Array) -> _Next:
+    def _choose(self, threads: Threads, block: BasicBlock, choice: Array) -> _Next:
         if self._batch.tally:
             self._batch.tally.branch(threads.line, threads.group, choice)
         if choice.dtype == bool:
@@ -158,7 +158,7 @@ class Scheduler:
         return None
 
     @staticmethod
-    def _side(threads: Threads, block: Block, way: int, which: Array) -> tuple[Threads, int]:
+    def _side(threads: Threads, block: BasicBlock, way: int, which: Array) -> tuple[Threads, int]:
         index = block.successors[way]
         return threads.branch(np.flatnonzero(which), threads.frame.code.blocks[index].live_in), index
 
@@ -173,10 +173,10 @@ class Scheduler:
         threads.save(threads.frame.code.blocks[head].live_in)
         # One thread wins each round, so rounds of everybody would take quadratic time. Warps stay whole.
         cuts = np.unique(np.searchsorted(ids, ids[_CONTENDERS::_CONTENDERS] & -WARP)) if contended else ids[:0]
-        self._yielded += [Site(threads.frame, head, [piece]) for piece in np.split(ids, cuts)]
+        self._yielded += [WaitPoint(threads.frame, head, [piece]) for piece in np.split(ids, cuts)]
         return True
 
-    def _call(self, threads: Threads, block: Block, index: int, call: Call) -> _Next:
+    def _call(self, threads: Threads, block: BasicBlock, index: int, call: Call) -> _Next:
         targets = call.target(threads)
         arguments = tuple(read(threads) for read in call.arguments)
         threads.save(block.live_out)

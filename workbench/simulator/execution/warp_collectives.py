@@ -23,7 +23,7 @@ def _mask(threads: Threads, collective: Collective) -> Array:
 
 
 @dataclass
-class Site:
+class WaitPoint:
     """The threads that are held at the start or the end of one block of one frame."""
 
     frame: Frame
@@ -46,20 +46,20 @@ class Site:
 class Waiting:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        self.sites: dict[tuple[int, ...], Site] = {}
+        self.sites: dict[tuple[int, ...], WaitPoint] = {}
 
     def hold(self, threads: Threads, index: int) -> None:
         threads.save(threads.frame.code.blocks[index].live_at_end)
-        site = Site(threads.frame, index, [])
+        site = WaitPoint(threads.frame, index, [])
         self.sites.setdefault(site.key, site).pieces.append(threads.group.ids)
 
-    def groups(self) -> list[tuple[Site, Group]]:
+    def groups(self) -> list[tuple[WaitPoint, Group]]:
         found = [(site, self.batch.group(site.pieces)) for site in self.sites.values()]
         for site, group in found:
             site.pieces = [group.ids]
         return found
 
-    def resume(self, site: Site, group: Group, going: Array) -> Threads:
+    def resume(self, site: WaitPoint, group: Group, going: Array) -> Threads:
         site.pieces = [group.ids[~going]]
         if going.all():
             del self.sites[site.key]
@@ -130,7 +130,7 @@ class WarpCollectives(Waiting):
                 self._complete(threads, collective, sent_by_thread.reshape(-1, WARP)[threads.group.warps].astype(dtype))
                 yield threads, site.index
 
-    def deadlock(self) -> tuple[Site, Fault]:
+    def deadlock(self) -> tuple[WaitPoint, Fault]:
         site, group = self.groups()[0]
         return site, Fault(
             group.ids[0],

@@ -4,7 +4,7 @@ from workbench.simulator.instructions import (
     asynchronous,
     atomic,
     bitwise,
-    compare,
+    comparison,
     control,
     convert,
     floating,

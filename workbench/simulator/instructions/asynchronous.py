@@ -6,14 +6,14 @@ import numpy as np
 
 from workbench import ptx
 from workbench.simulator.decoding.decoder import Decoder, decodes
-from workbench.simulator.decoding.symbols import Register
+from workbench.simulator.decoding.symbol_table import Register
 from workbench.simulator.faults import Unsupported
 from workbench.simulator.instructions.mbarrier import Mbarrier
 from workbench.simulator.instructions.transfer import CACHE_HINTS, space_of
 from workbench.simulator.machine.load_store import load, locate, put
 from workbench.simulator.machine.threads import Reader, Step, Threads
+from workbench.simulator.memory.access import Access
 from workbench.simulator.memory.regions import PendingCopy
-from workbench.simulator.memory.requests import Access
 from workbench.simulator.values import UNSIGNED, Array, select, spread
 
 _MOST_PENDING = 256

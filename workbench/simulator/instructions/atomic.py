@@ -15,14 +15,14 @@ from workbench.simulator.instructions.floating import Function, exact, extreme, 
 from workbench.simulator.instructions.transfer import CACHE_HINTS, SCOPES, space_of
 from workbench.simulator.machine.load_store import locate
 from workbench.simulator.machine.threads import Step, Threads
-from workbench.simulator.memory.requests import Access
+from workbench.simulator.memory.access import Access
 from workbench.simulator.values import DTYPES, FLOATING, REDUCTIONS, Array, columns, select, spread
 
 _HOT_ADDRESS = 16  # With more threads than this on an address, it is quicker to serve that address alone.
 
 
 @dataclass(frozen=True)
-class Operation:
+class AtomicOp:
     """`apply(old, *operands)` works on arrays; `scalar` is the same for Python's integers."""
 
     apply: Function
@@ -48,34 +48,34 @@ def _swap_if_equal(old: Array, expected: Array, new: Array) -> Array:
 
 
 _OPERATIONS = {
-    **{kind: Operation(function) for kind, function in REDUCTIONS.items()},
-    "exch": Operation(lambda old, new: new, lambda old, new: new),
-    "cas": Operation(_swap_if_equal, lambda old, was, new: new if old == was else old),
-    "inc": Operation(lambda old, top: np.where(old >= top, 0, old + 1), lambda old, top: 0 if old >= top else old + 1),
-    "dec": Operation(
+    **{kind: AtomicOp(function) for kind, function in REDUCTIONS.items()},
+    "exch": AtomicOp(lambda old, new: new, lambda old, new: new),
+    "cas": AtomicOp(_swap_if_equal, lambda old, was, new: new if old == was else old),
+    "inc": AtomicOp(lambda old, top: np.where(old >= top, 0, old + 1), lambda old, top: 0 if old >= top else old + 1),
+    "dec": AtomicOp(
         lambda old, top: np.where((old == 0) | (old > top), top, old - 1),
         lambda old, top: top if old == 0 or old > top else old - 1,
     ),
 }
 
 
-def _operation(kind: str, name: str) -> Operation:
+def _operation(kind: str, name: str) -> AtomicOp:
     single = name.removesuffix("x2")
     if name not in FLOATING or (kind == "add" and name in ("f16", "f32", "f64")):
         return _OPERATIONS[kind]
     if kind == "add":
-        return Operation(on_halves(exact("add", single, "rn"), name))
+        return AtomicOp(on_halves(exact("add", single, "rn"), name))
     if kind not in ("min", "max"):
         raise Unsupported
     pick = functools.partial(extreme, kind == "min", False)
-    return Operation(
+    return AtomicOp(
         on_halves(
             lambda a, b: rounding.narrow(pick(rounding.widen(a, single), rounding.widen(b, single)), single), name
         )
     )
 
 
-def apply_in_order(operation: Operation, memory: Array, cells: Array, operands: list[Array]) -> Array:
+def apply_in_order(operation: AtomicOp, memory: Array, cells: Array, operands: list[Array]) -> Array:
     """Applies the operation for each thread, and gives the value that each one found."""
     order = np.argsort(cells, kind="stable")
     places, starts, counts = np.unique(cells[order], return_index=True, return_counts=True)

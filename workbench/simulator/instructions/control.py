@@ -7,9 +7,9 @@ import numpy as np
 from workbench import ptx
 from workbench.simulator.decoding.control_flow import CLUSTER_BARRIER, Barrier, Call, Collective, Jump, Leave
 from workbench.simulator.decoding.decoder import Decoder, decodes
-from workbench.simulator.decoding.symbols import Register
+from workbench.simulator.decoding.symbol_table import Register
 from workbench.simulator.faults import Fault, Unsupported
-from workbench.simulator.machine.threads import Control, Reader, Step, Threads, nothing
+from workbench.simulator.machine.threads import ControlOp, Reader, Step, Threads, nothing
 from workbench.simulator.values import Array
 
 
@@ -87,7 +87,7 @@ def _reducing_barrier(d: Decoder, aligned: bool) -> Barrier:
 
 
 @decodes("bar", "barrier")
-def _barrier(d: Decoder) -> Step | Control:
+def _barrier(d: Decoder) -> Step | ControlOp:
     if d.flag("warp"):
         d.need("sync")
         return Collective(d.source(0, "u32"), None, lambda threads, sent: None)

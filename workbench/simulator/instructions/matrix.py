@@ -15,7 +15,7 @@ from workbench.simulator.instructions.fragments import ELEMENT_BITS, Fragment, f
 from workbench.simulator.instructions.transfer import space_of
 from workbench.simulator.machine.load_store import load, store
 from workbench.simulator.machine.threads import Threads
-from workbench.simulator.memory.requests import Access
+from workbench.simulator.memory.access import Access
 from workbench.simulator.values import UNSIGNED, WARP, Array, columns, select, spread
 
 _SHAPE = re.compile(r"m(\d+)n(\d+)k(\d+)")

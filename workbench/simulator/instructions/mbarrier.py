@@ -11,11 +11,11 @@ import numpy as np
 
 from workbench import ptx
 from workbench.simulator.decoding.decoder import Decoder, decodes
-from workbench.simulator.instructions.atomic import Operation, apply_in_order
+from workbench.simulator.instructions.atomic import AtomicOp, apply_in_order
 from workbench.simulator.instructions.transfer import SCOPES, space_of
 from workbench.simulator.machine.load_store import load, locate, store
 from workbench.simulator.machine.threads import Step, Threads, nothing
-from workbench.simulator.memory.requests import Access
+from workbench.simulator.memory.access import Access
 from workbench.simulator.values import UNSIGNED, Array, select, spread
 
 _COUNT = (1 << 20) - 1
@@ -28,7 +28,7 @@ def _after_arrival(state: Any, count: Any, dropped: Any) -> Any:
     return state + (state & _COUNT == 0) * ((state >> _EXPECTED_SHIFT & _COUNT) + (1 << _PHASE_SHIFT))
 
 
-_ARRIVAL = Operation(_after_arrival, _after_arrival)
+_ARRIVAL = AtomicOp(_after_arrival, _after_arrival)
 
 
 class Mbarrier:

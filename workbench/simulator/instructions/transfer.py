@@ -11,7 +11,7 @@ from workbench.simulator.faults import Unsupported
 from workbench.simulator.machine.load_store import load, store
 from workbench.simulator.machine.threads import Step, Threads, nothing
 from workbench.simulator.memory import addresses
-from workbench.simulator.memory.requests import Access
+from workbench.simulator.memory.access import Access
 from workbench.simulator.values import DTYPES, Array, bits_of, columns, join, split
 
 SCOPES = ("cta", "cluster", "gpu", "sys")

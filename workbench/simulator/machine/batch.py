@@ -13,10 +13,10 @@ from workbench.simulator.group import Group, ballot
 from workbench.simulator.launch import Dim3, Launch, coordinate
 from workbench.simulator.machine.image import Image
 from workbench.simulator.machine.tally import Tally
+from workbench.simulator.memory.access import Provenance
 from workbench.simulator.memory.addresses import round_up
 from workbench.simulator.memory.hazards import Ordering
 from workbench.simulator.memory.regions import Heap, PendingCopy, Region, SharedRegion, Stack
-from workbench.simulator.memory.requests import Origin
 from workbench.simulator.values import WARP, Array
 
 OUTPUT_LIMIT = 1 << 20
@@ -77,7 +77,7 @@ class Batch:
         self.alive = self.everyone.size
         self.alive_in_block = np.full(blocks, threads)
         self.alive_lanes = ballot(present)
-        self.op = Origin()  # The one being executed.
+        self.op = Provenance()  # The one being executed.
         self.polled = False  # Some thread has read memory in a way that may be a spin-wait.
         self.contended = False  # That read was an exchange, which only one thread at a time can win.
         self.specials: dict[str, Array] = {}

@@ -14,8 +14,8 @@ from workbench.simulator.group import Group
 from workbench.simulator.machine.batch import Batch
 from workbench.simulator.machine.threads import Threads
 from workbench.simulator.memory import addresses
+from workbench.simulator.memory.access import Access
 from workbench.simulator.memory.regions import Part, Region, SharedRegion
-from workbench.simulator.memory.requests import Access
 from workbench.simulator.values import Array, select, spread
 
 _REACHABLE_SPACES = {

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.simulator.group import Group
 from workbench.simulator.machine.batch import Batch
-from workbench.simulator.memory.requests import Access, Origin, Request
+from workbench.simulator.memory.access import Access, MemoryRequest, Provenance
 from workbench.simulator.values import Array, DType, select, spread
 
 Step = Callable[["Threads"], None]
@@ -17,7 +17,7 @@ Reader = Callable[["Threads"], Array]
 Writer = Callable[["Threads", Array], None]
 
 
-class Control:
+class ControlOp:
     """An instruction that ends a basic block, and that the scheduler carries out."""
 
 
@@ -26,9 +26,9 @@ def nothing(threads: Threads) -> None:
 
 
 @dataclass(slots=True)
-class Op(Origin):
+class Op(Provenance):
     run: Step = nothing
-    control: Control | None = None
+    control: ControlOp | None = None
     guard: Reader | None = None
     reads: set[int] = field(default_factory=set)
     writes: set[int] = field(default_factory=set)
@@ -38,7 +38,7 @@ class Op(Origin):
 
 
 @dataclass(slots=True)
-class Block:
+class BasicBlock:
     """`last` decides among the `successors`; without it there is one. Sets of registers are bits of an int."""
 
     ops: list[Op] = field(default_factory=list)
@@ -52,8 +52,8 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Code:
-    blocks: list[Block]
+class DecodedFunction:
+    blocks: list[BasicBlock]
     register_types: list[DType]
     frame_bytes: int
     kept_registers: int  # The most that a frame may come to hold.
@@ -67,7 +67,7 @@ class Frame:
     `path` orders frames for the scheduler: for each call, the calling block and the function called.
     """
 
-    code: Code
+    code: DecodedFunction
     caller: Frame | None = None
     path: tuple[int, ...] = ()
     arguments: tuple[Array, ...] = ()  # The addresses of its results and parameters, in the caller's frame.
@@ -111,8 +111,8 @@ class Threads(dict[int, Array]):
     def line(self) -> int | None:
         return self.batch.op.line or self.frame.line
 
-    def request(self, access: Access, group: Group, cells: Array) -> Request:
-        return Request(access, group, cells, self.batch.op, self.line, bool(self.batch.pending_copies))
+    def request(self, access: Access, group: Group, cells: Array) -> MemoryRequest:
+        return MemoryRequest(access, group, cells, self.batch.op, self.line, bool(self.batch.pending_copies))
 
     def save(self, live: int) -> None:
         """Writes back the changed registers among `live`, which has a bit for each."""

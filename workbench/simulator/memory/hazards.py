@@ -13,7 +13,7 @@ import numpy as np
 from workbench.simulator.faults import Fault, at_line
 from workbench.simulator.group import Group
 from workbench.simulator.launch import Launch
-from workbench.simulator.memory.requests import Request
+from workbench.simulator.memory.access import MemoryRequest
 from workbench.simulator.values import FULL_MASK, WARP, Array
 
 _RANK = (1 << 10) - 1
@@ -72,7 +72,7 @@ class Ordering:
     def acquire(self, group: Group) -> None:
         self._acquired[group.ids] = self._tick()
 
-    def stamp(self, request: Request) -> int:
+    def stamp(self, request: MemoryRequest) -> int:
         """Adding a thread's rank gives that thread's stamp."""
         line = request.line or 0
         return self.now << _TIME_SHIFT | (line if line < _LINES else 0) << _LINE_SHIFT | _STRONG * request.access.strong
@@ -128,7 +128,7 @@ class Shadow:
     def _rows(self, stamps: Array, width: int) -> Array:
         return stamps.reshape(-1, width // self._unit)
 
-    def _write_stamps(self, request: Request) -> Array:
+    def _write_stamps(self, request: MemoryRequest) -> Array:
         self._refine(request.access.width)
         return self._rows(self._writes, request.access.width)
 
@@ -137,7 +137,7 @@ class Shadow:
             self._complete = bool(self._writes.reshape(self._blocks, -1)[:, : -(-self._size // self._unit)].all())
         return self._complete
 
-    def read(self, request: Request, used: Sequence[bool] = ()) -> None:
+    def read(self, request: MemoryRequest, used: Sequence[bool] = ()) -> None:
         ordering, group, cells = self._ordering, request.group, request.cells
         width, size = request.access.width, request.access.dtype.itemsize
         self._refine(width if all(used) else size)
@@ -178,7 +178,7 @@ class Shadow:
             self._read_at = self._logged_at
         self._log, self._logged = [], 0
 
-    def write(self, request: Request, before: Array, values: Array, after: Array) -> None:
+    def write(self, request: MemoryRequest, before: Array, values: Array, after: Array) -> None:
         """Two races are benign and pass: a write that changes nothing, and threads that all write the same value."""
         table, group, cells = self._write_stamps(request), request.group, request.cells
         earlier = table.take(cells, axis=0)
@@ -198,7 +198,7 @@ class Shadow:
             table[cells[overwritten]] = _SETTLED
         self._wrote()
 
-    def update(self, request: Request, reads: bool) -> None:
+    def update(self, request: MemoryRequest, reads: bool) -> None:
         """An atomic operation. Unless it only exchanges, it `reads` what was there."""
         table = self._write_stamps(request)
         earlier = table.take(request.cells, axis=0)
@@ -208,14 +208,14 @@ class Shadow:
         table[request.cells] = request.group.ranks[:, None] + self._ordering.stamp(request)
         self._wrote()
 
-    def reserve(self, request: Request) -> None:
+    def reserve(self, request: MemoryRequest) -> None:
         """A `cp.async` has begun, and the cells count as unwritten until it is waited for."""
         table = self._write_stamps(request)
         self._require_after_all(request, table.take(request.cells, axis=0), None)
         table[request.cells] = _NEVER
         self._complete = False
 
-    def settle(self, request: Request) -> None:
+    def settle(self, request: MemoryRequest) -> None:
         """Marks cells as written, by no thread of the block."""
         self._write_stamps(request)[request.cells] = _SETTLED
         self._complete = self._complete or None
@@ -224,7 +224,7 @@ class Shadow:
         self._written_at = self._ordering.now
         self._complete = self._complete or None
 
-    def _require_after_all(self, request: Request, writes: Array, matters: Array | None) -> None:
+    def _require_after_all(self, request: MemoryRequest, writes: Array, matters: Array | None) -> None:
         """The cells' earlier writes and reads must all happen before a write."""
         if self._written_at >= self._ordering.all_synced:
             self._require_after(request, writes, matters, "wrote")
@@ -234,11 +234,11 @@ class Shadow:
                 stamps = self._rows(row, request.access.width).take(request.cells, axis=0)
                 self._require_after(request, stamps, matters, "read")
 
-    def _require_after(self, request: Request, stamps: Array, matters: Array | None, did: str) -> None:
+    def _require_after(self, request: MemoryRequest, stamps: Array, matters: Array | None, did: str) -> None:
         if found := self._ordering.conflict(request.group, stamps, request.access.strong, matters):
             raise self._race(request, found[0], int(stamps[found]), did)
 
-    def _require_written(self, request: Request, stamps: Array) -> None:
+    def _require_written(self, request: MemoryRequest, stamps: Array) -> None:
         """A value that is written in part passes, as a struct with padding must. CUB reads ahead on purpose."""
         written, width = stamps.any(axis=1) if stamps.shape[1] else np.ones(1, bool), request.access.width
         if request.origin.copies and width < _WIDEST_ALIGNMENT:
@@ -253,10 +253,10 @@ class Shadow:
                 f"Shared memory starts with arbitrary contents: initialise it, or look for {cause} that is missing.",
             )
 
-    def _describe(self, request: Request, row: int) -> str:
+    def _describe(self, request: MemoryRequest, row: int) -> str:
         return f"{request.access.verb} byte {request.cells[row] * request.access.width % self._stride} of {self._name}"
 
-    def _race(self, request: Request, row: int, stamp: int, did: str) -> Fault:
+    def _race(self, request: MemoryRequest, row: int, stamp: int, did: str) -> Fault:
         rank, line, cells = stamp & _RANK, (stamp >> _LINE_SHIFT) % _LINES, request.cells
         advice = "Put a __syncthreads() between them."
         if did.startswith("writes"):
@@ -281,7 +281,7 @@ class PeerShadow:
     def read(self, *_: object) -> None:
         pass
 
-    def write(self, request: Request, *_: object, **__: object) -> None:
+    def write(self, request: MemoryRequest, *_: object, **__: object) -> None:
         self._shadow.settle(request)
 
     update = reserve = write

@@ -11,8 +11,8 @@ import numpy as np
 
 from workbench.simulator.group import Group
 from workbench.simulator.memory import addresses
+from workbench.simulator.memory.access import Access, Provenance
 from workbench.simulator.memory.hazards import Ordering, PeerShadow, Shadow
-from workbench.simulator.memory.requests import Access, Origin
 from workbench.simulator.values import Array, DType
 
 HEAP_BYTES = 8 << 20  # The driver's default.
@@ -130,7 +130,7 @@ class Part(NamedTuple):
 class PendingCopy:
     """A `cp.async` that has read its source, and writes `words` when its threads wait for it."""
 
-    origin: Origin
+    origin: Provenance
     access: Access
     part: Part
     words: Array

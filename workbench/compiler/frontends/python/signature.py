@@ -125,7 +125,7 @@ def parse(declared: Declared, knobs: Mapping[str, KnobValue] | None = None) -> S
         tree = ast.parse(text or "()", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise OptionError(f"sig {declared!r:.200} cannot be read. {_EXAMPLE}") from None
-    reader = _Reader(declared, knobs or {})
+    reader = _TypeParser(declared, knobs or {})
     if isinstance(tree, ast.Call) and not tree.keywords and _name(tree.func) not in ("CPointer", "UniTuple"):
         result = None if _name(tree.func) in ("void", "none") else reader.type(tree.func)
         return Signature(tuple(map(reader.type, tree.args)), result)
@@ -137,7 +137,7 @@ def _name(node: ast.expr) -> str:
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
 
-class _Reader:
+class _TypeParser:
     def __init__(self, text: str, knobs: Mapping[str, KnobValue]) -> None:
         self._text, self._knobs = text, knobs
 

@@ -34,14 +34,14 @@ def read_dispatcher(dialect: Dialect, value: Any) -> Jitted | None:
     return Jitted(value.py_func, dialect, bool(settings.pop("device", False)), declared, settings)
 
 
-class Declaration(NamedTuple):
+class ExternDeclaration(NamedTuple):
     """`arguments` repeat a call of `cuda.declare_device`, without its `links`."""
 
     arguments: tuple[Any, ...]
     links: list[Any]
 
 
-def read_declaration(value: Any) -> Declaration | None:
+def read_declaration(value: Any) -> ExternDeclaration | None:
     if not is_instance(value, "numba.cuda.compiler", "ExternFunction"):
         return None
     from numba.cuda.descriptor import cuda_target
@@ -50,7 +50,7 @@ def read_declaration(value: Any) -> Declaration | None:
     (library,) = lowering.libs
     convention = type(inspect.signature(lowering).parameters["fndesc"].default.call_conv).__name__
     abi = {"CUDACABICallConv": "c", "CUDACallConv": "numba"}[convention]
-    return Declaration((value.name, value.sig, None, library.use_cooperative, abi), _files(library))
+    return ExternDeclaration((value.name, value.sig, None, library.use_cooperative, abi), _files(library))
 
 
 def declare_device(*arguments: Any) -> Any:

@@ -12,7 +12,7 @@ from workbench.simulator.values import Array, DType
 
 
 @dataclass(slots=True)
-class Origin:
+class Provenance:
     """Where an instruction comes from."""
 
     instruction: ptx.Instruction | None = None
@@ -40,12 +40,12 @@ class Access:
         return self.dtype.itemsize * self.count
 
 
-class Request(NamedTuple):
+class MemoryRequest(NamedTuple):
     """One execution of an access, as the race detector sees it."""
 
     access: Access
     group: Group
     cells: Array
-    origin: Origin
+    origin: Provenance
     line: int | None
     copies_pending: bool  # Some `cp.async` has yet to be waited for.

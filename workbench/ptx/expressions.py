@@ -81,7 +81,7 @@ def _float(token: str) -> Float | None:
     return None
 
 
-class _Reader:
+class _ExpressionParser:
     def __init__(self, text: str) -> None:
         self._tokens = _TOKEN.findall(text)
         self._at = 0
@@ -213,7 +213,7 @@ class _Reader:
 @functools.lru_cache(maxsize=1 << 15)
 def parse_operand(text: str, in_call: bool = False) -> Operand:
     """Parentheses are a list in a call, and arithmetic anywhere else."""
-    reader = _Reader(text)
+    reader = _ExpressionParser(text)
     operand = Group(reader.items(")")) if in_call and reader.take("(") else reader.operand()
     reader.expect("")
     return operand
@@ -228,7 +228,7 @@ def parse_initialiser(text: str, shape: tuple[int, ...]) -> tuple[Constant, ...]
             return tuple([_BYTES[byte] for byte in text[1:-1].split(", ")])
         except KeyError:
             pass
-    reader = _Reader(text)
+    reader = _ExpressionParser(text)
     values = reader.constants(shape)
     reader.expect("")
     return tuple(values)
