@@ -27,18 +27,18 @@ def _claim() -> tempfile.TemporaryDirectory[str]:
 def directory() -> str:
     """Deleted at exit."""
     name = _claim().name
-    os.makedirs(name, 0o700, exist_ok=True)  # A notebook can outlive the system's patience with old files.
+    os.makedirs(name, 0o700, exist_ok=True)  # A notebook can run until the system cleans /tmp.
     return name
 
 
 def delete_abandoned() -> None:
-    """Those of processes that were killed: one precompiled header can be hundreds of megabytes."""
+    """Deletes the directories of killed processes: one precompiled header can be hundreds of megabytes."""
     for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):
             descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             try:
                 status = os.fstat(descriptor)
-                # A young one may be between its making and its lock.
+                # A new one may not have been locked yet.
                 if status.st_uid == os.getuid() and time.time() - status.st_mtime > _YOUNG_SECONDS:
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(path)

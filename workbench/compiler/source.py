@@ -1,4 +1,4 @@
-"""Source as people have it: in any encoding, and with the characters that slides and web pages put in."""
+"""Reads source in any encoding, and replaces the look-alike characters of text pasted from slides and web pages."""
 
 from __future__ import annotations
 

@@ -69,7 +69,7 @@ class Cell:
 
     @classmethod
     def read(cls, line: str, parsed: Parsed, namespace: MutableMapping[str, Any]) -> Cell:
-        """Checks all that it can, so that a slip in a flag is not found after a long build."""
+        """Checks all that it can, so that a mistake in a flag is not found after a long build."""
         name, case, sizes = (parsed.value(flag) for flag in ("--name", "--case", "--sizes"))
         if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
             raise OptionError(f"{parsed.origin} --name: {name!r} is not a Python name.")

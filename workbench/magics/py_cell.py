@@ -56,11 +56,11 @@ class PythonRun:
 
     def _warm_up(self) -> None:
         """The worker imports the compiler while the cell does."""
-        with contextlib.suppress(WorkbenchError, ImportError):  # The build will meet it again.
+        with contextlib.suppress(WorkbenchError, ImportError):  # The build will raise it again.
             frontend.warm_up(self.options, self._text)
 
     def _receive(self, jitted: Jitted) -> Any:
-        """A device function is its compiler's own where that needs no GPU, so that any kernel can call it."""
+        """A device function gets its real decorator if that needs no GPU, so that any kernel can call it."""
         if jitted.device and not jitted.signatures:
             self._made.append(jitted.dialect.decorate(jitted))
         else:

@@ -129,7 +129,7 @@ def _thread_bytes(image: DecodedImage, name: str, known: dict[str, int]) -> int:
     """What a thread's registers and stack may come to, along the deepest chain of calls."""
     function = image.module.functions[name]
     if name not in known and function.body:
-        known[name] = _RECURSION_BYTES  # What a call back into this function finds.
+        known[name] = _RECURSION_BYTES  # The estimate for a recursive call.
         code, callees = image.code(name), _callees(image, function)
         deeper = [_RECURSION_BYTES] if callees is None else [_thread_bytes(image, other, known) for other in callees]
         known[name] = 8 * code.kept_registers + code.frame_bytes + max(deeper, default=0)

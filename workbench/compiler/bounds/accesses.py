@@ -1,4 +1,4 @@
-"""Which memory an instruction touches, and which instructions are beyond a guard."""
+"""Which memory an instruction touches, and which instructions cannot be guarded."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ _SPACES = ("global", "shared", "const", "local", "param")
 _USED_BYTES = re.compile(r"used_bytes_mask\s+(\w+)")
 _FRAGMENT_BITS = {"s4": 4, "u4": 4, "b1": 1}
 
-# By the start of the mnemonic. Either the address is out of a guard's sight, or threads would wait for ever on
-# an operation that was skipped.
+# By the start of the mnemonic. Either the address is not an operand that a guard can test, or skipping the
+# operation would deadlock the threads that wait for it.
 _UNGUARDABLE = {
     r"(tex|tld4)\.": "texture reads",
     r"su(ld|st|red)\.": "surface accesses",
@@ -53,7 +53,7 @@ class Access:
 
 
 def unguardable(instruction: ptx.Instruction) -> str | None:
-    """What to call this kind of access, if it is one that goes unchecked."""
+    """The name of this kind of access, for a note, if it cannot be guarded."""
     found = _ANY_UNGUARDABLE.match(instruction.mnemonic)
     return list(_UNGUARDABLE.values())[int(found.lastgroup[1:])] if found and found.lastgroup else None
 
@@ -68,7 +68,7 @@ def itemsize(instruction: ptx.Instruction) -> int:
 
 
 def used_bytes(statement: ptx.Statement) -> int | None:
-    """The compiler may widen a load past its array, and then says ahead of it which bytes it wants."""
+    """The compiler may widen a load past its array, and then a `.pragma` before it lists the bytes used."""
     if isinstance(statement, ptx.Directive) and (found := _USED_BYTES.search(" ".join(statement.arguments))):
         return int(found[1], 0)
     return None

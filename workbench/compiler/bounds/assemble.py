@@ -57,9 +57,9 @@ def _assemble(request: Request, text: str, kernels: Mapping[str, GuardSpec], lin
     """Runs in a worker."""
     options = request.options
     rewritten, tables = rewrite(text, unit.file_name(request.source.name), kernels, exports=bool(linked))
-    # A debug build is assembled optimised, since nothing steps through its guards; but it must round as before.
+    # A debug build is assembled optimised, since no debugger steps through it; FMA stays off to round alike.
     flags = (*options.compiler_flags, *["-Xptxas=--fmad=false"] * options.debug)
-    # Device functions are assembled apart from their kernels, and must suit the tightest of them.
+    # Device functions are assembled apart from their kernels, so they need the lowest register cap of any.
     cap = min(spec.registers for spec in kernels.values())
     options = replace(options, debug=False, lineinfo=False, lto=False, gpu_max_reg=cap, compiler_flags=flags)
     try:

@@ -1,7 +1,7 @@
-"""The PTX that goes around one instruction.
+"""The PTX that guards one memory instruction.
 
 Where the address has a known origin, the test has no branch: the access is predicated, and a thread's first
-failure waits in two registers until the end of the loop turn or of the function. Loads can still overlap.
+failure is kept in two registers until the end of the loop iteration or the function. Loads can still overlap.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from workbench.compiler.bounds.origins import TRUSTED, Origin, Trace, Value
 from workbench.compiler.bounds.scopes import Names
 from workbench.compiler.bounds.tables import Site
 
-_MOST_ORIGINS = 4  # Against more, a search is shorter than the tests.
+_MOST_ORIGINS = 4  # With more, searching the table of arrays takes less code than a test for each.
 _FRAME_REGISTERS = ("%SP", "%SPL")  # The compiler adds only constants to these.
 _SCRATCH = ("address", "start", "size", "offset", "width", "gap", "best", "nearest")
 
@@ -45,7 +45,7 @@ def call(function: str, *arguments: tuple[int, str], result: str | None = None) 
 
 
 def report_failure(number: int) -> list[str]:
-    """Hands over the failure that the thread is holding, if any."""
+    """Reports the failure that the thread has kept in its registers, if any."""
     return [
         "setp.eq.u32 %wb_p, %wb_failed, 0;",
         f"@%wb_p bra $__wb_clean{number};",
@@ -56,7 +56,7 @@ def report_failure(number: int) -> list[str]:
 
 
 def publish_shared(position: int, array: ptx.Variable) -> list[str]:
-    """Only the kernel knows where its shared arrays are."""
+    """Writes a shared array's address and size to the table, since the host cannot know them."""
     return [
         f"mov.u64 %wb_start64, {array.name};",
         f"and.b64 %wb_start64, %wb_start64, {2**tables.SHARED_OFFSET_BITS - 1};",
@@ -271,7 +271,7 @@ class _Test:
         self.lines += _size_of(array, self.bits)
 
     def _record_nearest(self, site: int, *, first: bool, alone: bool) -> None:
-        """Of several origins, a failure is put down to the nearest."""
+        """With several possible origins, a failure is attributed to the array nearest the address."""
         if not alone:
             self._emit("sub.s# %wb_gap#, %wb_offset#, %wb_size#;")
             self._emit("neg.s# %wb_size#, %wb_offset#;")

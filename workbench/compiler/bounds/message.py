@@ -1,4 +1,4 @@
-"""How a bad access is put to the user. The GPU's check and the simulator's share these words."""
+"""The message for an out-of-bounds access, shared by the GPU's check and the simulator."""
 
 from __future__ import annotations
 

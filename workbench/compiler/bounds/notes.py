@@ -13,7 +13,7 @@ from workbench.compiler.bounds import accesses
 from workbench.compiler.cpp import unit
 from workbench.compiler.model import Build
 
-# Spares most builds a parse.
+# A cheap test that saves most builds a full parse.
 _MAYBE_UNGUARDABLE = re.compile(
     r"\b(tex|tld4|suld|sust|sured|tensormap|wgmma|tcgen05|mbarrier|multimem)\.|\.(async|bulk)\b"
 )

@@ -2,7 +2,7 @@
 
 A register's value is the join of everything that is ever assigned to it, which loses little since compilers
 assign most registers once. A device function is traced anew for each set of arguments that it is called with.
-Doubt always makes the answer vaguer, never wrong: a vague address is tested against every array.
+The analysis is conservative: an address whose origin is uncertain is tested against every array.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from workbench import ptx
 from workbench.compiler.bounds import accesses, scopes
 from workbench.compiler.bounds.scopes import Names
 
-_MOST_CONTEXTS = 48  # For one function; further calls share the copy that knows nothing of its arguments.
+_MOST_CONTEXTS = 48  # For one function; further calls share one copy, traced with unknown arguments.
 _DEEPEST_CALL = 60
 _SYSTEM_REGISTERS = ("%envreg", "%reserved_smem")
 
@@ -30,12 +30,12 @@ class Origin(NamedTuple):
     name: str
 
 
-# Memory that is not ours to judge: the driver's, the parameters, a caller's stack.
+# Memory that is not checked: the driver's, the parameters, a caller's stack.
 TRUSTED = Origin("trusted", "")
 
 
 class Otherwise(IntEnum):
-    """What a value may be, if not an address within reach of its origins."""
+    """What else a value may be, besides an address derived from its origins. Joins take the maximum."""
 
     NOTHING = 0
     NULL = 1
@@ -83,7 +83,7 @@ def _sum(values: list[Value]) -> Value:
 
 
 def _difference(values: list[Value]) -> Value:
-    """`p - q` keeps `p` in mind, since an optimiser may turn `p + (r - q)` into `(p - q) + r`."""
+    """`p - q` keeps the origins of `p`, since an optimiser may turn `p + (r - q)` into `(p - q) + r`."""
     left, right = values[:2]
     if right.origins or right.otherwise == Otherwise.ANY_ADDRESS:
         return left._replace(otherwise=Otherwise.ANY_ADDRESS)
@@ -91,7 +91,7 @@ def _difference(values: list[Value]) -> Value:
 
 
 def _xor(values: list[Value]) -> Value:
-    """A swizzle stays in its array; but toggling by what came from memory can give any address back."""
+    """A swizzle stays in its array, but XOR with a value loaded from memory can give any address."""
     joined = _either(values)
     return joined if joined.otherwise == Otherwise.ANY_ADDRESS else _sum(values)
 
@@ -208,7 +208,7 @@ class Tracer:
 
 
 class _Body:
-    """A function's instructions, as assignments to repeat until nothing changes."""
+    """A function's instructions, as assignments that are iterated to a fixed point."""
 
     def __init__(self, module: ptx.Module, function: ptx.Function) -> None:
         assert function.body is not None

@@ -2,7 +2,7 @@
 
 Each kernel is written out with the functions that it reaches. A function gets a copy for each set of origins
 that its pointers have, and a header's function one for each line that calls it, so that a debug build, which
-inlines nothing, is judged as exactly as an optimised one.
+inlines nothing, is checked as precisely as an optimised one.
 """
 
 from __future__ import annotations
@@ -166,7 +166,7 @@ class _Rewriter:
         return self.module.source_line(instruction.location, self.file_name)
 
     def keep(self, name: str) -> None:
-        """A function whose address is taken stays under its own name, and knows nothing of its callers."""
+        """A function whose address is taken keeps its own name, and is traced with unknown arguments."""
         function = self.module.functions.get(self.module.aliases.get(name, name))
         if function and function.body and function.kind == "func" and name not in self.kept:
             self.kept.add(name)
@@ -199,16 +199,16 @@ class _Rewriter:
 
 
 class _Writer:
-    """One copy of one function. `line` is the user's latest, or at first the caller's.
+    """One copy of one function. `line` is the last line of the user's source seen, or at first the caller's.
 
-    It stands for instructions that have none: a debug build does not say where it inlined a header's function.
+    Instructions with no line get it: a debug build does not say where it inlined a header's function.
     """
 
     def __init__(self, rewriter: _Rewriter, trace: Trace, line: int | None) -> None:
         self.rewriter, self.trace, self.line = rewriter, trace, line
         self.module = rewriter.module
         self.passed: set[str] = set()
-        self.lines: list[str | None] = []  # None marks a place where a failure is handed over.
+        self.lines: list[str | None] = []  # None marks a place where a kept failure is reported.
         self.guards = False
 
     def body(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a guarded module and its host say to each other: extents going in, a failure coming out."""
+"""The device tables of a guarded module: the host writes the extents, and reads back any failure."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ UNCHECKED = "__wb_unchecked"
 STRIKES = "__wb_strikes"
 
 SHARED_OFFSET_BITS = 24
-MAX_FAILURES = 1 << 16  # How many loop turns with a failure a thread gets before it is stopped.
+MAX_FAILURES = 1 << 16  # A thread is stopped after this many loop iterations with a failure.
 _STRIKE_SLOTS = 1021
 _NO_THREAD = 2**64 - 1
 
@@ -62,7 +62,7 @@ class Tables:
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The bytes of each table, by symbol. None may be empty."""
+        """The bytes of each table, by symbol. No table may be empty."""
         return {
             ARGUMENTS: 16 * (self.pointer_count + 1),
             SHARED: 16 * (len(self.shared) + 1),
@@ -114,7 +114,7 @@ class Tables:
 
 
 def site_code(position: int) -> int:
-    """How the device knows `Tables.sites[position]`. Zero means no site, and the low bit marks shared memory."""
+    """The device's number for `Tables.sites[position]`. Zero means no site, and the low bit marks shared memory."""
     return 2 * (position + 1)
 
 

@@ -1,7 +1,7 @@
 """The user's headers that a source can reach. NVRTC lists no dependencies, so they are found by reading.
 
-The search errs on the wide side: it ignores `#if`, and takes every file that a name could mean. A header too
-many only costs a rebuild, while one too few would serve stale code.
+The search over-approximates: it ignores `#if`, and takes every file that a name could mean. An extra header
+only costs a rebuild, while a missed one would serve stale code.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class Text:
     computed: bool
     used: frozenset[str]  # Identifiers,
     declared: frozenset[str]  # and those of them that it seems to define.
-    tested: frozenset[str] = frozenset()  # The names in its `#if` and kin.
+    tested: frozenset[str] = frozenset()  # The names in its `#if`, `#ifdef` and `#elif`.
     macros: frozenset[str] = frozenset()  # Those that it defines as macros, and does not undefine.
 
 
@@ -93,7 +93,7 @@ def _read_file(path: str, version: tuple[int, ...]) -> Text:
         data = source.read_bytes(Path(path), 8 * source.MAX_SOURCE_BYTES)
         return read_text(source.decode(data, path)[0])
     except CompileError:
-        # Perhaps only a namesake, such as a program called `random`. If not, the compiler will object.
+        # It may only share a header's name, like a program called `random`. If not, the compiler reports it.
         return Text(repr(version), (), False, frozenset(), frozenset())
 
 

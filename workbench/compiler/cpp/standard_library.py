@@ -25,7 +25,7 @@ FORWARDS = {
 }
 LIGHT_FORWARDS = FORWARDS | dict.fromkeys(_LIBCUDACXX, "#include <workbench/algorithm.h>\n")
 
-# nvcc includes much of the C library unasked, and pasted code leans on that.
+# nvcc includes much of the C library implicitly, and pasted code relies on that.
 _IMPLIED = {
     "stdint.h": r"(std::)?u?int(8|16|32|64|ptr|max)_t|U?INT(8|16|32|64)_(MIN|MAX|C)|SIZE_MAX",
     "sys/types.h": r"uint|ushort|ulong|ssize_t",

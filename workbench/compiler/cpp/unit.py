@@ -31,7 +31,7 @@ class Unit:
     """`body` numbers its lines as the user does. It needs the `implied` headers ahead of it, and opens with the
     `heavy` ones, which are worth precompiling.
 
-    `digest` covers all of the request that bears on the code. It cannot if not `cacheable`.
+    If `cacheable`, `digest` covers everything in the request that affects the code.
     """
 
     request: Request
@@ -93,7 +93,7 @@ def prepare(request: Request) -> Unit:
         places.setdefault(max(leading_end, 0 if early else _before_use(code, name)), []).append(declaration)
     body = "".join(_numbered(request, compiled, places))
 
-    # Where the headers are, and what they hold, stands for the directories that were searched.
+    # The key has the headers' paths and contents in place of the include directories.
     settings = {name: value for name, value in options.build_values().items() if name != "include_dirs"}
     found = sorted((path, each.digest) for path, each in headers.texts.items())
     order = (directory, options.include_dirs) if found else ()
@@ -172,7 +172,7 @@ def _is_type(value: str, words: list[str], code: str) -> bool:
 
 
 def with_type_knob(unit: Unit, log: str) -> Unit | None:
-    """`unit` with an alias for the knob that we took for a constant, and the compiler knows for a header's type."""
+    """`unit` with a knob redeclared as a type alias, if the log shows that its value is a type."""
     error = re.search(rf"{KNOB_FILE}\(\d+\): error: type name is not allowed\n.* constexpr auto (\w+) =", log)
     if not error:
         return None
@@ -192,7 +192,7 @@ def _refuse_second_definition(request: Request, code: str, name: str) -> None:
         before = code[: found.start()]
         if found[0][0] != "#" and re.search(r"(\btemplate\s*<[^;{>]*|\([^;{)]*)$", before[-500:]):
             continue  # A parameter with a default.
-        # A local that hides the knob after some use of it is the user's own business.
+        # A local that shadows the knob is allowed, if the knob is used before it.
         if found[0][0] == "#" or before.count("{") == before.count("}") or not _mention(name, before):
             line = request.source.first_line + before.count("\n")
             raise OptionError(
@@ -210,7 +210,7 @@ def _refuse_header_definition(headers: includes.Headers, name: str) -> None:
 
 
 def _before_use(code: str, name: str) -> int:
-    """A knob whose value the cell declares must follow that; just ahead of its first use is latest."""
+    """A knob's value may name what the cell declares, so it goes as late as it can: before its first use."""
     use = _mention(name, code)
     return lexical.declaration_start(code, use.start()) if use else len(code)
 

@@ -13,7 +13,7 @@ from workbench.compiler.knobs import Knob
 from workbench.compiler.model import Build, Code, Entry, Parameter, Request, Source
 from workbench.errors import CompileError
 
-# By language. One that is slow to import is given by its path, so that only its own users pay.
+# By language. One that is slow to import is given by its path, and imported on first use.
 FRONT_ENDS: dict[str, FrontEnd | str] = {"cuda": CudaCpp(), "python": f"{__name__}.python.frontend:PYTHON"}
 
 
@@ -34,7 +34,7 @@ def read(given: Any, knobs: Mapping[str, Knob]) -> tuple[Source, Any]:
 
 def build(request: Request) -> Build:
     """Raises `CompileError`. Diagnostics, dumps and `ptxas_check` apply on a cache hit too."""
-    return named("cuda" if request.compiled else request.source.language).build(request)  # It links any code.
+    return named("cuda" if request.compiled else request.source.language).build(request)  # C++ links any Code.
 
 
 def generics(request: Request) -> Sequence[Generic]:

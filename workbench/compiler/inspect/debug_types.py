@@ -30,7 +30,7 @@ _FUNCTION_TYPE, _VALUE = 0x15, 0x1C
 _LINKAGE_NAMES = (0x2007, 0x6E)
 _FAMILIES = {2: "bool", 4: "float", 5: "int", 6: "int", 7: "uint", 8: "uint", 0x10: "uint"}
 
-# Classes that are numbers to their users.
+# Classes that map to a NumPy scalar type.
 SCALAR_CLASSES = {
     "__half": "float16",
     "__nv_bfloat16": "bfloat16",

@@ -96,7 +96,7 @@ def _layout(spelling: str) -> Layout:
 
 
 def _reconcile(layout: Layout | None, parameter: ptx.Variable, text: str) -> Layout:
-    """The PTX has the last word on size, and stands in for a type that we cannot read."""
+    """The PTX decides the size, and its type is used where the C++ type cannot be read."""
     if layout and layout["size"] == parameter.size:
         return layout
     spelling = layout["spelling"] if layout else f".{parameter.type}"

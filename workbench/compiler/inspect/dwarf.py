@@ -1,7 +1,7 @@
 """The tree of debugging entries in a debug build's PTX.
 
 The sections are assembler text, with labels where an object file would have addresses, so ELF readers are of
-no use. Only the structure is read here; `layouts` gives it meaning.
+no use. Only the structure is read here; `debug_types` gives it meaning.
 """
 
 from __future__ import annotations

@@ -32,7 +32,7 @@ Sections = Mapping[str, Sequence[Line]]
 
 
 class _Disassembly:
-    """Each reading is made once for a cubin; a second thread that asks waits for the first."""
+    """Each kind of nvdisasm output is made once for a cubin; a second thread that asks waits for the first."""
 
     def __init__(self, cubin: bytes, source_name: str, ptx: str) -> None:
         self._cubin = cubin
@@ -128,7 +128,7 @@ def _read_live(text: str) -> dict[str, dict[str, int]]:
 
 
 def _own_roots(ptx: str, source_name: str) -> Set[int]:
-    """The line numbers at which, by the PTX, a chain of inlined calls can start only in the user's file."""
+    """The line numbers that the PTX gives as outermost locations in the user's file, and in no other file."""
     files = re.findall(r'^\s*\.file\s+(\d+)\s+"([^"]*)"', ptx, re.MULTILINE)
     own = {number for number, path in files if os.path.basename(path) == source_name}
     roots = re.findall(r"^\s*\.loc\s+(\d+) (\d+) \d+$", ptx, re.MULTILINE)
@@ -147,7 +147,7 @@ def _read(text: str, source_name: str, own_roots: Set[int]) -> Sections:
             places = _PLACE.findall(row)
             own = [int(number) for path, number in places if os.path.basename(path) == source_name]
             if chained and len(places) == 1 and int(places[0][1]) in own_roots:
-                own.append(int(places[0][1]))  # ptxas files a call that follows a header's code under that header.
+                own.append(int(places[0][1]))  # ptxas attributes a call after a header's code to that header.
             if not chained or line is None:
                 line = next(filter(None, own), None)
             chained = " inlined at " in row

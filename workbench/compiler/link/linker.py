@@ -31,7 +31,7 @@ def compile_codes(request: Request, output: Output) -> tuple[list[Code], list[Pr
 
 
 def link_codes(request: Request, codes: Sequence[Code]) -> tuple[str, Product]:
-    """The product, and a key that stands for it."""
+    """A key that identifies the product, and the product."""
     options = request.options
     toolkit.check_arch(options)
     contents = [(code.kind, code.name, hashlib.sha256(code.data).hexdigest()) for code in codes]

@@ -31,7 +31,7 @@ def _parse(name: str, text: str) -> ptx.Module:
 
 
 def _with_unique_names(module: ptx.Module, number: int, uses: Mapping[str, int], files: dict[str, int]) -> str:
-    """The module's text, with its private names and its file numbers made unlike the others'."""
+    """The module's text, with its private names and its file numbers made distinct from the other modules'."""
     private = {item.name for item in _items(module) if item.linkage is None and uses[item.name] > 1}
     numbers = {str(own): str(files.setdefault(path, len(files) + 1)) for own, path in module.files.items()}
     text = re.sub(r"(\.loc\s+|inlined_at\s+)(\d+)", lambda m: m[1] + numbers.get(m[2], m[2]), module.text)

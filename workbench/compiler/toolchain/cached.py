@@ -15,7 +15,7 @@ def key_of(prepared: unit.Unit, goal: Goal) -> str:
 
 
 def compile_unit(prepared: unit.Unit, goal: Goal) -> tuple[str, Product]:
-    """The product, and a key that stands for it."""
+    """A key that identifies the product, and the product."""
     options = prepared.request.options
     toolkit.check_arch(options)
     key = key_of(prepared, goal)

@@ -49,7 +49,7 @@ def linker_flags(options: Options, *, lto: bool) -> list[str]:
     if options.gpu_max_reg:
         flags.append(f"-maxrregcount={options.gpu_max_reg}")
     if lto:
-        # Code is generated here, so these must be said again; the linker has defaults of its own.
+        # Code is generated here, so these must be repeated; the linker has defaults of its own.
         arithmetic = {"ftz": options.ftz, "prec-div": options.prec_div, "prec-sqrt": options.prec_sqrt}
         flags += ["-lto", *(f"-{name}={int(on)}" for name, on in {**arithmetic, "fma": options.fmad}.items())]
     assembler = includes.flag_values(options.compiler_flags, ("-Xptxas", "--ptxas-options"))
@@ -70,7 +70,7 @@ def passed_on(options: Options) -> list[str]:
 
 
 def named_targets(options: Options) -> list[str]:
-    """The architectures that `compiler_flags` ask for. With `-arch=native` and its kin there are none."""
+    """The architectures that `compiler_flags` ask for. `-arch=native` and `-arch=all` name none."""
     values = " ".join(target or "" for _, target in _targets(options.compiler_flags))
     found = re.findall(r"\bsm_(\d+[af]?)", values) or re.findall(r"\b(?:compute|lto)_(\d+[af]?)", values)
     return [f"sm_{number}" for number in dict.fromkeys(found)]

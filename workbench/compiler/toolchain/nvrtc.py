@@ -101,7 +101,7 @@ def compile_unit(unit: Unit, goal: Goal) -> Product:
 
 
 def _with_nvcc_defaults(unit: Unit, log: str) -> Unit | None:
-    """`unit` with what nvcc gives unasked, if the log shows that it is missed."""
+    """`unit` with a flag or header that nvcc supplies by default, if the log shows that it is needed."""
     options = unit.request.options
     if _INT128 in log and _INT128 not in options.compiler_flags:
         options = replace(options, compiler_flags=(*options.compiler_flags, _INT128))
@@ -112,7 +112,7 @@ def _with_nvcc_defaults(unit: Unit, log: str) -> Unit | None:
 
 
 def _compile_trying_pch(unit: Unit, goal: Goal) -> Product:
-    # With the cache off, a build takes what it would on a cold start.
+    # With the cache off, a build takes as long as on a cold start.
     if unit.heavy and unit.request.options.offline_cache and toolkit.locate().version >= (12, 8):
         with contextlib.suppress(OSError):  # Precompiling only saves time, so a full disk must not matter.
             product = _compile(unit, goal, precompiled=True)

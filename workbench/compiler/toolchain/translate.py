@@ -42,7 +42,7 @@ def _with_entries(unit: Unit, product: Product) -> Product:
 def _within_register_cap(unit: Unit, product: Product) -> Product:
     """ptxas ignores the cap for a kernel with `__launch_bounds__`, unless told to ignore the bounds instead.
 
-    Then a cap above what the bounds allow would give a kernel that cannot launch, so that is not always asked for.
+    Ignoring them can raise a kernel's registers until it cannot launch, so that result is kept only if none rises.
     """
     options = unit.request.options
     if not entries.over_cap(product.entries, options.gpu_max_reg):
@@ -80,7 +80,7 @@ def _compile(unit: Unit, goal: Goal) -> Product:
 
 
 def _nvcc_reason_in_source(unit: Unit) -> str | None:
-    """Spares a doomed NVRTC compile, unless the source was written to suit both compilers."""
+    """Why NVRTC is sure to fail, if it is. A source with `#if` may suit both compilers, so it is tried."""
     code = lexical.code_of(unit.text)
     if re.search(r"^[ \t]*#[ \t]*if", code, re.MULTILINE):
         return None

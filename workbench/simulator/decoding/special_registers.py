@@ -1,4 +1,4 @@
-"""The special registers: who and where a thread is."""
+"""The special registers: `%tid`, `%ctaid`, `%laneid` and the rest."""
 
 from __future__ import annotations
 

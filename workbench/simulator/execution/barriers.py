@@ -20,10 +20,10 @@ from workbench.simulator.values import Array, spread
 
 
 def _skips_barrier(blocks: list[BasicBlock], barrier: int, work: int, source: Source) -> bool:
-    """Whether getting to block `work` without block `barrier` is skipping the barrier, and no early return.
+    """Whether a path to block `work` that avoids block `barrier` skips the barrier, rather than returns early.
 
-    An optimiser may give `if (c) { y[i] = 0; return; }` the same store as the code after the barrier. That leaves
-    the very PTX of a barrier in a conditional, so only a `return` in the source can tell the two apart.
+    An optimiser may give `if (c) { y[i] = 0; return; }` the same store as the code after the barrier. That gives
+    the same PTX as a barrier in a conditional, so only a `return` in the source can tell the two apart.
     """
     if work not in flow.reachable(blocks, barrier):
         return False

@@ -1,4 +1,4 @@
-"""Puts what stopped a launch to the user: the kernel, the line and the thread, then the cause."""
+"""The error for a launch that stopped: the kernel, the line and the thread, then the cause."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ from workbench.simulator.values import WARP, Array, spread
 MAX_CALL_DEPTH = 512
 MAX_STACK_BYTES = 256 << 20  # Of all the batch's threads together.
 
-_SPINS = 8  # Rounds of a loop that polls memory, before other threads get a turn.
+_SPINS = 8  # Iterations of a loop that polls memory, before it yields to other threads.
 _CONTENDERS = 128  # Threads that go on competing for a lock; the rest queue.
 
 _Next = tuple[Threads, int] | None
@@ -90,7 +90,7 @@ class Scheduler:
         self._queue(site.frame, site.index, site.pieces[0])
 
     def _advance(self, threads: Threads, index: int) -> None:
-        """Runs a group for as long as it stays whole and is the earliest."""
+        """Runs a group until it diverges, waits, or is no longer at the earliest block."""
         batch, tally = self._batch, self._batch.tally
         while True:
             batch.run.pulse(batch.first)
@@ -143,7 +143,7 @@ class Scheduler:
             ways = [(0, ~choice), (1, choice)]
             early = int(block.successors[1] < block.successors[0])
             if threads.group.size < self._batch.size and (2 * taken > len(choice)) == early:
-                # As when a few threads leave a loop: the many go on without putting their registers away.
+                # As when a few threads leave a loop: the majority go on without saving their registers.
                 self._suspend(*self._side(threads, block, *ways[1 - early]))
                 return self._side(threads, block, *ways[early])
         else:
@@ -171,7 +171,7 @@ class Scheduler:
             return False
         self._spins = 0
         threads.save(threads.frame.code.blocks[head].live_in)
-        # One thread wins each round, so rounds of everybody would take quadratic time. Warps stay whole.
+        # One thread wins each round, so retrying all of them would take quadratic time. Warps are not split.
         cuts = np.unique(np.searchsorted(ids, ids[_CONTENDERS::_CONTENDERS] & -WARP)) if contended else ids[:0]
         self._yielded += [WaitPoint(threads.frame, head, [piece]) for piece in np.split(ids, cuts)]
         return True

@@ -1,4 +1,4 @@
-"""Threads that wait at a warp's collective instructions, and what all waiting threads have in common."""
+"""Threads that wait at a warp's collective instructions, and the base class that barriers share."""
 
 from __future__ import annotations
 

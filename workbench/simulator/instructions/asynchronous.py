@@ -1,4 +1,4 @@
-"""`cp.async`. A copy lands when its thread waits for it and no sooner, so that a missing wait shows."""
+"""`cp.async`. A copy completes when its thread waits for it and no sooner, so that a missing wait shows."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _complete(threads: Threads, copy: PendingCopy) -> None:
 
 
 def _wait(threads: Threads, unfinished: int) -> None:
-    """Lands all of these threads' committed groups but the latest few; with -1, the uncommitted one too."""
+    """Completes all of these threads' committed groups but the latest few; with -1, the uncommitted one too."""
     batch = threads.batch
     limit = np.zeros_like(batch.commits)
     limit[threads.group.ids] = batch.commits[threads.group.ids] - unfinished

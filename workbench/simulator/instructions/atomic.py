@@ -1,4 +1,4 @@
-"""Atomic operations. Threads that hit one address take their turns in thread order."""
+"""Atomic operations. Threads that hit one address are serialised in thread order."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class AtomicOp:
     scalar: Callable[..., int] | None = None
 
     def history(self, start: Array, operands: list[Array]) -> Array:
-        """One cell's value before each thread's turn, and after the last."""
+        """One cell's value before each thread's operation, and after the last."""
         if isinstance(self.apply, np.ufunc):
             return np.asarray(self.apply.accumulate(np.concatenate([start, operands[0]]), dtype=start.dtype))
         if self.scalar:
@@ -122,7 +122,7 @@ def _atomic(d: Decoder) -> Step:
             memory, flush = region.cells(access.dtype), name == "f32" and region.space == "global"
             cells = (spread(cells, group.size)[:, None] * count + np.arange(count)).reshape(-1)
             operands = [spread(select(value, which), group.size).reshape(-1) for value in values]
-            if flush:  # The adders in the L2 cache know no subnormal numbers.
+            if flush:  # The adders in the L2 cache flush subnormal numbers to zero.
                 operands, memory[cells] = [rounding.flush(operands[0], name)], rounding.flush(memory[cells], name)
             if isinstance(operation.apply, np.ufunc) and not wanted:
                 operation.apply.at(memory, cells, operands[0])

@@ -108,7 +108,7 @@ class Fragment:
         values = matrices.reshape(len(matrices), -1).take(self.places.reshape(-1), axis=1)
         if self.type == "s32":
             values = values.astype(np.int64).astype(np.int32)
-        else:  # Tensor cores cut off what a single-precision sum cannot hold.
+        else:  # Tensor cores truncate a single-precision sum.
             values = rounding.narrow(values, self.type, "rz" if self.type == "f32" else "rn")
         self.assign(threads, writers, values.reshape(threads.group.size, -1))
 

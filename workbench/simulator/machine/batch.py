@@ -45,7 +45,7 @@ class Console:
 
 @dataclass
 class Run:
-    """What outlasts a batch. `regions` is by slot, and `pulse` is called often with the number of finished blocks."""
+    """The state of a whole launch. `regions` is by slot, and `pulse` is called often with the blocks finished."""
 
     image: Image
     source: Source

@@ -33,7 +33,7 @@ class Op(Provenance):
     reads: set[int] = field(default_factory=set)
     writes: set[int] = field(default_factory=set)
     dead: tuple[int, ...] = ()  # Registers that nothing needs after this.
-    flops: int = 0  # A thread.
+    flops: int = 0  # Per thread.
     stores: bool = False
 
 
@@ -82,7 +82,7 @@ class Frame:
 
 
 class Threads(dict[int, Array]):
-    """A group at work in a frame: maps a register's number to its values in these threads.
+    """A group that executes in a frame: maps a register's number to its values in these threads.
 
     Registers are gathered from the frame on first use, and go back only when the group splits or waits.
     The arrays are never changed in place, so they can be shared freely.
@@ -133,7 +133,7 @@ class Threads(dict[int, Array]):
             stored.view(value.dtype)[self.group.ids] = value
 
     def branch(self, which: Array, live: int) -> Threads:
-        """Some of these threads, which go their own way with the registers at hand that are `live` there."""
+        """Some of these threads, on one side of a branch, with the loaded registers that are `live` there."""
         part = Threads(self.batch, self.frame, self.group.part(which))
         for register, value in self.items():
             if live >> register & 1:

@@ -1,4 +1,4 @@
-"""What an instruction asks of memory."""
+"""Memory accesses: their form, where they come from, and one execution of one."""
 
 from __future__ import annotations
 

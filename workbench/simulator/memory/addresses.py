@@ -1,6 +1,6 @@
 """The simulated address space. Every array and variable lies alone in the middle of a wide slot.
 
-So an access that strays from one, even by a whole 32-bit index, lands in no other and names the one it left.
+So an out-of-bounds access, even by a whole 32-bit index, stays in its slot, which identifies the array.
 Shared memory has 32-bit addresses of its own, in narrower slots; its generic addresses add `SHARED`.
 """
 

@@ -1,4 +1,4 @@
-"""The stretches of memory that an address can fall in."""
+"""The regions of memory that an address can fall in."""
 
 from __future__ import annotations
 

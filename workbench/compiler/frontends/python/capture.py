@@ -45,7 +45,7 @@ _INSTALLED = tuple(
 
 
 def is_installed(module: ModuleType | None) -> bool:
-    """Such a module is the same in the worker, and travels by name."""
+    """Such a module is the same in the worker, and is pickled by name."""
     if module is None or module.__name__ == "__main__" or sys.modules.get(module.__name__) is not module:
         return False
     if module.__name__.partition(".")[0] == "workbench":
@@ -105,7 +105,7 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         self._scopes: dict[int, dict[str, Any]] = {}
 
     def scope(self, namespace: Mapping[str, Any]) -> dict[str, Any]:
-        """Functions that share their globals here share them there."""
+        """Functions that share their globals in this process share them in the worker too."""
         return self._scopes.setdefault(id(namespace), {"__name__": "__main__"})
 
     def _label(self, path: str) -> str:
@@ -252,7 +252,7 @@ def capture(
 
 
 def _culprit(functions: Iterable[FunctionType], inputs: Mapping[str, Any]) -> str:
-    """The innermost global that does not pickle."""
+    """Names the innermost global that cannot be pickled."""
     candidates = [(f"`{name}`", value) for name, value in inputs.items()]
     for function in functions:
         values = bytecode.outer_values(function).items()

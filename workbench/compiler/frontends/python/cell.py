@@ -22,7 +22,7 @@ NAME = "cell.py"
 # The input that holds, for each kernel, the globals that it read before the cell rebound them.
 FROZEN = "__frozen__"
 
-# Numba's decorators that work by changing its registries, which the worker has its own of.
+# Numba's decorators that change its registries, and so must run again in the worker.
 _REGISTERING = ("overload", "overload_method", "overload_attribute", "register_jitable")
 # NumPy's functions that change an argument.
 _FILLING = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "shuffle")
@@ -108,7 +108,7 @@ def _derivations(statements: Mapping[int, Statement], knobs: Collection[str], wa
     moving = _closure(set(knobs), [(each.reads, each.binds) for each in statements.values()])
     needed = _closure(set(wanted), [(each.binds, each.reads) for each in statements.values()])
     again = moving & needed - set(knobs)
-    # A module of the user's travels by value, so the worker must not import it.
+    # A module of the user's is pickled by value, so the worker must not import it.
     candidates = {number: each for number, each in statements.items() if not isinstance(each.node, ast.Import)}
     while True:
         chosen = [number for number, each in candidates.items() if each.binds & again]
@@ -156,7 +156,7 @@ class PythonCell:
         self._frozen: dict[Any, dict[str, Any]] = {}
 
     def _sets_knob(self, statement: Statement) -> bool:
-        """A pasted `TILE = 16` gives way to the knob. Any other binding would undo it, and is refused."""
+        """A pasted `TILE = 16` is skipped in favour of the knob. Any other binding would undo it, and is refused."""
         for name in statement.binds.intersection(self._knobs):
             line = statement.node.lineno
             if len(statement.binds) > 1 or not isinstance(statement.node, ast.Assign | ast.AnnAssign):
@@ -185,7 +185,7 @@ class PythonCell:
         self._execute(self._statements, self._knobs, hook)
 
     def freeze_globals(self, kernel: Any) -> None:
-        """Notes its globals, at the point where its own compiler would read them for good."""
+        """Records the kernel's globals, at the point where its own compiler would freeze them as constants."""
         if kernel not in self._frozen:
             names = sorted((_reached([kernel], self._namespace) & self._namespace.keys()) - self._knobs.keys())
             self._frozen[kernel] = {name: self._namespace[name] for name in names}
@@ -195,7 +195,7 @@ class PythonCell:
         self._execute(script.derivations, knobs, hook)
 
     def capture(self, targets: Mapping[str, Any], words: Iterable[str]) -> tuple[Script, Source]:
-        """Of the cell as far as it has run. `words` are the knobs' values that may name globals."""
+        """The script of the statements run so far. `words` are the knobs' values that may name globals."""
         scope = self._namespace
         statements = {
             number: replace(
@@ -214,7 +214,7 @@ class PythonCell:
         derivations = _derivations(statements, self._knobs, wanted)
 
         inputs = {name: scope[name] for name in named}
-        # As functions, the statements take along all that they read.
+        # Wrapped as functions, the statements are pickled with every global that they read.
         inputs["__statements__"] = [FunctionType(statements[n].code, scope) for n in (*derivations, *registrations)]
         starts = {name: self._before[name] for name in self._inherited(statements, derivations) if name in self._before}
         inputs[FROZEN] = {name: self._rebound_globals(made) for name, made in targets.items()}
@@ -230,13 +230,13 @@ class PythonCell:
         return script, replace(self._body, name=NAME, language=shown.language)
 
     def _read_through(self, statement: Statement) -> set[str]:
-        """What it reads by way of earlier cells' functions. This cell's own have statements to say so."""
+        """The globals that it reads through earlier cells' functions. This cell's are statements of their own."""
         scope = self._namespace
         earlier = (name for name in statement.reads if name in scope and scope[name] is self._before.get(name))
         return _reached((scope[name] for name in earlier), scope)
 
     def _rebound_globals(self, made: Any) -> dict[str, Any]:
-        """The globals that a kernel has settled and the cell has since rebound, as they were."""
+        """The frozen values of a kernel's globals that the cell has since rebound."""
         frozen = self._frozen.get(made, {})
         return {name: value for name, value in frozen.items() if self._namespace.get(name) is not value}
 

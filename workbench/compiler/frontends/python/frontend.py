@@ -24,7 +24,7 @@ from workbench.compiler.toolchain import cached, dependencies, toolkit
 from workbench.errors import CompileError, LaunchError, OptionError, WorkbenchWarning, wrong_count
 from workbench.options import Options
 
-# These act in the link, so moving them compiles no Python again.
+# These options act only in the link, so changing them recompiles no Python.
 _AT_THE_LINK: dict[str, Any] = {"cuda_jit_opt_level": -1, "lto": False, "gpu_max_reg": 0}
 
 
@@ -177,7 +177,7 @@ def _bare(request: Request) -> Request:
 def _compile(request: Request, definition: Definition, signature: Signature, lto: bool) -> Compiled:
     options, dialect = request.options, definition.dialect
     dialect.package.require()
-    # An empty C++ source stands for the toolkit, and for the headers that flags bring in.
+    # The key of an empty C++ source covers the toolkit, and the headers that flags bring in.
     blank = replace(request.for_linked(Source("")), options=replace(options, **_AT_THE_LINK))
     key = cache.digest(
         "python",
@@ -224,6 +224,6 @@ def _unhonoured(request: Request) -> list[str]:
 
 
 def warn_of_options(request: Request) -> None:
-    """Where there is no panel to show the notes on options that a compiler cannot act on."""
+    """Warns of the options that a compiler ignores, for callers that have no panel to show notes in."""
     for note in _unhonoured(request):
         warnings.warn(note, WorkbenchWarning, stacklevel=4)

@@ -1,4 +1,4 @@
-"""Brings a script back to life in a worker, under a request's knobs."""
+"""Unpickles a script in a worker, under a request's knobs."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Restored(pickle.Unpickler):
         except ImportError as error:
             raise UnsupportedError(f"The compiler's process cannot import what the kernel uses: {error}") from None
         self._scope.update(inputs)
-        self._derived: dict[str, int] = {}  # The line of each name that was worked out again.
+        self._derived: dict[str, int] = {}  # The line of each name that was recomputed.
         self._replay(starts)
         self._final = dict(self._scope)
 
@@ -99,7 +99,7 @@ class Restored(pickle.Unpickler):
         self._scope.update(self._final | {key: each for key, each in frozen.items() if key not in self.request.knobs})
 
     def target(self, name: str) -> Jitted:
-        """The globals are this one's until the next call."""
+        """The kernel called `name`. The shared globals have its frozen values until the next call."""
         self._restore_globals(name)
         value = self._targets[name] if self.script.cell else next(iter(self._targets.values()))
         if id(value) not in self._made:

@@ -21,7 +21,7 @@ HEADERS = ("cupy/complex.cuh", "cupy/carray.cuh", "cupy/atomics.cuh", "cupy/math
 # What those include for their tuples, under NVRTC.
 TUPLE_HEADER = "cupy/cuda_workaround.h"
 
-CPP_STANDARD = 17  # Those headers need what C++17 added, and what C++20 took away.
+CPP_STANDARD = 17  # Those headers use features that C++17 added, and some that C++20 removed.
 
 _WARP = 32
 
@@ -90,7 +90,7 @@ def transpile(
         return code
 
     def marked_function(node: ast.FunctionDef, name: str, own: str, *rest: Any, source: str) -> tuple[str, Any]:
-        # Each kernel is compiled alone, so its helpers must not meet another's in the link.
+        # Each kernel is compiled alone, so its helpers are static, to avoid duplicate symbols in the link.
         own = own if calls == [] else f"static {own}"
         calls.append(node)
         code, environment = _compile._transpile_function_internal(node, name, own, *rest)

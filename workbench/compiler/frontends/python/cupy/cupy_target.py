@@ -1,4 +1,4 @@
-"""Compiles one function with CuPy: to C++ whose lines are numbered as the Python's, and that as any other C++."""
+"""Compiles one function with CuPy: first to C++ with the Python's line numbers, then as any other C++."""
 
 from __future__ import annotations
 
@@ -187,7 +187,7 @@ def _compile(
         options,
         cpp_standard=cupy_adapter.CPP_STANDARD,
         include_dirs=(*options.include_dirs, cupy_adapter.include_directory(), _PRELUDE_DIRECTORY),
-        # A Python variable that is set and never read is no news, and CuPy adds some of its own.
+        # A Python variable that is set and never read needs no warning, and CuPy adds some of its own.
         compiler_flags=(*made.flags, own, "--diag-suppress=177,550", *options.compiler_flags),
     )
     # CuPy's version stands for its headers in the cache's key, so they need no search.

@@ -41,7 +41,7 @@ def _array(found: re.Match[str]) -> str:
 
 
 def _reason(text: str) -> str:
-    """The first thing said: an error in a device function comes ahead of its caller's."""
+    """The first message in the report: an error in a device function comes ahead of its caller's."""
     lines = [line.strip() for line in _FAILED.sub("", text).split("\n")]
     lines = [line for line in lines if line and not line.startswith("Internal error at")]
     reason = lines[0] if lines else ""

@@ -1,7 +1,7 @@
 """Definite assignment: finds the reads of a local variable that some path reaches without assigning it.
 
-Each variable is followed alone, along the paths on which it is still missing. Those paths carry what they have
-settled (constants, and conditions already tested), so `if i < n: v = ...` followed by `if i < n: use(v)` is no alarm.
+Each variable is followed alone, along the paths on which it is still unassigned. Those paths carry known facts
+(constants, and conditions already tested), so `if i < n: v = ...` followed by `if i < n: use(v)` is not reported.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _MOST_PASSES = 300  # For one variable. Each level of a nest of loops can triple
 
 @dataclass(frozen=True)
 class Finding:
-    """`path` has the turns that matter on one way to `read`; `assignments` are the lines that it avoids."""
+    """`path` has the relevant branches of one path to `read`; `assignments` are the lines that it avoids."""
 
     function: str
     read: ast.Name
@@ -112,7 +112,7 @@ class _Analysis:
         return forget(flow, (name,))
 
     def _store(self, target: ast.expr, flow: Flow, values: Mapping[bool, Any] | None = None) -> Flow:
-        """`values` has the constant that is stored, if any, by each route's `missing`."""
+        """`values` has the constant that is stored, if any, by each state's `missing`."""
         if isinstance(target, ast.Name):
             flow = self._bind(target.id, flow)
             known = {} if target.id == self._name else {k: v for k, v in (values or {}).items() if v is not UNKNOWN}
@@ -173,7 +173,7 @@ class _Analysis:
         return flow
 
     def _test(self, test: ast.expr, flow: Flow, owner: ast.AST) -> tuple[Flow, Flow]:
-        """The routes on which `test` holds, and those on which it does not. `owner` is what it decides."""
+        """The states in which `test` holds, and those in which it does not. `owner` is what it decides."""
         if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
             false, true = self._test(test.operand, flow, owner)
             return true, false
@@ -284,7 +284,7 @@ class _Analysis:
         return flow
 
     def _is_irrelevant(self, loop: ast.For | ast.While) -> bool:
-        """Whether the loop only ends, and leaves the variable alone. Tracing a nest costs more with each level."""
+        """Whether the loop exits normally and never touches the variable. Skipping it saves much in a nest."""
         for node in ast.walk(loop):
             name = node.id if isinstance(node, ast.Name) else syntax.name_bound(node)
             if name == self._name or name in self._nested or isinstance(node, ast.Return | ast.Raise | ast.Assert):
@@ -296,7 +296,7 @@ class _Analysis:
         return True
 
     def _loop(self, node: ast.For | ast.While, flow: Flow) -> Flow:
-        """The first pass is traced alone, since more is known there; then the rest, until nothing changes."""
+        """The first pass is traced alone, since more is known there; then the rest, to a fixed point."""
         if self._is_irrelevant(node):
             return forget(flow, _names_bound(node))
         if isinstance(node, ast.For):

@@ -1,4 +1,4 @@
-"""The state of the definite-assignment analysis: the ways to reach one point of a function."""
+"""The dataflow state of the definite-assignment analysis, at one point of a function."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Fact(NamedTuple):
 
 @dataclass(frozen=True)
 class State:
-    """All the paths on which the variable is `missing`, or is not: the shortest, and what holds on every one."""
+    """The join of the paths on which the variable is `missing`, or is not: the shortest, and their common facts."""
 
     missing: bool
     steps: tuple[Step, ...] = ()
@@ -50,7 +50,7 @@ def join(*flows: Flow) -> Flow:
 
 
 def same(widened: Flow, before: Flow) -> bool:
-    """`widened` is a join with `before`, so it can only have gained routes or lost facts."""
+    """`widened` is a join with `before`, so it can only have gained states or lost facts."""
     return {s.missing: len(s.facts) for s in widened} == {s.missing: len(s.facts) for s in before}
 
 
