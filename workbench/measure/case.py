@@ -90,6 +90,7 @@ class Case:
     shared: int = 0
     run: Run | Mapping[str, Run] | None = None
     expect: Mapping[Any, Any] | None = None
+    reference: Callable[..., Any] | None = None
     baselines: Mapping[str, Callable[..., Any]] | None = None
     globals: Mapping[str, Any] | None = None
     bytes: float | None = None
@@ -100,6 +101,11 @@ class Case:
     def __post_init__(self) -> None:
         if problem := self._problem():
             raise LaunchError(f"Case: {problem}")
+
+    @property
+    def checked(self) -> bool:
+        """Whether the case says what should come out, by `expect` or by `reference`."""
+        return bool(self.expect) or self.reference is not None
 
     def _problem(self) -> str | None:
         if not isinstance(self.args, tuple | list | Mapping):
