@@ -91,12 +91,13 @@ class Case:
     run: Run | Mapping[str, Run] | None = None
     expect: Mapping[Any, Any] | None = None
     reference: Callable[..., Any] | None = None
+    compare: Callable[[Any, Any], Any] | None = None
     baselines: Mapping[str, Callable[..., Any]] | None = None
     globals: Mapping[str, Any] | None = None
     bytes: float | None = None
     flops: float | None = None
-    rtol: float | None = None
-    atol: float | None = None
+    rtol: float | Mapping[Any, float] | None = None
+    atol: float | Mapping[Any, float] | None = None
 
     def __post_init__(self) -> None:
         if problem := self._problem():
@@ -123,10 +124,28 @@ class Case:
         for name, function in (self.baselines or {}).items():
             if not callable(function):
                 return f"the baseline {name!r} is not a function."
-        for name in ("bytes", "flops", "rtol", "atol"):
-            value = getattr(self, name)
+        amounts = {"bytes": self.bytes, "flops": self.flops}
+        for name in ("rtol", "atol"):
+            given = getattr(self, name)
+            amounts |= {f"{name}[{k!r}]": v for k, v in given.items()} if isinstance(given, Mapping) else {name: given}
+        for name, value in amounts.items():
             if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
                 return f"{name} must be a finite number of at least 0, not {value!r}."
+        return self._problem_with_functions()
+
+    def _problem_with_functions(self) -> str | None:
+        if self.reference is not None and not callable(self.reference):
+            return "reference must be a function of the arguments. Values go in expect=, by name."
+        if self.reference is not None and self.expect:
+            return "give expect= or reference=, not both."
+        if self.compare is None:
+            return None
+        if not callable(self.compare):
+            return "compare must be a function of (got, want), such as np.testing.assert_allclose."
+        if not self.checked:
+            return "compare needs something to compare with: give expect= or reference=."
+        if self.rtol is not None or self.atol is not None:
+            return "compare takes the place of rtol and atol. Give them to the function, as with functools.partial."
         return None
 
     def __repr__(self) -> str:

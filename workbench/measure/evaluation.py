@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-import pickle
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,14 +14,16 @@ from numpy.typing import NDArray
 
 from workbench import worker
 from workbench.errors import LaunchError
-from workbench.measure.compare import compare, worst
+from workbench.measure.baselines import Baseline, Travelling, arrived, on_host, results_in
 from workbench.measure.records import Check, Timing
 from workbench.measure.timing import time_work
-from workbench.runtime import view_array
+from workbench.measure.verdict.inputs import Inputs
+from workbench.measure.verdict.judge import Output, Verdict
 from workbench.runtime.backends import backend_for, runnable_on
-from workbench.runtime.backends.backend import Hardware, HardwareSession, Session
-from workbench.runtime.interop import to_host
-from workbench.runtime.job import Job, Report, Window
+from workbench.runtime.backends.backend import Session
+from workbench.runtime.job import Buffer, Job, Report, Window
+
+_REDUCTION = 8  # An output this many times smaller than an input is taken for sums over it.
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,9 @@ class Expectation:
     window: Window
     reference: NDArray[Any]
     positions: NDArray[np.int64] | None = None  # Flat, of the only elements that the reference covers.
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """A function (cloudpickled, if it has to travel) and its arguments, with each array as a `Window`."""
-
-    function: bytes | Callable[..., Any]
-    arguments: tuple[Any, ...]
-    keywords: Mapping[str, Any]
+    rtol: float | None = None
+    atol: float | None = None
+    compare: Travelling | None = None
 
 
 @dataclass(frozen=True)
@@ -46,9 +42,12 @@ class Evaluation:
     rival: str
     job: Job
     expectations: tuple[Expectation, ...]
-    rtol: float | None
-    atol: float | None
     baseline: Baseline | None = None
+
+    @property
+    def inputs(self) -> Inputs:
+        windows = (patch.window for step in self.job.steps for patch in step.patches)
+        return Inputs(self.job, self.baseline.windows if self.baseline else windows)
 
 
 @dataclass(frozen=True)
@@ -59,75 +58,121 @@ class Result:
     effort: float  # Wall-clock seconds spent on the device's side: what a simulated sweep budgets.
 
 
+@dataclass(frozen=True)
+class _Run:
+    """A job that has run once, and is still open. `time` takes "cold" or "warm"."""
+
+    session: Session
+    report: Report
+    returned: Any = None
+    time: Callable[[str], Timing] | None = None
+
+
 def evaluate(evaluation: Evaluation, l2: str | None) -> Result:
-    """With `l2`, the rival is timed too, if it is on a GPU."""
-    job, timing, began = evaluation.job, None, time.perf_counter()
-    backend = backend_for(job.options)
+    """With `l2`, the rival is timed too, if it is on a GPU.
+
+    Before any reruns it emits a `Result`, which stands if one of them faults or hangs, and perhaps ends this process.
+    """
+    job, began = evaluation.job, time.perf_counter()
     for step in job.steps:
         runnable_on(job.options, step.program.build.arch)
+    with _running(evaluation, job) as run:
+        outputs, report = _outputs(evaluation, run), run.report
+        verdict = Verdict(outputs)
+        if evaluation.baseline and run.returned is not None:
+            _refuse_unused(evaluation, run, verdict)
+        timing = run.time(l2) if run.time and l2 is not None else None
+    del run
+
+    def result(*why_unsettled: str) -> Result:
+        check = dataclasses.replace(verdict.check(*why_unsettled), modelled=report.modelled) if outputs else None
+        return Result(report, check, timing, time.perf_counter() - began)
+
+    def rerun(moved: Job) -> list[Output]:
+        with _running(evaluation, moved) as again:
+            return _outputs(evaluation, again)
+
+    if verdict.in_doubt:
+        worker.emit(result("the run did not finish on slightly different inputs"))
+        verdict.settle(evaluation.inputs, rerun)
+    return result()
+
+
+@contextlib.contextmanager
+def _running(evaluation: Evaluation, job: Job) -> Iterator[_Run]:
+    backend, options = backend_for(job.options), job.options
     if (hardware := backend.hardware) is None:
-        with backend.open(job) as session:
-            report = session.run()
-            check = _judge(evaluation, session, None)
-    else:
-        with hardware.open(job) as session:
-            work = evaluation.baseline and _bound(evaluation.rival, evaluation.baseline, session, hardware)
-            report, returned = (Report(), _first_call(work, session, job)) if work else (session.run(), None)
-            check = _judge(evaluation, session, returned)
-            if l2 is not None:
-                with session.silenced():  # What it prints was shown for the first run.
-                    limit = job.options.launch_timeout
-                    timing = time_work(hardware, work or session.enqueue, restore=session.restore, l2=l2, limit=limit)
-    if check is not None:
-        check = dataclasses.replace(check, modelled=report.modelled)
-    return Result(report, check, timing, time.perf_counter() - began)
+        with backend.open(job) as untimed:
+            yield _Run(untimed, untimed.run())
+        return
+    with hardware.open(job) as session:
+        work = evaluation.baseline.bound(session, hardware) if evaluation.baseline else session.enqueue
+
+        def timed(l2: str) -> Timing:
+            with session.silenced():  # What it prints was shown for the first run.
+                return time_work(hardware, work, restore=session.restore, l2=l2, limit=options.launch_timeout)
+
+        if evaluation.baseline is None:
+            yield _Run(session, session.run(), time=timed)
+            return
+        with worker.time_limit(options.launch_timeout + options.compile_timeout):  # It may compile kernels first.
+            returned = work()
+            session.wait()
+        yield _Run(session, Report(), returned, timed)
 
 
-def _bound(name: str, baseline: Baseline, session: HardwareSession, hardware: Hardware) -> Callable[[], Any]:
-    def real(value: Any) -> Any:
-        return session.array(value) if isinstance(value, Window) else value
-
-    function = pickle.loads(baseline.function) if isinstance(baseline.function, bytes) else baseline.function
-    arguments = [real(value) for value in baseline.arguments]
-    keywords = {key: real(value) for key, value in baseline.keywords.items()}
-
-    def call() -> Any:
-        try:
-            return function(*arguments, **keywords)
-        except Exception as error:
-            if hardware.raised(error):
-                raise
-            raise LaunchError(f"The baseline {name!r} raised {type(error).__name__}: {error}") from error
-
-    return call
+def _results(evaluation: Evaluation, run: _Run) -> dict[str, Any]:
+    spans = zip(run.session.addresses, evaluation.job.buffers, strict=True)
+    windows = {expected.name: expected.window for expected in evaluation.expectations}
+    return results_in(run.returned, windows, [range(at, at + buffer.size) for at, buffer in spans])
 
 
-def _first_call(work: Callable[[], Any], session: HardwareSession, job: Job) -> NDArray[Any] | None:
-    """Runs a baseline once, and gives the array that it returned in place of writing an argument, if any."""
-    with worker.time_limit(job.options.launch_timeout + job.options.compile_timeout):  # It may compile kernels first.
-        returned = work()
-        session.wait()
-    if (view := view_array(returned)) is None:
-        return None
-    spans = zip(session.addresses, job.buffers, strict=True)
-    return None if any(0 <= view.address - at < buffer.size for at, buffer in spans) else to_host(returned)
-
-
-def _judge(evaluation: Evaluation, session: Session, returned: NDArray[Any] | None) -> Check | None:
-    checks = []
+def _outputs(evaluation: Evaluation, run: _Run) -> list[Output]:
+    results, longest = _results(evaluation, run), evaluation.inputs.longest
+    outputs = []
     for expected in evaluation.expectations:
-        if returned is not None and len(evaluation.expectations) == 1:
-            got = returned if expected.positions is None else returned.take(expected.positions)
-        elif expected.positions is not None:
-            got = session.take(expected.window, expected.positions)
+        name, window, positions = expected.name, expected.window, expected.positions
+        buffer, before = evaluation.job.buffers[window.buffer], None
+        if name in results:
+            subject = f"What the baseline {evaluation.rival!r} returned for {name}"
+            got = on_host(subject, results[name], window, positions)
         else:
-            got = expected.window.of(session.read(expected.window.buffer))
-        check = compare(got, expected.reference, name=expected.name, rtol=evaluation.rtol, atol=evaluation.atol)
-        buffer = evaluation.job.buffers[expected.window.buffer]
-        if check.mismatch and buffer.data is None and got is not returned:
-            # As a slice, since a scalar would tidy a bool's byte.
-            element = got[tuple(slice(at, at + 1) for at in check.mismatch.index) or None].tobytes()
-            if element == bytes([buffer.fill]) * len(element):
-                check = dataclasses.replace(check, mismatch=dataclasses.replace(check.mismatch, unwritten=True))
-        checks.append(check)
-    return worst(checks) if checks else None
+            read = run.session.read
+            got = window.of(read(window.buffer)) if positions is None else run.session.take(window, positions)
+            before = _before(buffer, expected)
+        outputs.append(
+            Output(
+                name,
+                got,
+                expected.reference,
+                expected.rtol,
+                expected.atol,
+                None if expected.compare is None else arrived(expected.compare),
+                before,
+                blank=before is not None and buffer.data is None,
+                sampled=None if positions is None else (positions, window.shape),
+                reduces=longest >= _REDUCTION * window.size,
+            )
+        )
+    return outputs
+
+
+def _before(buffer: Buffer, expected: Expectation) -> NDArray[Any] | None:
+    """What the expected elements held before the run, where that is at hand."""
+    window = expected.window
+    if buffer.data is None:
+        poison = np.ndarray((), window.dtype, bytes([buffer.fill]) * window.dtype.itemsize)
+        return np.broadcast_to(poison, expected.reference.shape)
+    return window.of(buffer.data) if buffer.data.size == buffer.size and expected.positions is None else None
+
+
+def _refuse_unused(evaluation: Evaluation, run: _Run, verdict: Verdict) -> None:
+    """A baseline that leaves an output unwritten, and returns what fits none, is misused rather than wrong."""
+    mismatch = verdict.check().mismatch if evaluation.expectations else None
+    if mismatch and mismatch.unwritten and mismatch.count == mismatch.size:
+        names = ", ".join(expected.name for expected in evaluation.expectations)
+        raise LaunchError(
+            f"The baseline {evaluation.rival!r} did not write {mismatch.argument}, and the "
+            f"{type(run.returned).__name__} that it returned has no result for it. Return a new array for each of "
+            f"{names}: as a tuple in that order, or a dict by name."
+        )

@@ -5,22 +5,25 @@ from __future__ import annotations
 import contextlib
 import inspect
 import pickle
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from typing import Any, NamedTuple
 
 import cloudpickle
+import numpy as np
 
 from workbench.errors import LaunchError, UnknownNameError, explaining_memory
+from workbench.measure.baselines import Baseline, Travelling
 from workbench.measure.case import Case, CaseSource, Launch, Sampled, make_case
 from workbench.measure.compare import conform
-from workbench.measure.evaluation import Baseline, Evaluation, Expectation
+from workbench.measure.evaluation import Evaluation, Expectation
 from workbench.measure.records import Size
+from workbench.measure.reference import call_reference
 from workbench.options import Options
 from workbench.runtime import ArrayView, Kernel, Module, backend_for, view_array
 from workbench.runtime.binding.arguments import bind
 from workbench.runtime.binding.staging import Staging
-from workbench.runtime.interop import to_host
-from workbench.runtime.job import Job
+from workbench.runtime.interop import Blank, to_host
+from workbench.runtime.job import Job, Window
 from workbench.runtime.shape import checked_shape, dim3
 
 Target = Module | Kernel
@@ -40,12 +43,50 @@ def counterpart(kernel: Kernel, module: Module) -> Kernel:
     return module[bare if kernel.name not in module and bare in module else kernel.name]
 
 
+def _place(view: ArrayView) -> tuple[int | None, int]:
+    return view.device, view.address or id(view.owner)
+
+
+class _Expected(NamedTuple):
+    """What `source`, the case's `expect` or `reference`, gave for one argument."""
+
+    source: str
+    key: str | int
+    view: ArrayView
+    values: Any
+    rtol: float | None
+    atol: float | None
+
+    def at(self, window: Window, compare: Travelling | None) -> Expectation:
+        name = self.key if isinstance(self.key, str) else f"args[{self.key}]"
+        if isinstance(self.values, Sampled):
+            values, positions = self.values.values, self.values.positions
+        else:
+            values, positions = self.values, None
+        subject = f"expect[{name!r}]" if self.source == "expect" else f"What reference gave for {name}"
+        try:
+            values = to_host(values)
+        except ValueError as error:
+            raise LaunchError(f"{subject} is not an array: {error}") from None
+        values = conform(subject, values, window.shape if positions is None else np.shape(positions), window.dtype)
+        return Expectation(name, window, values, positions, self.rtol, self.atol, compare)
+
+
 class Plan:
     """A `Launch` that holds a kernel of `stands_for` gets the target's kernel of that name: a sweep or a panel
     tests rebuilds of the module that the case was written against.
+
+    `references` keeps what each case's `reference` gave. Plans that share one call it once.
     """
 
-    def __init__(self, target: Target, case: Case, stands_for: Module | None = None) -> None:
+    def __init__(
+        self,
+        target: Target,
+        case: Case,
+        stands_for: Module | None = None,
+        references: MutableMapping[Case, Any] | None = None,
+    ) -> None:
+        self._references = {} if references is None else references
         self.module = module_of(target)
         self.case = case
         self._stands_for = stands_for
@@ -113,8 +154,8 @@ class Plan:
             raise LaunchError(f"{kernel.name} has no parameter {unknown.pop()!r}. It has {', '.join(names)}.")
         return [real(own.get(name, name)) for name in names]
 
-    def _expected(self) -> list[tuple[str, Any, Any]]:
-        """The name, argument and reference of each entry of `expect`."""
+    def _names(self) -> dict[str | int, str | int]:
+        """Each name or position by which the case can speak of an argument, and that argument's key."""
         names: dict[str | int, str | int] = {key: key for key in self._arguments}
         names |= enumerate(self._arguments)
         if not isinstance(self.case.args, Mapping):
@@ -122,13 +163,62 @@ class Plan:
                 for launch in (launch for launch in launches if launch.args is None):
                     parameters = self.kernel(launch).parameter_names[: len(self._arguments)]
                     names = {name: position for position, name in enumerate(parameters)} | names
-        expected = []
-        for key, reference in (self.case.expect or {}).items():
-            if key not in names or view_array(self._arguments[names[key]]) is None:
+        return names
+
+    def _written(self) -> list[str | int]:
+        """The arguments that are a `wb.out`; or with none, those that some kernel may write."""
+        if blanks := [k for k, v in self._arguments.items() if isinstance(v, Blank) and v.pattern is None]:
+            return blanks
+        written = set()
+        for launch in (launch for launches in self.launches.values() for launch in launches):
+            kernel = self.specialised(launch)
+            binding = bind(kernel.name, kernel.parameters, self._values(launch, self.kernel(launch)))
+            written |= {_place(each.view) for each in binding.references if each.written}
+        return [
+            key for key, value in self._arguments.items() if (view := view_array(value)) and _place(view) in written
+        ]
+
+    def _from_reference(self, function: Callable[..., Any]) -> Mapping[Any, Any]:
+        names = self._names()
+        if self.case not in self._references:
+            named = {name: self._arguments[key] for name, key in names.items() if isinstance(name, str)}
+            self._references[self.case] = call_reference(function, named)
+        if isinstance(result := self._references[self.case], Mapping):
+            return result
+        spelt = {key: name for name, key in names.items() if isinstance(name, str)}
+        outputs = [spelt.get(key, key) for key in self._written()]
+        if len(outputs) != 1:
+            raise LaunchError(
+                f"Case: reference gave one result, and the kernels may write {', '.join(map(repr, outputs)) or 'none'}"
+                " of the arguments. Return a dict by name."
+            )
+        return {outputs[0]: result}
+
+    def _expected(self) -> list[_Expected]:
+        case, names = self.case, self._names()
+        source = "expect" if case.reference is None else "reference"
+        references = (case.expect or {}) if case.reference is None else self._from_reference(case.reference)
+        views = {}
+        for key in references:
+            if key not in names or (view := view_array(self._arguments[names[key]])) is None:
                 arrays = [repr(name) for name, at in names.items() if view_array(self._arguments[at])]
-                raise LaunchError(f"Case: expect names {key!r}, and the array arguments are {', '.join(arrays)}.")
-            expected.append((key if isinstance(key, str) else f"args[{key}]", self._arguments[names[key]], reference))
-        return expected
+                raise LaunchError(f"Case: {source} names {key!r}, and the array arguments are {', '.join(arrays)}.")
+            views[key] = view
+
+        def by_output(setting: str) -> dict[str | int, float | None]:
+            outputs = {names[key] for key in references}
+            if not isinstance(given := getattr(case, setting), Mapping):
+                return dict.fromkeys(outputs, given)
+            if unknown := [key for key in given if names.get(key) not in outputs]:
+                checked = ", ".join(map(repr, references)) or "none"
+                raise LaunchError(f"Case: {setting} names {unknown[0]!r}, and the checked outputs are {checked}.")
+            return {names[key]: value for key, value in given.items()}
+
+        rtol, atol = by_output("rtol"), by_output("atol")
+        return [
+            _Expected(source, key, views[key], values, rtol.get(names[key]), atol.get(names[key]))
+            for key, values in references.items()
+        ]
 
     def _globals(self, module: Module) -> dict[str, Any]:
         modules = {self.module, *(self.kernel(each).module for run in self.launches.values() for each in run)}
@@ -152,26 +242,22 @@ class Plan:
                 raise LaunchError(binding.raw_pointers[0])
             bound.append((kernel, shape, binding))
 
-        expected = [(name, view, ref) for name, value, ref in self._expected() if (view := view_array(value))]
+        expected = self._expected()
         given = {key: view_array(value) for key, value in self._arguments.items()} if rival in self.baselines else {}
         staging = Staging(
             [
                 *((r.view, r.written) for _, _, binding in bound for r in binding.references),
-                *((view, False) for _, view, _ in expected),
+                *((each.view, False) for each in expected),
                 *((view, True) for view in given.values() if view),
             ]
         )
         programs = {k.module: k.module.globals.program(self._globals(k.module)) for k, _, _ in bound}
         steps = tuple(staging.step(programs[k.module], k.entry, shape, binding) for k, shape, binding in bound)
-        expectations = tuple(
-            Expectation(name, staging.window(view), reference.values, reference.positions)
-            if isinstance(reference, Sampled)
-            else Expectation(name, staging.window(view), conform(name, to_host(reference), view.shape, view.dtype))
-            for name, view, reference in expected
-        )
+        compare = None if self.case.compare is None else _travelling("compare", self.case.compare, options)
+        expectations = tuple(each.at(staging.window(each.view), compare) for each in expected)
         baseline = self._baseline(rival, given, staging, options) if rival in self.baselines else None
         job = backend_for(options).prepare(Job(options, staging.buffers(), steps, counts))
-        return Evaluation(rival, job, expectations, self.case.rtol, self.case.atol, baseline)
+        return Evaluation(rival, job, expectations, baseline)
 
     def _baseline(
         self, name: str, views: Mapping[str | int, ArrayView | None], staging: Staging, options: Options
@@ -179,7 +265,7 @@ class Plan:
         """A baseline gets the arguments that it names, if it names only arguments; else all, in order."""
         function = self.baselines[name]
         values = {key: staging.window(view) if view else self._arguments[key] for key, view in views.items()}
-        travelling = function if options.isolate == "never" else _pickled(name, function)
+        travelling = _travelling(f"The baseline {name!r}", function, options)
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except ValueError:
@@ -188,16 +274,18 @@ class Plan:
         if parameters and all(parameter in values for parameter in required):
             every = parameters[-1].kind is inspect.Parameter.VAR_KEYWORD
             wanted = {parameter.name for parameter in parameters}
-            return Baseline(travelling, (), {str(k): v for k, v in values.items() if every or k in wanted})
-        return Baseline(travelling, tuple(values.values()), {})
+            return Baseline(name, travelling, (), {str(k): v for k, v in values.items() if every or k in wanted})
+        return Baseline(name, travelling, tuple(values.values()), {})
 
 
-def _pickled(name: str, function: Callable[..., Any]) -> bytes:
+def _travelling(subject: str, function: Callable[..., Any], options: Options) -> Travelling:
+    if options.isolate == "never":
+        return function
     try:
         return bytes(cloudpickle.dumps(function))
     except (pickle.PicklingError, TypeError) as error:
         raise LaunchError(
-            f"The baseline {name!r} cannot be sent to the device worker ({error}). "
+            f"{subject} cannot be sent to the device worker ({error}). "
             'Create that object inside the function, or run it in this process with isolate="never".'
         ) from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,6 +13,8 @@ Status = Literal["ok", "wrong", "invalid", "compile_error", "fault", "timeout"]
 
 # A problem size, as given to a case function. None where the case is fixed.
 Size = int | float | str | tuple[int | float | str, ...] | None
+
+_MOST_WARNED = 3
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,21 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Element:
+    """One element of a result. The values are text, so that any dtype survives storing."""
+
+    index: tuple[int, ...]
+    got: str
+    expected: str
+
+    def describe(self, argument: str, unwritten: bool = False) -> str:
+        got = "was never written" if unwritten else f"is {self.got}"
+        return f"{argument}[{', '.join(map(str, self.index))}] {got}, expected {self.expected}"
+
+
+@dataclass(frozen=True)
 class Mismatch:
-    """The first element outside the tolerance. The values are text, so that any dtype survives storing."""
+    """The first element outside the tolerance, and what is known of the others."""
 
     argument: str
     index: tuple[int, ...]
@@ -41,13 +57,22 @@ class Mismatch:
     allowed: float
     count: int  # How many elements of this argument are outside it.
     unwritten: bool = False  # It still holds the poison of a `wb.out`.
+    size: int | None = None  # How many were checked.
+    worst: Element | None = None  # The one that is furthest outside.
+    pattern: str = ""  # What they have in common.
+    reason: str = ""  # What else may have made it fail.
+    objection: str = ""  # What the case's `compare` said, if that is what failed it.
 
     def __str__(self) -> str:
-        place = f"{self.argument}[{', '.join(map(str, self.index))}]"
-        got = "was never written" if self.unwritten else f"is {self.got}"
-        allowed = f" ± {self.allowed:.2g}" if self.allowed else ""
-        others = f"; {self.count:,} elements are wrong" if self.count > 1 else ""
-        return f"{place} {got}, expected {self.expected}{allowed}{others}"
+        if self.objection:
+            return f"{self.argument} fails compare: {self.objection}"
+        text = Element(self.index, self.got, self.expected).describe(self.argument, self.unwritten)
+        text += f" ± {self.allowed:.2g}" if self.allowed else ""
+        text += f"; {self.count:,} elements are wrong" if self.count > 1 else ""
+        text += f" ({self.pattern})" if self.pattern else ""
+        if self.worst and self.worst.index != self.index and not self.unwritten:
+            text += f"; worst: {self.worst.describe(self.argument)}"
+        return text + (f"; {self.reason}" if self.reason else "")
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +80,8 @@ class Check:
     """A result held against its reference. With several outputs or rivals, each figure is the worst.
 
     `max_ulp` is in units of the result's own dtype. `modelled` marks a simulated run that used approximate
-    instructions, whose last bits may differ from a GPU's.
+    instructions, whose last bits may differ from a GPU's. `tolerance_used` is the largest share of its tolerance that
+    any element took, so above 1 is wrong; it is None under `compare`. `warnings` say what deserves a look.
     """
 
     ok: bool
@@ -65,6 +91,8 @@ class Check:
     mismatch: Mismatch | None = None
     modelled: bool = False
     rivals: dict[str, Check] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    tolerance_used: float | None = None
 
     def __bool__(self) -> bool:
         return self.ok
@@ -74,7 +102,19 @@ class Check:
             return "\n".join(f"{name}: {rival!r}" for name, rival in self.rivals.items())
         figures = f"max abs {self.max_abs:.3g}, relative L2 {self.rel_l2:.3g}, max {self.max_ulp:.3g} ulp"
         modelled = "; approximate instructions were modelled" if self.modelled else ""
-        return f"{'ok' if self.ok else f'WRONG: {self.mismatch}'} ({figures}{modelled})"
+        verdict = f"{'ok' if self.ok else f'WRONG: {self.mismatch}'} ({figures}{modelled})"
+        return "\n".join([verdict, *(f"Warning: {warning}" for warning in self.warnings)])
+
+
+def shown_status(status: Status, check: Check | None) -> str:
+    return "ok, with a warning" if status == "ok" and check is not None and check.warnings else status
+
+
+def warning_lines(checks: Iterable[tuple[str, Check | None]]) -> list[str]:
+    """The warnings of the first few checks that have any, each under its label."""
+    warned = [(label, check.warnings) for label, check in checks if check is not None and check.warnings]
+    lines = [f"Warning for {label}: {warning}" for label, warnings in warned[:_MOST_WARNED] for warning in warnings]
+    return lines + [f"And warnings for {len(warned) - _MOST_WARNED:,} more."] * (len(warned) > _MOST_WARNED)
 
 
 @dataclass(frozen=True)
@@ -107,6 +147,10 @@ class Point:
     block: int | None = None  # Threads in a block, and dynamic shared bytes, of the rival's first launch.
     shared: int = 0
     counts: tuple[LineCounts, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return self.rival if self.size is None else f"{self.rival} at {self.size}"
 
     @property
     def bytes_per_second(self) -> float | None:
@@ -147,7 +191,8 @@ class Bench:
         if self.ceilings:
             rates = (f", {name} FMA {rate / 1e9:,.0f} GFLOP/s" for name, rate in self.ceilings.flops.items())
             lines.append(f"Measured ceilings: copy {self.ceilings.copy / 1e9:,.0f} GB/s{''.join(rates)}.")
-        return "\n".join([str(self.origin), *lines, *self.notes])
+        warnings = warning_lines((point.label, point.check) for point in self.points)
+        return "\n".join([str(self.origin), *lines, *warnings, *self.notes])
 
 
 def _row(point: Point, copy: float | None) -> list[str]:
@@ -163,5 +208,5 @@ def _row(point: Point, copy: float | None) -> list[str]:
         f"{sum(line.global_sectors for line in point.counts) / requests:.2f}" if requests else "",
         f"{sum(line.bank_conflicts for line in point.counts):,}" if point.counts else "",
         "" if point.check is None else f"{point.check.rel_l2:.2g}",
-        status_line(point.status, point.message),
+        status_line(shown_status(point.status, point.check), point.message),
     ]

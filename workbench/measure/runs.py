@@ -20,11 +20,11 @@ from workbench.errors import (
 )
 from workbench.measure import timing
 from workbench.measure.case import CaseSource, make_case
-from workbench.measure.compare import worst
 from workbench.measure.evaluation import Evaluation, Result, evaluate
 from workbench.measure.plan import Plan, Target, module_of
 from workbench.measure.records import Bench, Check, Point, Size, Status
 from workbench.measure.sizes import one_size, size_list
+from workbench.measure.verdict.judge import worst
 from workbench.options import Options, at_launch
 from workbench.runtime import Module, run_on_device
 from workbench.runtime.backends import backend_for, counting
@@ -49,7 +49,20 @@ def status_of(error: WorkbenchError) -> Status:
 
 def run(plan: Plan, evaluation: Evaluation, l2: str | None, on_event: Callable[[Any], None] | None = None) -> Result:
     job = evaluation.job
-    result = run_on_device(job.options, evaluate, evaluation, l2, on_event=on_event, subject=evaluation.rival)
+    before_reruns: list[Result] = []
+
+    def listen(event: Any) -> None:
+        if isinstance(event, Result):
+            before_reruns.append(event)
+        elif on_event:
+            on_event(event)
+
+    try:
+        result = run_on_device(job.options, evaluate, evaluation, l2, on_event=listen, subject=evaluation.rival)
+    except (*FAILURES, UnsupportedError, MemoryError):
+        if not before_reruns:
+            raise
+        result = before_reruns[0]  # The inputs that it failed on were ours, not the case's.
     plan.module.loader.note_load(result.report.loads.get(plan.module.build.key))
     warn_once(plan.module.build.key, result.report.unchecked)
     return result
@@ -82,8 +95,8 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
     module = module_of(target)
     options = at_launch(module.options)
     plan = Plan(target, make_case(case, one_size(size), module.knobs))
-    if not plan.case.expect:
-        raise LaunchError("The case has no expect=, so there is nothing to check.")
+    if not plan.case.checked:
+        raise LaunchError("The case has no expect= or reference=, so there is nothing to check.")
     (backend := backend_for(options)).announce(options)
     checks = {}
     for rival in plan.rivals if backend.hardware else plan.launches:
@@ -147,7 +160,7 @@ class _Sweep:
             self.notes[f"Baselines need a GPU, and were not run: {', '.join(plan.baselines)}."] = None
         if self.timed and plan.case.bytes is None:
             self.notes["Bytes count each array once; give Case(bytes=...) if the kernel moves more."] = None
-        if not plan.case.expect:
+        if not plan.case.checked:
             self.notes["The case has no expect=, so results were not checked."] = None
         stopped = {point.rival for point in self.points if point.status == "timeout"}
         points = [

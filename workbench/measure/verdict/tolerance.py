@@ -1,0 +1,150 @@
+"""The default tolerance: `rtol` of each element's own magnitude, and floors for the elements near zero."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.runtime.binding.dtypes import is_float
+
+Floats = NDArray[np.float64]
+Positions = NDArray[np.int64]
+
+# By the result's real dtype. Narrower floats get twice their epsilon.
+RTOL = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
+
+finfo: Callable[[np.dtype[Any]], Any] = ml_dtypes.finfo
+
+_SAMPLE = 4096
+_FEWEST_DISTINCT = 8
+_FEWEST_WITNESSES = 6
+
+
+@functools.cache
+def default_rtol(dtype: np.dtype[Any]) -> float:
+    info = finfo(dtype)
+    return RTOL.get(info.dtype.name, 2 * float(info.eps))
+
+
+def is_inexact(dtype: np.dtype[Any]) -> bool:
+    return is_float(dtype) or dtype.kind == "c"
+
+
+def arithmetic(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type in which such a result is usually computed: float32, for the narrower ones."""
+    return np.dtype(np.float64 if finfo(dtype).bits > 32 else np.float32)
+
+
+def arithmetic_rtol(dtype: np.dtype[Any]) -> float:
+    return default_rtol(arithmetic(dtype))
+
+
+def wide(values: NDArray[Any]) -> NDArray[Any]:
+    """At least float64; a long-double reference keeps its precision."""
+    return values.astype(
+        np.promote_types(values.dtype, np.float64) if values.dtype.kind in "fc" else np.float64, copy=False
+    )
+
+
+def magnitude(values: NDArray[Any]) -> Floats:
+    return np.asarray(np.abs(wide(values)), np.float64)
+
+
+def sample(size: int) -> Positions:
+    """The same positions every time. They are scattered, since a stride could fall in step with the rows."""
+    return np.arange(size) if size <= _SAMPLE else np.sort(np.random.default_rng(0).integers(0, size, _SAMPLE))
+
+
+def both_ways(errors: NDArray[Any], reference: NDArray[Any]) -> list[Floats]:
+    """The errors signed four ways. Rounding is as often positive in each; a wrong offset or factor is not."""
+    upward, outward = errors.real, (errors * np.conj(np.sign(reference))).real
+    return [upward, -upward, outward, -outward]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How the finite, non-zero magnitudes of a reference are spread.
+
+    `bulk` is about the largest element of normal data, but is taken from the small ones, so no outlier moves it.
+    It is `compact` if small elements are rare, as they are where values of one scale happen to cancel. `plateau` is the
+    size of the larger elements, if they are of one scale and the result has both signs, as an activation's has.
+    """
+
+    largest: float
+    median: float = 0.0
+    bulk: float = 0.0
+    compact: bool = False
+    signed: bool = False
+    plateau: float = 0.0
+
+    @classmethod
+    def of(cls, reference: NDArray[Any], largest: float) -> Scale:
+        values = wide(reference[sample(reference.size)])
+        values = values[np.isfinite(values) & (values != 0)]
+        if not values.size:
+            return cls(largest)
+        distinct, repeats = np.unique(magnitude(values), return_counts=True)
+        # A mask's fill value may be most of the array, and says nothing of the rest.
+        sizes = np.repeat(distinct, np.minimum(repeats, math.ceil(distinct.size / 100)))
+        count = sizes.size
+        hundredth, tenth, median = map(float, sizes[[max(count // 100, min(count // 10, 3)), count // 10, count // 2]])
+        compact = distinct.size >= _FEWEST_DISTINCT and tenth >= median / 32 and hundredth >= median / 1e5
+        signed = values.dtype.kind == "c" or bool(values.min() < 0 < values.max())
+        upper, top = map(float, sizes[[count * 3 // 4, count * 9 // 10]])
+        plateau = upper if signed and distinct.size >= _FEWEST_DISTINCT and top <= 4 * upper else 0.0
+        return cls(largest, median, min(40 * tenth, largest), compact, signed, plateau)
+
+    def floor(self, dtype: np.dtype[Any], reference: np.dtype[Any]) -> float:
+        """The error that any element may have."""
+        floor = arithmetic_rtol(dtype) * self.bulk if self.compact else 0.0
+        ours = finfo(arithmetic(dtype))
+        if not is_inexact(reference):
+            return max(floor, 2 * float(finfo(dtype).smallest_subnormal))
+        if finfo(reference).eps >= ours.eps:
+            # A reference that is no wider than the arithmetic rounds GELU's 1 + erf(x) too, and not always alike.
+            floor = max(floor, min(16 * float(ours.eps) * min(self.plateau, 4.0), default_rtol(dtype) * self.largest))
+        return max(floor, *(2 * float(finfo(each).smallest_subnormal) for each in (dtype, reference)))
+
+    def noise_floor(self, dtype: np.dtype[Any], noise: float) -> float:
+        """The error that any element may have, in a result whose small elements share this much noise."""
+        # GELU's 1 + erf(x) leaves noise of 1's rounding on a tail that may be half the array, far below `bulk`.
+        limit = default_rtol(dtype) * max(self.bulk, min(self.median, 1.0) if self.signed else 0.0)
+        return min(10 * noise, limit) if noise <= limit / 2 else 0.0
+
+    def blind_floor(self, dtype: np.dtype[Any]) -> float:
+        """The error that any element may have where reruns can tell nothing. A wide range gets none."""
+        return arithmetic_rtol(dtype) * min(self.largest, 8 * self.median) if self.largest < 1e3 * self.median else 0.0
+
+
+@np.errstate(all="ignore")
+def shared_noise(got: NDArray[Any], reference: NDArray[Any], missed: Positions) -> float:
+    """The size of the noise that all the small elements have, going by those that `missed` their `rtol`; or 0.
+
+    Rounding before a cancellation leaves errors of one size, and of both signs, on every small element. A stray
+    element, a wrong row, a flush to zero and an offset do not, and an error that grows with the element outgrows it.
+    """
+
+    def at(positions: Positions) -> tuple[NDArray[Any], NDArray[Any], Floats]:
+        want = wide(reference[positions])
+        return wide(got[positions]) - want, want, magnitude(want)
+
+    errors, want, sizes = at(missed[sample(missed.size)])
+    witnesses = np.flatnonzero(magnitude(errors) < sizes / 4)
+    if witnesses.size < _FEWEST_WITNESSES:
+        return 0.0
+    if min(np.count_nonzero(way > 0) for way in both_ways(errors[witnesses], want[witnesses])) < witnesses.size / 8:
+        return 0.0
+    smaller = witnesses[sizes[witnesses] <= np.median(sizes[witnesses])]
+    noise, rtol = float(np.quantile(magnitude(errors[smaller]), 0.75)), default_rtol(got.dtype)
+
+    errors, _, sizes = at(sample(got.size))
+    peers = (noise < sizes) & (sizes < noise / rtol / 2)  # On these, that much noise would show.
+    shown = np.count_nonzero(magnitude(errors[peers]) > rtol * sizes[peers])
+    return noise if shown + 1 >= 0.4 * np.count_nonzero(peers) else 0.0
