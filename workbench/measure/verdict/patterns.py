@@ -57,8 +57,9 @@ def _block(wrong: Mask) -> str | None:
     places = [_along(each, noun) for each, noun in zip(hit, nouns, strict=True)]
     if None in places:
         return None
-    whole = all(place and not place.startswith("every") and " of every " not in place for place in places[-2:])
-    tile = f"a {counts[-2]} × {counts[-1]} tile: " if whole and min(counts[-2:]) > 1 else ""
+    solid = all(place and "every" not in place for place in places[-2:])
+    small = all(1 < count <= length / 2 for count, length in zip(counts[-2:], wrong.shape[-2:], strict=True))
+    tile = f"a {counts[-2]} × {counts[-1]} tile: " if solid and small else ""
     return tile + ", ".join(filter(None, places))
 
 

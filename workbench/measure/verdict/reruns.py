@@ -24,6 +24,7 @@ from workbench.runtime.job import Job
 Rerun = Callable[[Job], Mapping[str, NDArray[Any]]]  # Gives each array, flat and by name.
 
 _FEWEST, _BEFORE_GIVING_UP, _MOST = 2, 4, 10
+_REPEATS = 3
 _PEAK = 4  # The largest element of a normal array, over the size of its terms.
 _HOPELESS = 30  # Further reruns would not widen a tolerance by this factor.
 _FEW_ELEMENTS = 32
@@ -60,7 +61,7 @@ class _Response:
         """Takes a run that should have come out as the first did."""
         values = wide(result[self._positions])
         change = np.nan_to_num(magnitude(values - self._first), nan=np.inf)
-        self._unsteadiness = np.where(np.isfinite(self._first), change, 0.0)
+        self._unsteadiness = np.maximum(self._unsteadiness, np.where(np.isfinite(self._first), change, 0.0))
 
     @property
     def _terms(self) -> Floats:
@@ -71,30 +72,43 @@ class _Response:
     def responds(self) -> bool:
         return bool(self._terms.any())
 
-    def _narrow_rtol(self, terms: Floats) -> float:
-        """For a narrow result whose elements in general show that the arithmetic was narrow too."""
-        elements = self.elements
-        if elements.rtol == arithmetic_rtol(elements.dtype) or self._unsteadiness.any():
-            return 0.0
-        if elements.got.size < _FEW_ELEMENTS:
-            return elements.rtol if elements.reduces or elements.scale.signed else 0.0
-        want = wide(elements.reference[self._positions[self._others]])
+    def _shown_rtol(self, terms: Floats) -> float:
+        """The share of their terms by which elements in general are off, beyond their last rounding."""
+        want = wide(self.elements.reference[self._positions[self._others]])
         errors = self._first[self._others] - want
         known = (terms > 0) & np.isfinite(errors)
-        if not known.any():
+        if np.count_nonzero(known) < _FEW_ELEMENTS:
             return 0.0
         errors, want, terms = errors[known], want[known], terms[known]
         last_rounding = self.eps / 2 * magnitude(want)
-        shown = min(float(np.quantile((way - last_rounding) / terms, 0.95)) for way in both_ways(errors, want))
-        return min(16 * shown, 2 * elements.rtol)
+        return min(float(np.quantile((way - last_rounding) / terms, 0.99)) for way in both_ways(errors, want))
+
+    def _narrow_tolerance(self, terms: Floats) -> Floats:
+        """For a result in 16 bits or fewer, whose arithmetic may have been as narrow.
+
+        Its `rtol` of the terms would excuse too much: an ulp of x is 13% of exp(x) at -18 in bfloat16. So that is
+        granted only where values of one scale cancel, or where the other elements show such errors too.
+        """
+        elements, scale, own = self.elements, self.elements.scale, terms[self._own]
+        few = elements.got.size < _FEW_ELEMENTS
+        if few and (elements.reduces or scale.signed):
+            limit = math.inf
+        else:
+            limit = scale.bulk if scale.compact and scale.signed else 0.0
+        sizes = magnitude(elements.reference[self._positions[self._own]])
+        granted = elements.rtol * np.minimum(own, np.maximum(limit, 3 * sizes))
+        shown = min(16 * self._shown_rtol(terms[self._others]), 2 * elements.rtol)
+        return np.maximum(granted, shown * own)
 
     def _tolerance(self) -> Floats:
         elements, terms = self.elements, self._terms
-        usual, narrow = arithmetic_rtol(elements.dtype), self._narrow_rtol(terms[self._others])
-        tolerance: Floats = np.minimum(max(_PEAK * usual, narrow) * terms[self._own], elements.ceiling)
+        usual, own = arithmetic_rtol(elements.dtype), terms[self._own]
+        # A narrow type's inputs move by too few ulps to drown a race's noise, so its runs must repeat exactly.
+        narrow = self._narrow_tolerance(terms) if elements.rtol > usual and not self._unsteadiness.any() else 0.0
+        tolerance: Floats = np.minimum(np.maximum(_PEAK * usual * own, narrow), elements.ceiling)
         if elements.reduces:
             # With no ceiling, the tolerance must stay far below the spread that it came from.
-            tolerance = np.maximum(tolerance, max(usual, min(narrow, self._deviation / 8)) * terms[self._own])
+            tolerance = np.maximum(tolerance, np.clip(narrow, usual * own, max(self._deviation / 8, usual) * own))
         return np.where(self._unsteadiness[self._own] <= 2 * tolerance, tolerance, 0.0)
 
     def decided(self, runs: int) -> bool:
@@ -118,9 +132,11 @@ def settle(arrays: Mapping[str, Elements], inputs: Inputs, rerun: Rerun) -> set[
 
     # An ulp's nudge draws an unstable formula's rounding afresh. Only where it is far below the tolerance, though.
     nudge = len(epsilons) == 1 and max(epsilons) < 1e-6 and inputs.fractional
-    results = rerun(inputs.moved(2 * max(epsilons) if nudge else 0, 0))
-    for name, response in responses.items():
-        response.repeat(results[name])
+    # A few sums, with no ceiling over them, could come out alike once by chance.
+    for seed in range(_REPEATS if any(each.reduces for each in arrays.values()) else 1):
+        results = rerun(inputs.moved(2 * max(epsilons) if nudge else 0, _MOST + 1 + seed))
+        for name, response in responses.items():
+            response.repeat(results[name])
     for runs in range(1, _MOST + 1):
         results = rerun(inputs.moved(step, runs))
         for name, response in responses.items():

@@ -25,6 +25,7 @@ finfo: Callable[[np.dtype[Any]], Any] = ml_dtypes.finfo
 _SAMPLE = 4096
 _FEWEST_DISTINCT = 8
 _FEWEST_WITNESSES = 6
+_ENOUGH_TO_TELL = 48
 
 
 @functools.cache
@@ -68,9 +69,9 @@ def both_ways(errors: NDArray[Any], reference: NDArray[Any]) -> list[Floats]:
     return [upward, -upward, outward, -outward]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scale:
-    """How the finite, non-zero magnitudes of a reference are spread.
+    """How the finite, non-zero elements of a reference are spread. `values` is a sample of them.
 
     `bulk` is about the largest element of normal data, but is taken from the small ones, so no outlier moves it.
     It is `compact` if small elements are rare, as they are where values of one scale happen to cancel. `plateau` is the
@@ -78,6 +79,7 @@ class Scale:
     """
 
     largest: float
+    values: NDArray[Any]
     median: float = 0.0
     bulk: float = 0.0
     compact: bool = False
@@ -89,33 +91,47 @@ class Scale:
         values = wide(reference[sample(reference.size)])
         values = values[np.isfinite(values) & (values != 0)]
         if not values.size:
-            return cls(largest)
+            return cls(largest, values)
         distinct, repeats = np.unique(magnitude(values), return_counts=True)
         # A mask's fill value may be most of the array, and says nothing of the rest.
         sizes = np.repeat(distinct, np.minimum(repeats, math.ceil(distinct.size / 100)))
-        count = sizes.size
+        count, varied = sizes.size, distinct.size >= _FEWEST_DISTINCT
         hundredth, tenth, median = map(float, sizes[[max(count // 100, min(count // 10, 3)), count // 10, count // 2]])
-        compact = distinct.size >= _FEWEST_DISTINCT and tenth >= median / 32 and hundredth >= median / 1e5
-        signed = values.dtype.kind == "c" or bool(values.min() < 0 < values.max())
         upper, top = map(float, sizes[[count * 3 // 4, count * 9 // 10]])
-        plateau = upper if signed and distinct.size >= _FEWEST_DISTINCT and top <= 4 * upper else 0.0
-        return cls(largest, median, min(40 * tenth, largest), compact, signed, plateau)
+        compact = varied and tenth >= median / 100 and hundredth >= median / 1e5
+        signed = values.dtype.kind == "c" or bool(values.min() < 0 < values.max())
+        plateau = upper if signed and varied and top <= (4 if count >= 64 else 16) * upper else 0.0
+        return cls(largest, values, median, min(40 * tenth, largest), compact, signed, plateau)
 
     def floor(self, dtype: np.dtype[Any], reference: np.dtype[Any]) -> float:
         """The error that any element may have."""
-        floor = arithmetic_rtol(dtype) * self.bulk if self.compact else 0.0
-        ours = finfo(arithmetic(dtype))
-        if not is_inexact(reference):
-            return max(floor, 2 * float(finfo(dtype).smallest_subnormal))
-        if finfo(reference).eps >= ours.eps:
-            # A reference that is no wider than the arithmetic rounds GELU's 1 + erf(x) too, and not always alike.
-            floor = max(floor, min(16 * float(ours.eps) * min(self.plateau, 4.0), default_rtol(dtype) * self.largest))
-        return max(floor, *(2 * float(finfo(each).smallest_subnormal) for each in (dtype, reference)))
+        floats = [dtype, reference] if is_inexact(reference) else [dtype]
+        subnormal = max(float(finfo(each).smallest_subnormal) for each in floats)
+        cancellation = arithmetic_rtol(dtype) * self.bulk if self.compact else 0.0
+        return max(2 * subnormal, cancellation, self._tail_floor(dtype, reference))
+
+    def _tail_floor(self, dtype: np.dtype[Any], reference: np.dtype[Any]) -> float:
+        """GELU's 1 + erf(x) rounds its tail to multiples of an ulp of 1.
+
+        That shows as shared noise only on enough elements, in a result that is not rounded to a narrower type
+        afterwards, and against a reference that was not rounded in nearly the same way. Otherwise it is granted.
+        """
+        eps, sizes = float(finfo(arithmetic(dtype)).eps), magnitude(self.values)
+        floor = 16 * eps * min(self.plateau, 4.0)
+        if finfo(dtype).eps > eps or (is_inexact(reference) and finfo(reference).eps >= eps):
+            return floor
+        telling = np.count_nonzero((4 * eps < sizes) & (sizes < eps / arithmetic_rtol(dtype)))
+        # Elements of both signs so far down are a second scale in the data, not a tail.
+        tiny = self.values[sizes < floor].real
+        second_scale = min(np.count_nonzero(tiny < 0), np.count_nonzero(tiny > 0)) > 2
+        return 0.0 if telling >= _ENOUGH_TO_TELL or second_scale else floor
 
     def noise_floor(self, dtype: np.dtype[Any], noise: float) -> float:
         """The error that any element may have, in a result whose small elements share this much noise."""
-        # GELU's 1 + erf(x) leaves noise of 1's rounding on a tail that may be half the array, far below `bulk`.
-        limit = default_rtol(dtype) * max(self.bulk, min(self.median, 1.0) if self.signed else 0.0)
+        own, usual = default_rtol(dtype), arithmetic_rtol(dtype)
+        # An activation's tail may be half the array, which puts `bulk` far below the rounding of 1 + tanh(x).
+        tail = max(own, 16 * usual) * min(self.plateau, 1.0)
+        limit = min(max((own if self.compact else usual) * self.bulk, tail), own * self.largest)
         return min(10 * noise, limit) if noise <= limit / 2 else 0.0
 
     def blind_floor(self, dtype: np.dtype[Any]) -> float:
@@ -147,4 +163,4 @@ def shared_noise(got: NDArray[Any], reference: NDArray[Any], missed: Positions) 
     errors, _, sizes = at(sample(got.size))
     peers = (noise < sizes) & (sizes < noise / rtol / 2)  # On these, that much noise would show.
     shown = np.count_nonzero(magnitude(errors[peers]) > rtol * sizes[peers])
-    return noise if shown + 1 >= 0.4 * np.count_nonzero(peers) else 0.0
+    return noise if shown + 1 >= np.count_nonzero(peers) / 4 else 0.0
