@@ -40,7 +40,7 @@ def read_source(source: str | os.PathLike[str] | Source) -> Source:
     """A path is read; a string is the code itself, unless it is nothing but a source file's name."""
     if isinstance(source, Source):
         return source
-    if isinstance(source, str) and (re.search(r"[\n;{}#]", source) or not source.endswith(_SUFFIXES)):
+    if isinstance(source, str) and (re.search(r"[\n;{}#]", source) or not source.lower().endswith(_SUFFIXES)):
         return Source(source, "kernel.cu", directory=os.getcwd())
     if not isinstance(source, str | os.PathLike):
         raise CompileError(f"The source must be CUDA C++ text or a path; got {type(source).__name__}.")
