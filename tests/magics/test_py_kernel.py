@@ -145,7 +145,9 @@ def test_the_panel_waits_for_types_and_then_links_the_lines(run, dialect):
     (kernel,) = panel.payload.kernels
     assert [pane.title for pane in kernel.panes] == ["C++"] * (dialect == "cupy") + ["PTX", "SASS"]
     for pane in kernel.panes:
-        stores = [row for row in panels.code.listings.decode(pane.rows) if row.text.strip().startswith(("st.", "STG", "x["))]
+        stores = [
+            row for row in panels.code.listings.decode(pane.rows) if row.text.strip().startswith(("st.", "STG", "x["))
+        ]
         assert {row.line for row in stores} == {8}
 
 

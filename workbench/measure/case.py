@@ -21,12 +21,23 @@ from workbench.runtime.shape import Dims
 
 
 def cdiv(a: int, b: int) -> int:
-    """`a / b` rounded up: how many blocks of `b` cover `a`."""
+    """`a / b` rounded up: how many blocks of `b` cover `a`.
+
+    >>> wb.cdiv(1000, 256)
+    4
+    """
     return -(-operator.index(a) // operator.index(b))
 
 
 def out(shape: Dims, dtype: DTypeLike) -> Blank:
-    """An output or scratch array of a case. It starts poisoned, so an element that is not written fails."""
+    """An output or scratch array of a case. It starts poisoned, so an element that is not written fails.
+
+    Raises:
+        LaunchError: `shape` is not a length or a tuple of them, or `dtype` is not a NumPy dtype.
+    Example:
+        >>> wb.out((2, 3), np.float32).shape
+        (2, 3)
+    """
     try:
         lengths = tuple(map(operator.index, shape if isinstance(shape, Sequence) else (shape,)))
         element = as_dtype(dtype)
@@ -39,10 +50,16 @@ def out(shape: Dims, dtype: DTypeLike) -> Blank:
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """One launch in a case. `kernel` is a name in the module under test, or any kernel object.
+    """One launch in a case's `run`.
 
-    Without `args` the kernel takes the case's. Otherwise `args` is a tuple of all its arguments, or a dict of
-    some by parameter name; in either, a string stands for the case's argument of that name.
+    Args:
+        kernel: A name in the module under test, or any kernel object.
+        grid, block, shared, cluster, cooperative: The launch's shape; `shared` is in dynamic bytes.
+        args: A tuple of all the kernel's arguments, or a dict of some by name. A string stands for the case's
+            argument of that name. By default the kernel takes the case's.
+    Example:
+        >>> steps = [wb.Launch("add", 1, 32, args=("x", 1)), wb.Launch("add", 1, 32, args=("x", 2))]
+        >>> case = wb.Case({"x": np.zeros(32, np.int32)}, run=steps, expect={"x": 3})
     """
 
     kernel: str | Kernel
@@ -76,11 +93,24 @@ Run = Launch | Sequence[Launch]
 class Case:
     """What to run and what to expect. Running a case never changes the arrays given to it.
 
-    `args` is a tuple, or a dict by parameter name. `grid` and `block` launch each kernel of the module as a
-    rival; `run` gives one timed sequence of launches, or a dict of rivals. `expect` maps arguments (by name or
-    position) to their reference values, which pass if `max|got - ref| <= atol + rtol * max|ref|`. `baselines`
-    are functions of the arguments as CuPy arrays, checked and timed like the kernels. `bytes` and `flops` are the
-    work of one run.
+    Args:
+        args: A tuple, or a dict by parameter name.
+        grid, block, shared: Launch each kernel of the module with this shape, as rivals.
+        run: In their place: a `wb.Launch`, a list of them (one timed sequence), or a dict of rivals by name.
+        expect: The values that arguments should end with, by name or position.
+        reference: In its place: a function of the arguments that it names, which gives the one output or a dict.
+        compare: A function of (got, want) that decides, such as `np.testing.assert_allclose`.
+        rtol, atol: A number, or a dict by output. An output passes if `max|got - ref| <= atol + rtol * max|ref|`.
+            Without either, each element is judged by its own magnitude.
+        baselines: By name, functions of the arguments as CuPy arrays, checked and timed like the kernels.
+        globals: Values of the module's variables.
+        bytes, flops: The work of one run.
+    Raises:
+        LaunchError: The arguments do not go together.
+    Example:
+        >>> x = np.ones(64, np.float32)
+        >>> wb.Case({"x": x, "y": wb.out(64, x.dtype)}, grid=1, block=64, reference=lambda x: 2 * x)
+        <Case of x, y>
     """
 
     args: Sequence[Any] | Mapping[str, Any]

@@ -184,6 +184,11 @@ class Bench:
     def ok(self) -> bool:
         return all(point.status == "ok" for point in self.points)
 
+    @property
+    def warnings(self) -> list[str]:
+        """What the checks of the first few points warn of."""
+        return warning_lines((point.label, point.check) for point in self.points)
+
     def __repr__(self) -> str:
         header = ["size", "rival", "time", "GB/s", "of copy", "GFLOP/s", "sectors/request", "bank conflicts"]
         copy = self.ceilings.copy if self.ceilings else None
@@ -191,8 +196,7 @@ class Bench:
         if self.ceilings:
             rates = (f", {name} FMA {rate / 1e9:,.0f} GFLOP/s" for name, rate in self.ceilings.flops.items())
             lines.append(f"Measured ceilings: copy {self.ceilings.copy / 1e9:,.0f} GB/s{''.join(rates)}.")
-        warnings = warning_lines((point.label, point.check) for point in self.points)
-        return "\n".join([str(self.origin), *lines, *warnings, *self.notes])
+        return "\n".join([str(self.origin), *lines, *self.warnings, *self.notes])
 
 
 def _row(point: Point, copy: float | None) -> list[str]:

@@ -88,9 +88,19 @@ def point_of(plan: Plan, evaluation: Evaluation, result: Result, size: Size) -> 
 
 
 def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
-    """Runs each rival once and holds its results against `case.expect`. `size` is for a case function.
+    """Runs each rival once, and holds its results against the case's reference. Baselines run where there is a GPU.
 
-    A wrong result is an answer, not an error: test `.ok`. Baselines are checked too, where there is a GPU.
+    Args:
+        target: A module from `wb.compile`, or one of its kernels.
+        case: A `wb.Case`, or a function that takes `size`, then any knobs by name, and returns one.
+    Returns:
+        A `Check`. A wrong result is an answer, not an error: see `.ok`, `.mismatch` and `.warnings`.
+    Raises:
+        LaunchError: The case does not fit the kernel. DeviceFault, OutOfBoundsError: The kernel failed as it ran.
+    Example:
+        >>> m = wb.compile("__global__ void count(int* y) { y[threadIdx.x] = threadIdx.x; }")
+        >>> print(wb.check(m, wb.Case((wb.out(4, np.int32),), grid=1, block=4, expect={"y": [0, 1, 2, 4]})).mismatch)
+        y[3] is 3, expected 4 (the last element)
     """
     module = module_of(target)
     options = at_launch(module.options)
@@ -229,11 +239,24 @@ def bench(
     on_progress: Callable[[Bench], None] | None = None,
     stands_for: Module | None = None,
 ) -> Bench:
-    """Checks and times each rival at each size. `case` is a Case, or a function of the size and any knobs.
+    """Checks and times each rival at each size. The simulator gives errors and counts in place of times.
 
-    A rival that fails at one size is a point with that status; if nothing runs at all, the first error is raised.
-    The simulator gives errors and counts in place of times, and `counts=True` adds its counts to a GPU's times.
-    `on_progress` gets the record so far after each size, and then nothing is printed.
+    Args:
+        target, case: As for `wb.check`.
+        sizes: For a case function: a list, or text such as "2**10..2**20".
+        l2: "cold" flushes L2 before each sample, and "warm" does not.
+        counts: Whether to add the simulator's counts to a GPU's times.
+        on_progress: Called with the record so far after each size. Then nothing is printed.
+        stands_for: The module whose kernels the case's launches hold, if `target` is a rebuild of it.
+    Returns:
+        A `Bench`. `.points` has one for each rival and size; one that failed says so in its `.status`.
+    Raises:
+        WorkbenchError: Nothing ran at all. It is the first failure.
+    Example:
+        >>> m = wb.compile("__global__ void fill(int* y) { y[blockIdx.x] = 7; }")
+        >>> case = lambda n: wb.Case((wb.out(n, np.int32),), grid=n, block=1, expect={"y": 7})
+        >>> [(point.size, point.status) for point in wb.bench(m, case, sizes="4..8").points]
+        [(4, 'ok'), (8, 'ok')]
     """
     module = module_of(target)
     listed: list[Size] = [None] if sizes is None else size_list(sizes)

@@ -150,6 +150,7 @@ class Results:
     counts: tuple[Count, ...] = ()
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     output: str = ""
 
 

@@ -36,6 +36,7 @@ export class ResultsView {
     fill(
       this.words,
       results.problems.map((problem) => h("pre", "wb-problem", problem)),
+      results.warnings.map((warning) => h("p", "wb-warning", `⚠ ${warning}`)),
       results.notes.map((note) => h("p", "wb-note", note)),
       results.output !== "" && h("pre", "wb-output", results.output),
     );

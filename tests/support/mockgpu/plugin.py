@@ -10,6 +10,7 @@ from tests.support.mockgpu import install
 BEYOND = {
     "needs another library's own GPU code": (
         "test_arrays_of_two_libraries_are_ordered_both_ways",
+        "test_tensors_on_either_side",
         "test_torch_tensors_on_either_side",
         "TestTensorVersions",
         "TestJax",
@@ -21,6 +22,7 @@ BEYOND = {
         "test_a_launch_is_queued_on_the_callers_stream",
         "test_a_search_that_runs_off_its_array",
         "test_an_array_past_two_gibibytes",
+        "test_at_a_realistic_size",
         "_on_gpu.py",
         "test_recording.py",
         "test_docs.py",

@@ -16,7 +16,7 @@ from typing import Any
 from workbench import files, serial
 from workbench.compiler.model import KnobValue, Resources
 from workbench.errors import WorkbenchError
-from workbench.measure.records import Check, Origin, Point, Size, Status, Timing
+from workbench.measure.records import Check, Origin, Point, Size, Status, Timing, shown_status, warning_lines
 from workbench.measure.summary import status_line, table
 from workbench.runtime import Module, Occupancy
 from workbench.simulator.counts import LineCounts
@@ -76,6 +76,10 @@ class Trial:
         return self.base.rebuild(self.knobs)
 
     @property
+    def label(self) -> str:
+        return f"{self.rival} at {', '.join(f'{name}={value}' for name, value in self.knobs.items())}"
+
+    @property
     def seconds(self) -> float | None:
         return self.timing.median if self.timing else None
 
@@ -113,6 +117,13 @@ class Sweep:
     def cards(self) -> list[str]:
         """The kinds of card that timed a trial which passed."""
         return list(dict.fromkeys(t.origin.card for t in self.trials if t.status == "ok" and t.timing))
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the checks of the first few trials warn of, the fastest first, and then the baselines'."""
+        trials = sorted(self.trials, key=lambda trial: trial.seconds or math.inf)
+        labelled: list[Trial | Point] = [*trials, *self.baselines]
+        return warning_lines((each.label, each.check) for each in labelled)
 
     def ranked(self, card: str) -> list[Trial]:
         """The trials that passed on `card`, which is one of `.cards`, fastest first."""
@@ -173,7 +184,7 @@ def _trial_row(trial: Trial, names: Sequence[str], rival: bool) -> list[str]:
         f"{counts.global_sectors:,}" if counts else "",
         f"{counts.bank_conflicts:,}" if counts else "",
         "" if trial.check is None else f"{trial.check.rel_l2:.2g}",
-        status_line(trial.status, trial.message),
+        status_line(shown_status(trial.status, trial.check), trial.message),
     ]
 
 
@@ -189,13 +200,12 @@ def _describe(sweep: Sweep, shown: int = 12) -> str:
         rows = [_trial_row(trial, list(sweep.space), rivals) for trial in trials[:shown]]
         lines += [str(origin), *table([*header, "relative L2", "status"], rows)]
         lines += [f"... and {len(trials) - shown} more in .trials"] * (len(trials) > shown)
-    lines += [
-        f"Baseline {p.rival}: {p.timing.text if p.timing else ''} {status_line(p.status, p.message)}"
-        for p in sweep.baselines
-    ]
+    for point in sweep.baselines:
+        status = status_line(shown_status(point.status, point.check), point.message)
+        lines.append(f"Baseline {point.rival}: {point.timing.text if point.timing else ''} {status}")
     if tally["ok"] and not sweep.cards:
         lines.append("Nothing was timed, so no trial is named fastest.")
-    return "\n".join([*lines, *sweep.notes])
+    return "\n".join([*lines, *sweep.warnings, *sweep.notes])
 
 
 _COLUMNS = {
@@ -224,6 +234,8 @@ _COLUMNS = {
     "driver": "origin.driver",
     "method": "origin.method",
     "message": "message",
+    "tolerance_used": "check.tolerance_used",
+    "warnings": "check.warnings",
 }
 
 
@@ -240,6 +252,7 @@ def _follow(value: Any, attributes: str) -> Any:
 
 def _cell(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
+    value = " ".join(value) if isinstance(value, tuple) else value
     formula = isinstance(value, str) and (value.lstrip()[:1] in tuple("=+-@") or value[:1] in tuple("\t\r"))
     return f"'{value}" if formula else value
 

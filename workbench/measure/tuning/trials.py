@@ -54,6 +54,7 @@ class _Drawn:
 
     def __post_init__(self) -> None:
         self.case = make_case(self.source, self.size, self.point)
+        self.references: dict[Case, Any] = {}
 
     @functools.cached_property
     def key(self) -> CaseKey:
@@ -112,7 +113,7 @@ class Experiment:
 
     def plan(self, point: Values, module: Module) -> Plan:
         target = module if self.kernel is None else counterpart(self.kernel, module)
-        return Plan(target, self.case_at(point), self.stands_for)
+        return Plan(target, self.case_at(point), self.stands_for, self._drawn(point).references)
 
     def trials(self, point: Values, built: Module | WorkbenchError, stored: Stored = ()) -> list[Trial]:
         """One for each rival; a point that fails before it has rivals gives a single trial. Raises `MachineError`.

@@ -200,7 +200,7 @@ def tune(
         give_types(module if kernel is None else module[kernel.name], experiment.case_at(home), stands_for=original)
     journal = Journal(experiment, save)
     trials: list[Trial] = []
-    notes = [] if experiment.case_at(home).expect else ["The case has no expect=, so the trials were not checked."]
+    notes = [] if experiment.case_at(home).checked else ["The case has no expect=, so the trials were not checked."]
     baselines = tuple(_baselines(experiment, home, notes)) if executor is None else ()
 
     def so_far() -> Sweep:

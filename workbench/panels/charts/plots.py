@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from workbench.measure.records import Bench, Origin, Point
+from workbench.measure.records import Bench, Check, Origin, Point, shown_status
+from workbench.measure.tuning.sweep import Trial
 from workbench.panels import units
 from workbench.panels.charts import axes, counts
 from workbench.panels.payload import Axis, Figure, Mark, Results, Series, Table
@@ -54,8 +56,15 @@ def _curves(bench: Bench, pinned: Bench | None) -> list[_Curve]:
     return curves
 
 
-def failure(point: Point) -> str:
+def failure(point: Point | Trial) -> str:
     return "" if point.status == "ok" else point.status.replace("_", " ")
+
+
+def tolerance_used(check: Check | None) -> str | None:
+    """The share of its tolerance that the worst element took: the figure that decides the verdict."""
+    if check is None or not check.tolerance_used or math.isinf(share := check.tolerance_used):
+        return None
+    return f"{100 * share:.2g}%" if share < 0.995 else f"{units.figure(share)}×"
 
 
 def _rate(bench: Bench, timed: Sequence[Point]) -> _Rate:
@@ -122,6 +131,7 @@ def error_figure(
         if (check := point.check) is None:
             return None
         hover = f"{units.size(point.size)}: {units.error(check.rel_l2)}, at most {units.figure(check.max_ulp)} ulp"
+        hover += f", {share} of the tolerance" if (share := tolerance_used(check)) else ""
         return Mark(places[point.size], height(check.rel_l2), hover, failure(point))
 
     origin = provenance(bench.origin)
@@ -146,8 +156,9 @@ _COLUMNS: dict[str, Callable[[Point], str | None]] = {
     "relative L2": lambda p: None if p.check is None else units.error(p.check.rel_l2),
     "max abs": lambda p: None if p.check is None else units.error(p.check.max_abs),
     "max ulp": lambda p: None if p.check is None else units.figure(p.check.max_ulp),
+    "of tolerance": lambda p: tolerance_used(p.check),
     **counts.COLUMNS,
-    "status": lambda p: failure(p) or ("ok" if p.check is not None else "ran, unchecked"),
+    "status": lambda p: failure(p) or (shown_status(p.status, p.check) if p.check is not None else "ran, unchecked"),
 }
 
 
@@ -181,5 +192,6 @@ def results(bench: Bench, pinned: Bench | None = None) -> Results:
         counts=counts.gutter(bench),
         notes=tuple(notes),
         problems=tuple(problems(bench)),
+        warnings=tuple(bench.warnings),
         output=bench.output,
     )

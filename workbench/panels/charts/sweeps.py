@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from workbench.measure.records import shown_status
 from workbench.measure.tuning.sweep import Sweep, Trial
 from workbench.panels import units
 from workbench.panels.charts import axes, counts, plots
@@ -44,10 +45,6 @@ _UNTIMED = (
 )
 
 
-def _failure(trial: Trial) -> str:
-    return "" if trial.status == "ok" else trial.status.replace("_", " ")
-
-
 class _Drawing:
     """The figures of one kind of card's trials: times from unlike cards never share an axis."""
 
@@ -70,7 +67,7 @@ class _Drawing:
         figures += [f"error {units.error(trial.check.rel_l2)}"] if trial.check is not None else []
         figures += [f"{trial.resources.registers} registers"] if trial.resources else []
         hover = f"{settings(self.sweep, trial)}\n{', '.join(figures)}".strip()
-        return Mark(x, y, hover, _failure(trial), z=z, key=str(key))
+        return Mark(x, y, hover, plots.failure(trial), z=z, key=str(key))
 
     def _series(self, marks: Sequence[tuple[Trial, Mark]]) -> Iterator[Series]:
         for colour, rival in enumerate(self.rivals):
@@ -145,14 +142,21 @@ def _counted(name: str) -> Callable[[Trial], str | None]:
     return cell
 
 
+def _status(trial: Trial) -> str:
+    if trial.status == "ok":
+        return shown_status(trial.status, trial.check)
+    return f"{plots.failure(trial)}: {trial.message.partition(chr(10))[0]:.90}"
+
+
 _COLUMNS: dict[str, Callable[[Trial], str | None]] = {
     "time": lambda t: units.duration(t.seconds) if t.seconds else None,
     "relative L2": lambda t: None if t.check is None else units.error(t.check.rel_l2),
+    "of tolerance": lambda t: plots.tolerance_used(t.check),
     "registers": lambda t: str(t.resources.registers) if t.resources else None,
     "spill bytes": lambda t: f"{t.resources.spill_stores:,}" if t.resources and t.resources.spill_stores else None,
     "occupancy": lambda t: f"{t.occupancy.fraction:.0%}" if t.occupancy else None,
     **{name: _counted(name) for name in ("sectors/request", "conflicts/request")},
-    "status": lambda t: f"{_failure(t)}: {t.message.partition(chr(10))[0]:.90}" if _failure(t) else "ok",
+    "status": _status,
 }
 
 
@@ -192,4 +196,5 @@ def results(sweep: Sweep) -> Results:
         figures=tuple(figure for trials in cards.values() for figure in _Drawing(sweep, trials).figures() if figure),
         tables=tuple(_table(sweep, trials) for trials in cards.values()),
         notes=sweep.notes,
+        warnings=tuple(sweep.warnings),
     )

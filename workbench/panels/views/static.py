@@ -22,6 +22,7 @@ _MOST_ROWS = 4000
 
 _BANDS = ("#e3f0fd", "#fdeedc", "#e0f5e9", "#f6e6f7", "#faf5d4", "#dff4f6", "#fde6e6", "#eae8fc")
 _CHANGES = {"+": "#116329", "-": "#a40e26"}
+_WARNING = "#9a4a00"
 _MUTED = "color:#57606a"
 _CELL = "text-align:left;vertical-align:top;background-color:#ffffff;padding:3px 8px;border:1px solid #d8dee4"
 _LAYOUT = "width:100%;table-layout:fixed;border-collapse:collapse;margin:6px 0;color:#1f2328"
@@ -128,6 +129,7 @@ def _results(results: Results) -> Iterator[Markup]:
     for start in range(0, len(pictures), 2):
         yield _side_by_side(pictures[start : start + 2])
     yield from (_block(problem, _CHANGES["-"]) for problem in results.problems)
+    yield from (_block(warning, _WARNING) for warning in results.warnings)
     yield from (tag("div", _muted(note)) for note in results.notes)
     yield from map(_table, results.tables)
     if results.output:

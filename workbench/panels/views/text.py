@@ -39,6 +39,7 @@ def _results(results: Results) -> Iterator[str]:
     if remarks := (
         *filter(None, [results.headline]),
         *results.problems,
+        *results.warnings,
         *results.notes,
         *filter(None, [results.output.rstrip()]),
     ):
