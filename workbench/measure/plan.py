@@ -262,7 +262,10 @@ class Plan:
     def _baseline(
         self, name: str, views: Mapping[str | int, ArrayView | None], staging: Staging, options: Options
     ) -> Baseline:
-        """A baseline gets the arguments that it names, if it names only arguments; else all, in order."""
+        """A baseline gets the arguments that it names, if it names only arguments; else all, in order.
+
+        A tuple's arguments go by the kernel's names for them only where the function cannot take them all.
+        """
         function = self.baselines[name]
         values = {key: staging.window(view) if view else self._arguments[key] for key, view in views.items()}
         travelling = _travelling(f"The baseline {name!r}", function, options)
@@ -271,6 +274,9 @@ class Plan:
         except ValueError:
             parameters = []
         required = [p.name for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+        if len(parameters) < len(values) and all(p.kind is not p.VAR_POSITIONAL for p in parameters):
+            named = {name: values[key] for name, key in self._names().items() if isinstance(name, str)}
+            values = {**named} if required and named.keys() >= set(required) else values
         if parameters and all(parameter in values for parameter in required):
             every = parameters[-1].kind is inspect.Parameter.VAR_KEYWORD
             wanted = {parameter.name for parameter in parameters}

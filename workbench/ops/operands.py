@@ -137,7 +137,7 @@ class Workspace:
             return
         import cupy
 
-        with explained(self._operation), cupy.cuda.Device(self.device):
+        with explained(self._operation, f"GPU {self.device}"), cupy.cuda.Device(self.device):
             if cupy.cuda.get_current_stream().ptr == self.stream:
                 yield cupy
             else:

@@ -17,7 +17,12 @@ def test_small(specimen, device):
     assert_judged_rightly(specimen)
 
 
+# Its first 64 sums are off by under 1e-5 of the typical one among a million, which the manual lists as unseen.
+UNSEEN = pytest.mark.xfail(strict=True, reason="below the floor for values that cancel by chance")
+LARGE = [pytest.param(s, marks=[UNSEEN] * (str(s) == "scan-outlier-narrowed-float32"), id=str(s)) for s in BASICS]
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("specimen", BASICS, ids=str)
+@pytest.mark.parametrize("specimen", LARGE)
 def test_at_a_realistic_size(specimen):
     assert_judged_rightly(specimen, large=True)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from tests.support.verdicts import EVERY, F16, F64, exact
+from tests.support.verdicts import EVERY, F16, F64
 
 SOURCE = """
 #include <cuda_bf16.h>
@@ -34,7 +34,7 @@ def test_one_spoiled_element_fails(dtype, spread, signed, seed):
     n, function = 32 * int(rng.choice([1, 4, 32, 256])), int(rng.integers(len(FUNCTIONS)))
     x = SPREADS[spread](rng, n, *np.sort(rng.uniform(-reach, reach, 2)))
     x = (x * rng.choice([-1, 1], n) if signed else x).astype(dtype)
-    expected = FUNCTIONS[function](exact(x))
+    expected = FUNCTIONS[function](x.astype(np.float64).astype(np.longdouble))
     # Any but the smallest twentieth, where normal data is near zero.
     spoiled = int(rng.choice(np.argsort(abs(expected))[n // 20 + 1 :]))
     factor = 1 + rng.choice([-1, 1]) * (0.1 if dtype.itemsize == 2 else 0.01)

@@ -73,6 +73,7 @@ class Elements:
         if self.doubtful.size:
             self.errors, sizes, _ = _errors(got[self.doubtful], reference[self.doubtful])
             self.allowed = self._tolerance(sizes)
+            self.allow(self.scale.tail_floor(got, reference, self.doubtful))
             self.allow(self.scale.noise_floor(self.dtype, shared_noise(got, reference, self.doubtful)))
 
     @functools.cached_property

@@ -98,7 +98,7 @@ class _Response:
         sizes = magnitude(elements.reference[self._positions[self._own]])
         granted = elements.rtol * np.minimum(own, np.maximum(limit, 3 * sizes))
         shown = min(16 * self._shown_rtol(terms[self._others]), 2 * elements.rtol)
-        return np.maximum(granted, shown * own)
+        return np.maximum(granted, shown * np.maximum(own, 2 * sizes))
 
     def _tolerance(self) -> Floats:
         elements, terms = self.elements, self._terms

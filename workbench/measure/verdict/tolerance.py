@@ -108,23 +108,27 @@ class Scale:
         floats = [dtype, reference] if is_inexact(reference) else [dtype]
         subnormal = max(float(finfo(each).smallest_subnormal) for each in floats)
         cancellation = arithmetic_rtol(dtype) * self.bulk if self.compact else 0.0
-        return max(2 * subnormal, cancellation, self._tail_floor(dtype, reference))
+        return max(2 * subnormal, cancellation)
 
-    def _tail_floor(self, dtype: np.dtype[Any], reference: np.dtype[Any]) -> float:
-        """GELU's 1 + erf(x) rounds its tail to multiples of an ulp of 1.
+    def tail_floor(self, got: NDArray[Any], reference: NDArray[Any], missed: Positions) -> float:
+        """The error allowed for an activation's tail: GELU's 1 + erf(x) rounds it to multiples of an ulp of 1.
 
         That shows as shared noise only on enough elements, in a result that is not rounded to a narrower type
-        afterwards, and against a reference that was not rounded in nearly the same way. Otherwise it is granted.
+        afterwards, and against a reference that was not rounded in nearly the same way. Otherwise it is granted,
+        unless many elements that are smaller than those which `missed` are accurate.
         """
-        eps, sizes = float(finfo(arithmetic(dtype)).eps), magnitude(self.values)
+        eps, sizes = float(finfo(arithmetic(got.dtype)).eps), magnitude(self.values)
         floor = 16 * eps * min(self.plateau, 4.0)
-        if finfo(dtype).eps > eps or (is_inexact(reference) and finfo(reference).eps >= eps):
-            return floor
-        telling = np.count_nonzero((4 * eps < sizes) & (sizes < eps / arithmetic_rtol(dtype)))
-        # Elements of both signs so far down are a second scale in the data, not a tail.
-        tiny = self.values[sizes < floor].real
-        second_scale = min(np.count_nonzero(tiny < 0), np.count_nonzero(tiny > 0)) > 2
-        return 0.0 if telling >= _ENOUGH_TO_TELL or second_scale else floor
+        alike = is_inexact(reference.dtype) and finfo(reference.dtype).eps >= eps
+        telling = np.count_nonzero((4 * eps < sizes) & (sizes < eps / arithmetic_rtol(got.dtype)))
+        if not floor or (finfo(got.dtype).eps == eps and not alike and telling >= _ENOUGH_TO_TELL):
+            return 0.0
+        # A reference that rounds alike agrees with most of a tail, so only what is below any tail can be a witness.
+        edge = min(np.median(magnitude(reference[missed[sample(missed.size)]])), floor / 256 if alike else math.inf)
+        errors, _, sizes = _errors_at(got, reference, sample(got.size))
+        smaller = (sizes > 0) & (sizes <= edge)
+        accurate = np.count_nonzero(abs(errors[smaller]) <= default_rtol(got.dtype) * sizes[smaller])
+        return 0.0 if accurate >= max(2, sizes.size / 25, np.count_nonzero(smaller) * 2 / 3) else floor
 
     def noise_floor(self, dtype: np.dtype[Any], noise: float) -> float:
         """The error that any element may have, in a result whose small elements share this much noise."""
@@ -140,18 +144,20 @@ class Scale:
 
 
 @np.errstate(all="ignore")
+def _errors_at(got: NDArray[Any], reference: NDArray[Any], at: Positions) -> tuple[NDArray[Any], NDArray[Any], Floats]:
+    """The signed errors, the expected values, and their magnitudes."""
+    want = wide(reference[at])
+    return wide(got[at]) - want, want, magnitude(want)
+
+
+@np.errstate(all="ignore")
 def shared_noise(got: NDArray[Any], reference: NDArray[Any], missed: Positions) -> float:
     """The size of the noise that all the small elements have, going by those that `missed` their `rtol`; or 0.
 
     Rounding before a cancellation leaves errors of one size, and of both signs, on every small element. A stray
     element, a wrong row, a flush to zero and an offset do not, and an error that grows with the element outgrows it.
     """
-
-    def at(positions: Positions) -> tuple[NDArray[Any], NDArray[Any], Floats]:
-        want = wide(reference[positions])
-        return wide(got[positions]) - want, want, magnitude(want)
-
-    errors, want, sizes = at(missed[sample(missed.size)])
+    errors, want, sizes = _errors_at(got, reference, missed[sample(missed.size)])
     witnesses = np.flatnonzero(magnitude(errors) < sizes / 4)
     if witnesses.size < _FEWEST_WITNESSES:
         return 0.0
@@ -160,7 +166,7 @@ def shared_noise(got: NDArray[Any], reference: NDArray[Any], missed: Positions) 
     smaller = witnesses[sizes[witnesses] <= np.median(sizes[witnesses])]
     noise, rtol = float(np.quantile(magnitude(errors[smaller]), 0.75)), default_rtol(got.dtype)
 
-    errors, _, sizes = at(sample(got.size))
+    errors, _, sizes = _errors_at(got, reference, sample(got.size))
     peers = (noise < sizes) & (sizes < noise / rtol / 2)  # On these, that much noise would show.
     shown = np.count_nonzero(magnitude(errors[peers]) > rtol * sizes[peers])
     return noise if shown + 1 >= np.count_nonzero(peers) / 4 else 0.0

@@ -64,13 +64,13 @@ def status_of(error: BaseException) -> int | None:
     return None
 
 
-def explain(error: Exception, subject: str, output: str = "") -> Exception:
+def explain(error: Exception, subject: str, output: str = "", gpu: str = "the GPU") -> Exception:
     """The error to raise for a CUDA failure while `subject` ran; any other error is returned as it is."""
     status = status_of(error)
     if status is None:
         return error
     if status == _OUT_OF_MEMORY:
-        return GpuMemoryError(f"{subject}: the GPU is out of memory. {error}")
+        return GpuMemoryError(f"{subject}: {gpu} is out of memory. {error}")
     if status not in _FAULTS:
         return LaunchError(f"{subject}: the driver refused the launch with {describe(status)}.")
     printed = "".join(f"\n{line}" for line in output.splitlines()[-8:])
@@ -87,12 +87,12 @@ def explain(error: Exception, subject: str, output: str = "") -> Exception:
 
 
 @contextlib.contextmanager
-def explained(subject: str) -> Iterator[None]:
+def explained(subject: str, gpu: str = "the GPU") -> Iterator[None]:
     """Turns the errors of CUDA and CuPy inside the block into ours."""
     try:
         yield
     except Exception as error:
-        if (ours := explain(error, subject)) is error:
+        if (ours := explain(error, subject, gpu=gpu)) is error:
             raise
         raise ours from None
 
