@@ -19,7 +19,6 @@ from workbench.ptx.tree import (
     Pair,
     Reference,
     Scope,
-    Section,
     Span,
     Statement,
     Variable,

@@ -27,7 +27,6 @@ from workbench.ptx.tree import (
     Module,
     Name,
     Scope,
-    Section,
     Span,
     Statement,
     Variable,
@@ -133,9 +132,10 @@ class _Parser:
         major, minor = map(int, self.need(_VERSION, "a version such as 9.0").groups())
         target: tuple[str, ...] = ()
         address_size = 32
-        items: list[Function | Variable | Section] = []
+        items: list[Function | Variable] = []
         files: dict[int, str] = {}
         aliases: dict[str, str] = {}
+        sections: dict[str, str] = {}
         while (start := self.skip()) < len(self.code):
             word = self.need(_WORD, "a directive")[1]
             linkage = None
@@ -154,7 +154,7 @@ class _Parser:
                 files[int(file[1])] = _unquote(file[2])
             elif word == "section":
                 section = self.need(_SECTION, "a name and data in braces")
-                items.append(Section(section[1], Span(start, self.at), Span(*section.span(2))))
+                sections[section[1]] = self.text[section.start(2) : section.end(2)]
             elif word == "alias":
                 alias = self.need(_NAME, "a name")[0]
                 self.expect(",")
@@ -167,7 +167,7 @@ class _Parser:
                 raise ValueError(f"unknown directive .{word}")
         if not target:
             raise ValueError("the module has no .target")
-        return Module(self.text, (major, minor), target, address_size, tuple(items), files, aliases)
+        return Module(self.text, (major, minor), target, address_size, tuple(items), files, aliases, sections)
 
     def function(self, kind: Literal["entry", "func"], linkage: str | None, start: int) -> Function:
         if self.match(_WORD):

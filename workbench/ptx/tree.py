@@ -223,24 +223,16 @@ class Function:
             yield from (statement for statement in self.body.walk() if isinstance(statement, Instruction))
 
 
-@dataclass(frozen=True, slots=True)
-class Section:
-    """A `.section` of debug data. `data` spans the text between its braces."""
-
-    name: str
-    span: Span
-    data: Span
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Module:
     text: str
     version: tuple[int, int]
     target: tuple[str, ...]  # ("sm_90", "debug")
     address_size: int
-    items: tuple[Function | Variable | Section, ...]  # In text order, declarations included.
+    items: tuple[Function | Variable, ...]  # In text order, declarations included.
     files: Mapping[int, str]
     aliases: Mapping[str, str]
+    sections: Mapping[str, str]  # Of debug data: by name, the text between the braces.
 
     @cached_property
     def functions(self) -> Mapping[str, Function]:
@@ -256,10 +248,6 @@ class Module:
     def variables(self) -> Mapping[str, Variable]:
         found = [item for item in self.items if isinstance(item, Variable)]
         return {v.name: v for v in found} | {v.name: v for v in found if v.linkage != "extern"}
-
-    @cached_property
-    def sections(self) -> Mapping[str, Section]:
-        return {item.name: item for item in self.items if isinstance(item, Section)}
 
     def text_of(self, span: Span) -> str:
         return self.text[span.start : span.end]

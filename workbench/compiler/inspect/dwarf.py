@@ -38,8 +38,7 @@ class _Section:
         self.uses: dict[int, str] = {}
         self.labels: dict[str, int] = {}
         self.at = 0
-        text = module.text_of(module.sections[name].data) if name in module.sections else ""
-        for bits, values, label in _DATA.findall(text):
+        for bits, values, label in _DATA.findall(module.sections.get(name, "")):
             if label:
                 self.labels[label] = len(self.data)
                 continue

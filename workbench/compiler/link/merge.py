@@ -19,10 +19,6 @@ def _defines(item: Item) -> bool:
     return item.body is not None if isinstance(item, ptx.Function) else item.linkage != "extern"
 
 
-def _items(module: ptx.Module) -> list[Item]:
-    return [item for item in module.items if not isinstance(item, ptx.Section)]
-
-
 def _parse(name: str, text: str) -> ptx.Module:
     try:
         return ptx.parse(text, bodies=False)
@@ -32,7 +28,7 @@ def _parse(name: str, text: str) -> ptx.Module:
 
 def _with_unique_names(module: ptx.Module, number: int, uses: Mapping[str, int], files: dict[str, int]) -> str:
     """The module's text, with its private names and its file numbers made distinct from the other modules'."""
-    private = {item.name for item in _items(module) if item.linkage is None and uses[item.name] > 1}
+    private = {item.name for item in module.items if item.linkage is None and uses[item.name] > 1}
     numbers = {str(own): str(files.setdefault(path, len(files) + 1)) for own, path in module.files.items()}
     text = re.sub(r"(\.loc\s+|inlined_at\s+)(\d+)", lambda m: m[1] + numbers.get(m[2], m[2]), module.text)
     names = "|".join([r"\$L__info_string\d+", *map(re.escape, sorted(private))])
@@ -47,8 +43,8 @@ def merge(parts: Sequence[tuple[str, str]]) -> str:
     uses = Counter(name for module in modules for name in {*module.functions, *module.variables})
     files: dict[str, int] = {}
     # The first module keeps its names, unless one that is private there is public in another.
-    public = {item.name for module in modules for item in _items(module) if item.linkage}
-    first = 1 if any(item.linkage is None and item.name in public for item in _items(modules[0])) else 0
+    public = {item.name for module in modules for item in module.items if item.linkage}
+    first = 1 if any(item.linkage is None and item.name in public for item in modules[0].items) else 0
     modules = [
         _parse(name, _with_unique_names(module, number, uses, files))
         for number, ((name, _), module) in enumerate(zip(parts, modules, strict=True), first)
@@ -57,7 +53,7 @@ def merge(parts: Sequence[tuple[str, str]]) -> str:
     chosen: dict[str, tuple[str, ptx.Module, Item]] = {}
     declared = set()
     for (name, _), module in zip(parts, modules, strict=True):
-        for item in _items(module):
+        for item in module.items:
             declared |= set() if _defines(item) else {item.name}
             other, _, before = chosen.setdefault(item.name, (name, module, item))
             if before is item or not _defines(item):
@@ -85,7 +81,7 @@ def merge(parts: Sequence[tuple[str, str]]) -> str:
 
     version = ".".join(map(str, max(module.version for module in modules)))
     target = max((module.target[0] for module in modules), key=lambda arch: (compute_capability(arch), arch))
-    strings = [m.text_of(m.sections["debug_str"].data) for m in modules if "debug_str" in m.sections]
+    strings = [module.sections["debug_str"] for module in modules if "debug_str" in module.sections]
     blocks = [
         f"// Linked from {', '.join(json.dumps(name) for name, _ in parts)}",
         f".version {version}\n.target {target}\n.address_size 64",
