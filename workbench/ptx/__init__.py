@@ -23,4 +23,5 @@ from workbench.ptx.tree import (
     Statement,
     Variable,
     Vector,
+    members,
 )

@@ -107,6 +107,13 @@ Operand = Name | Integer | Float | Address | Vector | Group | Pair
 Constant = Integer | Float | Reference
 
 
+def members(operand: Operand) -> tuple[Operand, ...]:
+    """Those of `{a, b}`, `(a, b)` or `a|b`, or the operand alone."""
+    if isinstance(operand, Pair):
+        return operand.first, operand.second
+    return operand.items if isinstance(operand, Vector | Group) else (operand,)
+
+
 @dataclass(frozen=True, slots=True)
 class Location:
     """A `.loc`. `file` is a key of `Module.files`; line 0 is code that the compiler made up."""

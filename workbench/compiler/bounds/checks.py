@@ -112,7 +112,7 @@ class Checker:
             code.append(f"and.pred %wb_p, %wb_run, {_spell(condition)};")
         access_itself = f"@{'%wb_p' if condition else '%wb_run'} {text}"
         instead = self._if_skipped(instruction, names)
-        named = {name for each in instruction.operands[1:] for name in _names(each)}
+        named = {_name(item) for each in instruction.operands[1:] for item in ptx.members(each)}
         if condition or instruction.opcode == "cp" or named & {*scopes.destinations(instruction)}:
             return [*code, access_itself, *(f"@!%wb_run {each}" for each in instead)]
         return [*code, *instead, access_itself]  # Unconditional zeros tell ptxas that the old values are dead.
@@ -135,12 +135,10 @@ class Checker:
         return tables.site_code(len(self.sites) - 1)
 
 
-def _names(operand: ptx.Operand) -> list[str]:
-    if isinstance(operand, ptx.Vector):
-        return [name for item in operand.items for name in _names(item)]
+def _name(operand: ptx.Operand) -> str | None:
     if isinstance(operand, ptx.Address):
-        return [operand.base] if operand.base else []
-    return [operand.name] if isinstance(operand, ptx.Name) else []
+        return operand.base
+    return operand.name if isinstance(operand, ptx.Name) else None
 
 
 class _Test:

@@ -222,13 +222,11 @@ class _Body:
         # Registers that hold a parameter's address, through which a struct's fields are often read.
         self.aliases: dict[Place | None, Place] = {}
         for instruction, names in self.code:
-            if instruction.opcode == "mov" and all(isinstance(each, ptx.Name) for each in instruction.operands):
-                target, source = instruction.operands
-                assert isinstance(target, ptx.Name)
-                assert isinstance(source, ptx.Name)
-                register = self._register(target.name, names)
-                if self.writes[register] == 1 and (slot := self._slot(source.name, source.offset, names)):
-                    self.aliases[register] = slot
+            match instruction:
+                case ptx.Instruction("mov", operands=(ptx.Name(target), ptx.Name(source, offset=offset))):
+                    register = self._register(target, names)
+                    if self.writes[register] == 1 and (slot := self._slot(source, offset, names)):
+                        self.aliases[register] = slot
 
     @staticmethod
     def _register(name: str, names: Names) -> Place | None:
@@ -288,7 +286,7 @@ class _Body:
         loads, size = instruction.opcode == "ld", accesses.itemsize(instruction)
         address, data = instruction.operands[loads], instruction.operands[not loads]
         assert isinstance(address, ptx.Address)
-        for number, item in enumerate(data.items if isinstance(data, ptx.Vector) else (data,)):
+        for number, item in enumerate(ptx.members(data)):
             slot = self._slot(address.base, address.offset + number * size, names)
             if not loads:
                 self._assign(trace, slot, self._operand(trace, item, names) if size >= 4 else _NUMBER)

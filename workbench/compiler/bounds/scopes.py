@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from workbench import ptx
 
@@ -10,19 +10,17 @@ from workbench import ptx
 class Names:
     """The declarations that one scope sees."""
 
-    def __init__(self, declared: dict[str, ptx.Variable], outer: Names | None = None) -> None:
-        self._declared = declared
+    def __init__(self, declared: Iterable[ptx.Variable], outer: Names | None = None) -> None:
+        self._declared = {each.name + ("" if each.count is None else "<>"): each for each in declared}
         self._outer = outer
         self._found: dict[str, ptx.Variable | None] = {}
 
     @classmethod
     def around(cls, module: ptx.Module, function: ptx.Function) -> Names:
-        own = {each.name: each for each in (*function.parameters, *function.results)}
-        return cls(own, cls(dict(module.variables)))
+        return cls((*function.parameters, *function.results), cls(module.variables.values()))
 
     def inside(self, scope: ptx.Scope) -> Names:
-        variables = (each for each in scope.statements if isinstance(each, ptx.Variable))
-        return Names({each.name + ("" if each.count is None else "<>"): each for each in variables}, self)
+        return Names((each for each in scope.statements if isinstance(each, ptx.Variable)), self)
 
     def find(self, name: str) -> ptx.Variable | None:
         """None for labels, functions and special registers."""
@@ -51,12 +49,8 @@ def instructions(scope: ptx.Scope, outer: Names) -> Iterator[tuple[ptx.Instructi
 
 def destinations(instruction: ptx.Instruction) -> list[str]:
     """The names in the first operand, which is where every instruction that has results puts them."""
-    first = instruction.operands[0] if instruction.operands else None
-    if isinstance(first, ptx.Vector | ptx.Group):
-        return [item.name for item in first.items if isinstance(item, ptx.Name)]
-    if isinstance(first, ptx.Pair):
-        return [item.name for item in (first.first, first.second) if isinstance(item, ptx.Name)]
-    return [first.name] if isinstance(first, ptx.Name) else []
+    first = ptx.members(instruction.operands[0]) if instruction.operands else ()
+    return [item.name for item in first if isinstance(item, ptx.Name)]
 
 
 def callee(instruction: ptx.Instruction) -> int:

@@ -78,11 +78,7 @@ class Decoder:
         return self.operands[operand]
 
     def items(self, operand: ptx.Operand | int) -> tuple[ptx.Operand, ...]:
-        """The members of `{a, b}`, `(a, b)` or `a|b`, or the operand alone."""
-        operand = self._operand(operand)
-        if isinstance(operand, ptx.Pair):
-            return operand.first, operand.second
-        return operand.items if isinstance(operand, ptx.Vector | ptx.Group) else (operand,)
+        return ptx.members(self._operand(operand))
 
     def name(self, operand: ptx.Operand | int) -> str:
         operand = self._operand(operand)

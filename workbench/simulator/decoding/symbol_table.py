@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench import ptx
+from workbench.compiler.bounds.scopes import Names
 from workbench.simulator.faults import Unsupported
 from workbench.simulator.machine.image import Image
 from workbench.simulator.machine.threads import Reader
@@ -52,8 +53,8 @@ def _argument_bytes(scope: ptx.Scope) -> int:
 
 
 class _Scope:
-    def __init__(self, arguments_end: int) -> None:
-        self.declared: dict[str, ptx.Variable] = {}  # Registers; `%r<5>` is under `%r<`.
+    def __init__(self, arguments_end: int, statements: tuple[ptx.Statement, ...] = ()) -> None:
+        self.declared = Names(s for s in statements if isinstance(s, ptx.Variable) and s.space == "reg")
         self.registers: dict[str, Register] = {}
         self.places: dict[str, Reader] = {}
         self.labels: dict[str, ptx.Label] = {}
@@ -81,23 +82,21 @@ class Symbols:
                     outer.places[parameter.name] = _argument(position)
 
     def enter(self, body: ptx.Scope) -> None:
-        self._scopes.append(scope := _Scope(self._scopes[-1].arguments_end))
+        self._scopes.append(scope := _Scope(self._scopes[-1].arguments_end, body.statements))
         label = None
         for statement in body.statements:
             if isinstance(statement, ptx.Label):
                 scope.labels[label := statement.name] = statement
             elif isinstance(statement, ptx.Directive) and statement.name == "branchtargets" and label:
                 scope.lists[label] = statement.arguments
-            elif isinstance(statement, ptx.Variable):
+            elif isinstance(statement, ptx.Variable) and statement.space != "reg":
                 self._declare(scope, statement)
 
     def leave(self) -> None:
         self._scopes.pop()
 
     def _declare(self, scope: _Scope, variable: ptx.Variable) -> None:
-        if variable.space == "reg":
-            scope.declared[variable.name + ("" if variable.count is None else "<")] = variable
-        elif variable.space == "param":
+        if variable.space == "param":
             scope.places[variable.name] = _on_stack(scope.arguments_end)
             scope.arguments_end += addresses.round_up(variable.size, STACK_ALIGNMENT)
         elif variable.space == "local":
@@ -111,7 +110,7 @@ class Symbols:
         for scope in reversed(self._scopes):
             if found := scope.registers.get(name) or scope.places.get(name):
                 return found
-            if variable := self._declaration(scope, name):
+            if variable := scope.declared.find(name):
                 if variable.vector > 1 or variable.type not in DTYPES:
                     raise Unsupported(f"a register of type .{variable.type}")
                 self.register_types.append(DTYPES[variable.type])
@@ -119,14 +118,6 @@ class Symbols:
                 return scope.registers[name]
         address = self.image.address_of(name)
         return None if address is None else _fixed(address)
-
-    @staticmethod
-    def _declaration(scope: _Scope, name: str) -> ptx.Variable | None:
-        for cut in range(len(name.rstrip("0123456789")), len(name)):
-            family = scope.declared.get(name[:cut] + "<")
-            if family and int(name[cut:]) < (family.count or 0):
-                return family
-        return scope.declared.get(name)
 
     def label(self, name: str) -> ptx.Label:
         for scope in reversed(self._scopes):
