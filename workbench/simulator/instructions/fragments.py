@@ -14,7 +14,7 @@ from workbench.simulator.decoding.decoder import Decoder
 from workbench.simulator.faults import Unsupported
 from workbench.simulator.instructions import rounding
 from workbench.simulator.machine.threads import Reader, Threads, Writer
-from workbench.simulator.values import UNSIGNED, WARP, Array, bits_of, columns, spread
+from workbench.simulator.values import DTYPES, UNSIGNED, WARP, Array, bits_of, columns, spread
 
 ELEMENT_BITS = {
     **dict.fromkeys(("s4", "u4"), 4),
@@ -22,17 +22,6 @@ ELEMENT_BITS = {
     **dict.fromkeys(("f16", "bf16"), 16),
     **dict.fromkeys(("tf32", "f32", "s32"), 32),
     "f64": 64,
-}
-_NUMBERS = {
-    "s8": np.int8,
-    "u8": np.uint8,
-    "s32": np.int32,
-    "e4m3": np.uint8,
-    "e5m2": np.uint8,
-    "f16": np.float16,
-    "bf16": np.uint16,
-    "f32": np.float32,
-    "f64": np.float64,
 }
 
 
@@ -101,7 +90,7 @@ class Fragment:
         elif self.type in ("s4", "u4"):
             numbers = (bits << 4).view(np.int8) >> 4 if self.type == "s4" else bits
         else:
-            numbers = bits.view(_NUMBERS[self.type])
+            numbers = bits.view(DTYPES.get(self.type, bits.dtype))  # The 8-bit floats stay as their bits.
         return rounding.widen(numbers, self.type).reshape(-1, *self.shape)
 
     def assign_matrices(self, threads: Threads, writers: list[Writer], matrices: Array) -> None:

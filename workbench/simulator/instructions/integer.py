@@ -8,17 +8,16 @@ import numpy as np
 
 from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.faults import Unsupported
+from workbench.simulator.instructions.floating import Function
 from workbench.simulator.machine.threads import Step, Threads
 from workbench.simulator.values import DTYPES, Array, bits_of, split
-
-_Function = Callable[..., Array]
 
 
 def _saturate32(wide: Array) -> Array:
     return np.clip(wide, -(2**31), 2**31 - 1)
 
 
-def _elementwise(d: Decoder, function: _Function, name: str, arity: int) -> Step:
+def _elementwise(d: Decoder, function: Function, name: str, arity: int) -> Step:
     """Also for the types that pack two 16-bit integers."""
     if not name.endswith("x2"):
         return d.compute(function, name, *[name] * arity)
@@ -68,7 +67,7 @@ def _high64(a: Array, b: Array) -> Array:
     return np.asarray(high - (a < 0) * y - (b < 0) * x).view(a.dtype)
 
 
-def _product(d: Decoder, name: str) -> tuple[_Function, str]:
+def _product(d: Decoder, name: str) -> tuple[Function, str]:
     """The multiplication that the modifiers ask for, and its type."""
     part, bits = d.need("lo", "hi", "wide"), int(name[1:])
     wide = f"{name[0]}{2 * bits}"
@@ -155,7 +154,7 @@ def _dot_product(d: Decoder) -> Step:
     return d.compute(dot, "u32", "u32", "u32", "u32")
 
 
-_VIDEO: dict[str, _Function] = {
+_VIDEO: dict[str, Function] = {
     "vadd": np.add,
     "vsub": np.subtract,
     "vabsdiff": lambda a, b: np.abs(a - b),
@@ -171,7 +170,7 @@ _VIDEO_TESTS |= {"gt": np.greater, "ge": np.greater_equal}
 def _video(d: Decoder) -> Step:
     """The SIMD forms behind `__vadd4` and its kin, without byte selectors."""
     bits, testing = 32 // int(d.opcode[-1]), d.opcode.startswith("vset")
-    function: _Function = _VIDEO_TESTS[d.need(*_VIDEO_TESTS)] if testing else _VIDEO[d.opcode[:-1]]
+    function: Function = _VIDEO_TESTS[d.need(*_VIDEO_TESTS)] if testing else _VIDEO[d.opcode[:-1]]
     result, first, second = (DTYPES[f"{name[0]}{bits}"] for name in ("u" if testing else d.type(), d.type(), d.type()))
     saturate, accumulate = d.flag("sat"), d.flag("add")
     if saturate and accumulate:

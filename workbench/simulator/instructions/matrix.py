@@ -38,11 +38,9 @@ def _multiply_add(d: Decoder, shape: tuple[int, int, int], types: list[str]) -> 
         a, b, total = (operand.matrices(threads, read) for operand, read in zip(operands, readers, strict=True))
         if mode:  # In double precision it is a chain of fused multiply-adds.
             for i in range(shape[2]):
-                terms = [x.reshape(-1) for x in np.broadcast_arrays(a[:, :, i, None], b[:, None, i], total)]
-                x, y, z = terms
-                total = (rounding.fma64(x, y, z) if mode == "rn" else rounding.exact_fma64(x, y, z, mode)).reshape(
-                    total.shape
-                )
+                x, y, z = (term.reshape(-1) for term in np.broadcast_arrays(a[:, :, i, None], b[:, None, i], total))
+                fused = rounding.fma64(x, y, z) if mode == "rn" else rounding.exact_fma64(x, y, z, mode)
+                total = fused.reshape(total.shape)
         else:
             total = a @ b + total
             threads.batch.run.modelled |= result.type != "s32"
