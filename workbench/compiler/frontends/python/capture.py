@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import contextlib
 import hashlib
-import importlib
 import io
 import linecache
 import marshal
@@ -61,15 +60,6 @@ def _home(function: FunctionType) -> ModuleType | None:
 # What the pickle calls in the worker.
 
 
-def revive(*fields: Any) -> Any:
-    """`restore` puts the compilers' own decorators in this function's place."""
-    return Jitted(*fields)
-
-
-def _imported(module: str, name: str) -> Any:
-    return getattr(importlib.import_module(module), name)
-
-
 def _function(code: bytes, scope: dict[str, Any], cells: tuple[CellType, ...] | None) -> FunctionType:
     return FunctionType(marshal.loads(code), scope, closure=cells)
 
@@ -81,16 +71,8 @@ def _fill(function: FunctionType, state: tuple[Any, ...]) -> None:
         setattr(module, name, value)
 
 
-def _cell() -> CellType:
-    return CellType()
-
-
 def _fill_cell(cell: CellType, state: tuple[Any]) -> None:
     (cell.cell_contents,) = state
-
-
-def _module(name: str) -> ModuleType:
-    return ModuleType(name)
 
 
 class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
@@ -124,12 +106,12 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
             return super().reducer_override(value)
         if isinstance(value, CellType):
             try:
-                return _cell, (), (value.cell_contents,), None, None, _fill_cell
+                return CellType, (), (value.cell_contents,), None, None, _fill_cell
             except ValueError:
-                return _cell, ()
+                return CellType, ()
         if isinstance(value, ModuleType):
             if not is_installed(value):
-                return _module, (value.__name__,)
+                return ModuleType, (value.__name__,)
             self.stamps.append(toolkit.stamp(getattr(value, "__file__", None)))
         elif jitted := decorators.as_jitted(value):
             return self._jitted(value, jitted)
@@ -143,11 +125,11 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
     def _jitted(self, value: Any, jitted: Jitted) -> Any:
         home, name = _home(jitted.function), jitted.function.__name__
         if home and is_installed(home) and getattr(home, name, None) is value:
-            self.stamps.append(toolkit.stamp(home.__file__))
-            return _imported, (home.__name__, name)
+            return getattr, (home, name)
         self.links += jitted.settings.get("link") or ()
         settings = {key: setting for key, setting in sorted(jitted.settings.items()) if key != "link"}
-        return revive, (jitted.function, jitted.dialect, jitted.device, jitted.signatures, settings)
+        # `Restored` gives these fields to the compiler's own decorator.
+        return Jitted, (jitted.function, jitted.dialect, jitted.device, jitted.signatures, settings)
 
     def _class_by_value(self, kind: type, home: ModuleType | None) -> Any:
         if not kind.__flags__ & _HEAP_TYPE or getattr(home, "__file__", "").endswith(".so"):
@@ -168,14 +150,8 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         members = [member for member in bytecode.module_members(function) if not is_installed(member[0])]
         state = {name: scope[name] for name in names}, members, function.__defaults__, function.__kwdefaults__
         code = bytecode.relabelled(function.__code__, self._label(function.__code__.co_filename))
-        return (
-            _function,
-            (marshal.dumps(code, _MARSHAL_VERSION), self.scope(scope), function.__closure__),
-            state,
-            None,
-            None,
-            _fill,
-        )
+        arguments = marshal.dumps(code, _MARSHAL_VERSION), self.scope(scope), function.__closure__
+        return _function, arguments, state, None, None, _fill
 
 
 def _refuse_if_on_device(value: Any) -> None:
@@ -189,16 +165,15 @@ def is_cell(path: str) -> bool:
     return "ipykernel_" in path or not os.path.isfile(path)
 
 
-def _lines(path: str) -> list[str]:
+def _lines(path: str, scope: dict[str, Any] | None = None) -> list[str]:
     """As they are now: `linecache` would keep those from before a module was edited and reloaded."""
     linecache.checkcache(path)
-    return linecache.getlines(path)
+    return linecache.getlines(path, scope)
 
 
 def define(name: str, jitted: Jitted) -> Definition:
     code = jitted.function.__code__
-    linecache.checkcache(code.co_filename)
-    tree = syntax.find(code, "".join(linecache.getlines(code.co_filename, jitted.function.__globals__)))
+    tree = syntax.find(code, "".join(_lines(code.co_filename, jitted.function.__globals__)))
     returns = tree is not None and any(syntax.returns_value(node) for node in syntax.own_nodes(tree))
     parameters = code.co_varnames[: code.co_argcount]
     definition = Definition(

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
-from workbench.compiler.frontends.python import bytecode, capture, cell, decorators, messages, syntax
+from workbench.compiler.frontends.python import bytecode, cell, decorators, messages, syntax
 from workbench.compiler.frontends.python.dialect import Jitted
 from workbench.compiler.frontends.python.script import Script
 from workbench.compiler.frontends.python.undefined import assignment
@@ -39,7 +39,7 @@ class Restored(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
-        return (lambda *fields: self._decorate(Jitted(*fields))) if found is capture.revive else found
+        return (lambda *fields: self._decorate(Jitted(*fields))) if found is Jitted else found
 
     def _decorate(self, jitted: Jitted) -> Any:
         made = jitted.dialect.decorate(jitted, self.request.options)
