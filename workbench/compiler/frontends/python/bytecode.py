@@ -32,10 +32,6 @@ def stores_in_place(code: CodeType) -> bool:
     return any(step.opname in ("STORE_SUBSCR", "STORE_SLICE", "STORE_ATTR") for step in steps)
 
 
-def attributes_named(code: CodeType) -> list[str]:
-    return sorted({name for each in _nested(code) for name in each.co_names})
-
-
 def last_line(code: CodeType) -> int:
     return max((end or 0 for each in _nested(code) for _, end, _, _ in each.co_positions()), default=0)
 
@@ -63,7 +59,7 @@ def cells_named(name: str, functions: Iterable[FunctionType]) -> list[CellType]:
 
 def module_members(function: FunctionType) -> Iterator[tuple[ModuleType, str, Any]]:
     """Every `module.name` that the function might spell, with its value."""
-    names = attributes_named(function.__code__)
+    names = sorted({name for each in _nested(function.__code__) for name in each.co_names})
     modules = [value for value in outer_values(function).values() if isinstance(value, ModuleType)]
     for module in modules:
         for name in filter(vars(module).__contains__, names):

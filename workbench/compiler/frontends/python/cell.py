@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import linecache
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -70,17 +71,11 @@ def _filled(node: ast.stmt, scope: Mapping[str, Any]) -> set[str]:
             passed.append(each.value)
         elif isinstance(each, ast.Expr) and isinstance(call := each.value, ast.Call):
             passed += [call.func, *(call.args if _fills_arguments(call, scope) else ())]
-    containers = {name for name in map(_root, passed) if isinstance(scope.get(name), list | dict | set | np.ndarray)}
-    owners = {name: scope[name] for name in map(_root, stored) if name in scope}
+    root = functools.partial(syntax.root_name, attributes=True)
+    containers = {name for name in map(root, passed) if isinstance(scope.get(name), list | dict | set | np.ndarray)}
+    owners = {name: scope[name] for name in map(root, stored) if name in scope}
     libraries = {name for name, each in owners.items() if isinstance(each, ModuleType) and capture.is_installed(each)}
     return containers | (owners.keys() - libraries)
-
-
-def _root(node: ast.expr) -> str:
-    """`table`, of `table[i].flat`."""
-    while isinstance(node, ast.Subscript | ast.Attribute):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _fills_arguments(call: ast.Call, scope: Mapping[str, Any]) -> bool:

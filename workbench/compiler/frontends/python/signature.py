@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from workbench.compiler.frontends.python.syntax import name_of
 from workbench.compiler.knobs import CPP_TYPES
 from workbench.compiler.model import KnobValue
 from workbench.errors import OptionError
@@ -126,15 +127,10 @@ def parse(declared: Declared, knobs: Mapping[str, KnobValue] | None = None) -> S
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise OptionError(f"sig {declared!r:.200} cannot be read. {_EXAMPLE}") from None
     reader = _TypeParser(declared, knobs or {})
-    if isinstance(tree, ast.Call) and not tree.keywords and _name(tree.func) not in ("CPointer", "UniTuple"):
-        result = None if _name(tree.func) in ("void", "none") else reader.type(tree.func)
+    if isinstance(tree, ast.Call) and not tree.keywords and name_of(tree.func) not in ("CPointer", "UniTuple"):
+        result = None if name_of(tree.func) in ("void", "none") else reader.type(tree.func)
         return Signature(tuple(map(reader.type, tree.args)), result)
     return Signature(tuple(map(reader.type, tree.elts if isinstance(tree, ast.Tuple) else [tree])))
-
-
-def _name(node: ast.expr) -> str:
-    """`np.float32` and `types.float32` are `float32`."""
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
 
 class _TypeParser:
@@ -154,14 +150,16 @@ class _TypeParser:
                 return self._array(node)
             case ast.Tuple(members):
                 return Group(tuple(map(self.type, members)))
-            case ast.Call(called, [target]) if _name(called) == "CPointer":
+            case ast.Call(called, [target]) if name_of(called) == "CPointer":
                 return Pointer(self._dtype(target))
-            case ast.Call(called, [member, ast.Constant(int(count))]) if _name(called) == "UniTuple" and count <= 1000:
+            case ast.Call(called, [member, ast.Constant(int(count))]) if (
+                name_of(called) == "UniTuple" and count <= 1000
+            ):
                 return Group((self.type(member),) * count)
         return Scalar(self._dtype(node))
 
     def _dtype(self, node: ast.expr) -> np.dtype[Any]:
-        name = _name(node)
+        name = name_of(node)
         if name in self._knobs:
             if (dtype := dtype_named(str(self._knobs[name]), cpp=True)) is None:
                 raise self._refuse(f"the knob {name} is {self._knobs[name]!r}, which is not a type.")

@@ -81,7 +81,18 @@ def locals_of(function: Function) -> list[str]:
     return [name for name in dict.fromkeys(map(name_bound, nodes)) if name and name not in outer]
 
 
+def name_of(node: ast.expr) -> str:
+    """`float32`, of `float32` or `np.float32`."""
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+
+
 def last_name(node: ast.expr) -> str:
     """`jit`, of `numba.cuda.jit(device=True)`."""
-    node = node.func if isinstance(node, ast.Call) else node
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+    return name_of(node.func if isinstance(node, ast.Call) else node)
+
+
+def root_name(node: ast.expr, *, attributes: bool = False) -> str:
+    """`table`, of `table[i][j]`; with `attributes`, of `table[i].flat` too."""
+    while isinstance(node, ast.Subscript) or (attributes and isinstance(node, ast.Attribute)):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""

@@ -103,13 +103,6 @@ def _listing(lines: list[tuple[str, Place | None]], main: str) -> tuple[Line, ..
     )
 
 
-def _array_of(node: ast.expr) -> str:
-    """`x`, of `x[i][j]`."""
-    while isinstance(node, ast.Subscript):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else ""
-
-
 def _refuse_writes(restored: Restored, function: FunctionType, const: set[str], calls: tuple[Place, ...] = ()) -> None:
     """CuPy has no const arrays, and what a kernel stored in one would never be copied back."""
     tree, outer = restored.tree(function), bytecode.outer_values(function)
@@ -118,15 +111,15 @@ def _refuse_writes(restored: Restored, function: FunctionType, const: set[str], 
         written = ""
         match node:
             case ast.Assign([ast.Name(alias)], value):
-                const = const | {alias} if _array_of(value) in const else const - {alias}
+                const = const | {alias} if syntax.root_name(value) in const else const - {alias}
             case ast.Subscript(ctx=ast.Store()):
-                written = _array_of(node)
+                written = syntax.root_name(node)
             case ast.Call(_, [first, *_]) if syntax.last_name(node).startswith("atomic_"):
-                written = _array_of(first)
+                written = syntax.root_name(first)
             case ast.Call(ast.Name(name), arguments) if places[0] not in calls:
                 if callee := decorators.as_jitted(outer.get(name)):
                     given = zip(callee.function.__code__.co_varnames, arguments, strict=False)
-                    passed = {parameter for parameter, argument in given if _array_of(argument) in const}
+                    passed = {parameter for parameter, argument in given if syntax.root_name(argument) in const}
                     _refuse_writes(restored, callee.function, passed, places)
         if written in const:
             raise restored.error([*places], f"`{written}` is read-only.", advice="Pass a writable array: x.copy().")
