@@ -33,8 +33,7 @@ class CudaCpp(FrontEnd):
 
     def build(self, request: Request) -> Build:
         if request.link or request.options.lto:
-            lto = request.options.lto or any(isinstance(each, Code) and each.kind == "ltoir" for each in request.link)
-            codes, compiles = linker.compile_codes(request, "ltoir" if lto else "ptx")
+            codes, compiles = linker.compile_codes(request, linker.output_for(request.options, request.link))
             key, last = linker.link_codes(request, codes)
             made, steps = make_build(request, key, compiles, last), [*compiles, last]
         else:

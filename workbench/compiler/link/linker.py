@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from workbench.compiler import cache, pool
 from workbench.compiler.cpp import unit
 from workbench.compiler.link import nvjitlink
-from workbench.compiler.model import Code, Output, Request
+from workbench.compiler.model import Code, Output, Request, Source
 from workbench.compiler.product import Product
 from workbench.compiler.toolchain import cached, toolkit
+from workbench.options import Options
 
 _CRASH_HINT = "The linker does so where two of its inputs define the same function or variable. "
+
+
+def output_for(options: Options, linked: Iterable[Source | Code]) -> Output:
+    """One input in LTO-IR makes the whole link an LTO one."""
+    return "ltoir" if options.lto or any(isinstance(each, Code) and each.kind == "ltoir" for each in linked) else "ptx"
 
 
 def compile_codes(request: Request, output: Output) -> tuple[list[Code], list[Product]]:
@@ -44,11 +50,9 @@ def link_codes(request: Request, codes: Sequence[Code]) -> tuple[str, Product]:
     }
     naming = (request.instantiate, dict(request.knobs))
     key = cache.digest("link", contents, stand_ins, naming, options.build_values(), toolkit.installed().identity)
-    if saved := cache.load(options, key, Product):
-        return key, saved
-    bare = [replace(code, origin=None) for code in codes]
-    product = pool.call(
-        options, nvjitlink.link, replace(request, link=(), files={}), bare, stand_ins, crash_hint=_CRASH_HINT
-    )
-    cache.store(options, key, product)
-    return key, product
+
+    def link() -> Product:
+        bare, inputs = replace(request, link=(), files={}), [replace(code, origin=None) for code in codes]
+        return pool.call(options, nvjitlink.link, bare, inputs, stand_ins, crash_hint=_CRASH_HINT)
+
+    return key, cache.remember(options, key, Product, link)

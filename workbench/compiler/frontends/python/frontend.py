@@ -49,22 +49,19 @@ class Python(FrontEnd):
         """A kernel that has no types yet is checked, and has no entry."""
         script, options = request.script, request.options
         toolkit.check_arch(options)
-        notes = [*script.notes, *_check(request), *_unhonoured(request), *waiting(request).values()]
+        notes = [*script.notes, *_check(request), *_unhonoured(request), *(untyped := waiting(request)).values()]
         if not script.kernels:
             notes.append("There is no @cuda.jit or @jit.rawkernel() kernel in this source, so there is none to show.")
         typed = [each for each in script.kernels if signature_of(request, each) is not None]
         if not typed:
             key = cache.digest("waiting", script.digest, dict(request.knobs), options.build_values())
             tools = ", ".join(dict.fromkeys(each.dialect.package.title for each in script.definitions))
-            return Build(
-                request, key, tools or "Python", "", b"", (), Timings(), notes=tuple(notes), waiting=waiting(request)
-            )
+            return Build(request, key, tools or "Python", "", b"", (), Timings(), notes=tuple(notes), waiting=untyped)
 
-        lto = options.lto or any(
-            isinstance(each, Code) and each.kind == "ltoir" for each in (*request.link, *script.links)
-        )
-        codes, steps, made = _codes(request, typed, "ltoir" if lto else "ptx")
-        if not lto and not options.debug and any(links.is_shim(link) for each in made.values() for link in each.links):
+        output = linker.output_for(options, (*request.link, *script.links))
+        codes, steps, made = _codes(request, typed, output)
+        shims = any(links.is_shim(link) for each in made.values() for link in each.links)
+        if shims and output == "ptx" and not options.debug:
             # Numba does each float16 operation in a C++ function, and counts on LTO to inline them.
             first, (codes, steps, made) = steps, _codes(request, typed, "ltoir")
             steps += [replace(step, log="") for step in first]
@@ -77,7 +74,7 @@ class Python(FrontEnd):
             notes=tuple(dict.fromkeys([*notes, *built.notes])),
             stages={name: each.stages for name, each in made.items()},
             types={each.name: signature_of(request, each) for each in typed},
-            waiting=waiting(request),
+            waiting=untyped,
         )
         report.announce(built, [*steps, linked])
         return built
@@ -159,15 +156,12 @@ def warm_up(options: Options, text: str) -> None:
     pool.call(options, dialect.load)
 
 
-def _check(request: Request) -> tuple[str, ...]:
-    if not request.options.check_undefined or not request.script.definitions:
-        return ()
-    names = [each.name for each in request.script.definitions]
-    key = cache.digest("assignments", request.script.digest, names, dict(request.knobs))
-    options = request.options
-    return tuple(
-        cache.remember(options, key, list, lambda: pool.call(options, restore.check_assignments, _bare(request)))
-    )
+def _check(request: Request) -> list[str]:
+    script, options = request.script, request.options
+    if not options.check_undefined or not script.definitions:
+        return []
+    key = cache.digest("assignments", script.digest, [each.name for each in script.definitions], dict(request.knobs))
+    return cache.remember(options, key, list, lambda: pool.call(options, restore.check_assignments, _bare(request)))
 
 
 def _bare(request: Request) -> Request:
@@ -188,9 +182,8 @@ def _compile(request: Request, definition: Definition, signature: Signature, lto
     )
     compiled = cache.load(options, key, Compiled)
     if compiled is None or not dependencies.unchanged(*compiled.products):
-        cache.store(
-            options, key, compiled := pool.call(options, dialect.compile, _bare(request), definition, signature, lto)
-        )
+        compiled = pool.call(options, dialect.compile, _bare(request), definition, signature, lto)
+        cache.store(options, key, compiled)
     return compiled
 
 
