@@ -21,12 +21,12 @@ def run(args: argparse.Namespace) -> int:
             was = cache.clear(options.cache_dir)
         except OSError as error:
             raise WorkbenchError(f"{error.filename} cannot be deleted: {error.strerror}.") from None
-        print(f"Deleted {was.entries} entries ({was.size / 2**20:.1f} MiB) from {was.directory}.")
+        print(f"Deleted {was.entries} entries ({was.size / 2**20:.1f} MiB) from {options.cache_dir}.")
         return 0
     now = cache.usage(options.cache_dir)
-    print(f"directory  {now.directory} (from {options.origin('cache_dir')})")
+    print(f"directory  {options.cache_dir} (from {options.origin('cache_dir')})")
     print(f"entries    {now.entries}")
-    print(f"size       {now.size / 2**20:.1f} MiB of at most {now.limit >> 20} MiB")
+    print(f"size       {now.size / 2**20:.1f} MiB of at most {cache.MAX_BYTES >> 20} MiB")
     if not options.offline_cache:
         print(f"It is not in use: offline_cache is off (from {options.origin('offline_cache')}).")
     return 0

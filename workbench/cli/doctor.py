@@ -124,7 +124,7 @@ def _cache(options: Options) -> str:
             f"{options.cache_dir} cannot be written: {error.strerror}.\nFix: workbench config set cache_dir PATH"
         ) from None
     used = cache.usage(options.cache_dir)
-    return f"{used.entries} entries, {used.size / 2**20:.1f} MiB  {used.directory}"
+    return f"{used.entries} entries, {used.size / 2**20:.1f} MiB  {options.cache_dir}"
 
 
 def _trial(options: Options) -> str:

@@ -7,19 +7,7 @@ from workbench.compiler.inspect.signatures import variables
 from workbench.compiler.knobs import Knob, knob_value, knobs_from, parse_knob
 from workbench.compiler.link.executable import build_program
 from workbench.compiler.link.linkables import read_linkables
-from workbench.compiler.model import (
-    Build,
-    Code,
-    Entry,
-    KnobValue,
-    Line,
-    Parameter,
-    Request,
-    Resources,
-    Source,
-    Timings,
-    Variable,
-)
+from workbench.compiler.model import Build, Code, Entry, Line, Parameter, Request, Source
 from workbench.compiler.pool import warm_up
 from workbench.compiler.report import warnings_of
 from workbench.compiler.source import keep_file, kept_files, read_source

@@ -42,10 +42,8 @@ _warned: set[str] = set()
 
 @dataclass(frozen=True)
 class Usage:
-    directory: str
     entries: int
     size: int
-    limit: int
 
 
 @functools.cache
@@ -106,7 +104,7 @@ def store(options: Options, key: str, value: Any) -> None:
 
 def usage(directory: str) -> Usage:
     sizes = [status.st_size for shard in _shards(directory) for _, status in _files(shard)]
-    return Usage(directory, len(sizes), sum(sizes), MAX_BYTES)
+    return Usage(len(sizes), sum(sizes))
 
 
 def clear(directory: str) -> Usage:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import functools
 import os
 import signal
 import socket
@@ -83,7 +84,7 @@ def _resident_bytes(pid: int) -> int:
 
 
 class _Process:
-    """One life of a worker."""
+    """One child process. A worker replaces it after each failure."""
 
     def __init__(self, preload: Sequence[str], env: Mapping[str, str], arena_bytes: int) -> None:
         ours, theirs = socket.socketpair()
@@ -140,19 +141,11 @@ class Worker:
     """
 
     def __init__(
-        self,
-        name: str,
-        *,
-        preload: Sequence[str] = (),
-        memory_limit: int | None = None,
-        env: Mapping[str, str] | None = None,
-        arena_bytes: int = 0,
+        self, name: str, *, preload: Sequence[str] = (), env: Mapping[str, str] | None = None, arena_bytes: int = 0
     ) -> None:
         self.name = name
-        self.memory_limit = memory_limit
-        self._preload = tuple(preload)
-        self._env = dict(env or {})
-        self._arena_bytes = arena_bytes
+        self.memory_limit: int | None = None  # In bytes, for the child and its own children together.
+        self._spawn = functools.partial(_Process, tuple(preload), dict(env or {}), arena_bytes)
         self._process: _Process | None = None
         self._lock = threading.Lock()
         self._caller = threading.local()
@@ -199,7 +192,7 @@ class Worker:
             process = self._running()
             retiring = True
             try:
-                kind, (value, retiring) = self._converse(process, request, on_event)
+                kind, (value, retiring) = self._exchange(process, request, on_event)
             finally:
                 self._caller.output += process.read_output()
                 if retiring:
@@ -211,7 +204,7 @@ class Worker:
             raise value
         return value  # type: ignore[no-any-return]
 
-    def _converse(self, process: _Process, request: Parts, on_event: Callable[[Any], None] | None) -> Any:
+    def _exchange(self, process: _Process, request: Parts, on_event: Callable[[Any], None] | None) -> Any:
         limits: list[tuple[float, float]] = []
 
         def waiting() -> None:
@@ -237,9 +230,9 @@ class Worker:
                 else:
                     return message
         except (EOFError, ConnectionError):
-            raise self._obituary(process) from None
+            raise self._died(process) from None
 
-    def _obituary(self, process: _Process) -> WorkerDied:
+    def _died(self, process: _Process) -> WorkerDied:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.popen.wait(2)
         status = process.popen.returncode
@@ -251,7 +244,7 @@ class Worker:
         if self._process and self._process.popen.poll() is not None:
             self._discard()
         if self._process is None:
-            self._process = _Process(self._preload, self._env, self._arena_bytes)
+            self._process = self._spawn()
         return self._process
 
     def _discard(self) -> None:
