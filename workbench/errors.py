@@ -127,6 +127,15 @@ def explaining_memory(subject: str) -> Iterator[None]:
         raise OutOfMemoryError(message.rstrip()) from None
 
 
+@contextlib.contextmanager
+def explaining_files(kind: type[WorkbenchError], failure: str, advice: str = "") -> Iterator[None]:
+    """Turns an `OSError` inside the block into a `kind` that gives `failure`, the system's reason and `advice`."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{failure}: {error.strerror}.{advice}") from None
+
+
 def describe_value(value: Any) -> str:
     """For a message about a wrong argument: its type, and the value too if that is short."""
     text = repr(value)

@@ -24,7 +24,7 @@ from workbench.compiler import cache, pool
 from workbench.compiler.frontends.python.versions import installed
 from workbench.compiler.link import nvjitlink
 from workbench.compiler.toolchain import nvcc, toolkit
-from workbench.errors import UnsupportedError, WorkbenchError
+from workbench.errors import UnsupportedError, WorkbenchError, explaining_files
 from workbench.options import Options, config, resolve
 
 _WHEELS = "pip install 'cuda-toolkit[nvrtc,cudart,cccl,crt,nvvm,nvjitlink,nvcc]'"
@@ -115,14 +115,11 @@ def _jupyter(options: Options) -> str:
 def _cache(options: Options) -> str:
     if not options.offline_cache:
         return "not in use"
-    try:
+    advice = "\nFix: workbench config set cache_dir PATH"
+    with explaining_files(UnsupportedError, f"{options.cache_dir} cannot be written", advice):
         os.makedirs(options.cache_dir, exist_ok=True)
         with tempfile.TemporaryFile(dir=options.cache_dir, buffering=0) as file:
             file.write(bytes(4096))
-    except OSError as error:
-        raise UnsupportedError(
-            f"{options.cache_dir} cannot be written: {error.strerror}.\nFix: workbench config set cache_dir PATH"
-        ) from None
     used = cache.usage(options.cache_dir)
     return f"{used.entries} entries, {used.size / 2**20:.1f} MiB  {options.cache_dir}"
 

@@ -13,7 +13,7 @@ import urllib.parse
 from pathlib import Path
 
 from workbench import files
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, explaining_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,12 +51,9 @@ def command(directory: Path, first: str, extra: list[str]) -> list[str]:
 
 def run(args: argparse.Namespace) -> int:
     source, directory = tutorials(), args.directory.expanduser().absolute()
-    try:
+    advice = " Name another place with --directory."
+    with explaining_files(UnsupportedError, f"The tutorials cannot be copied to {directory}", advice):
         copy_missing(source, directory)
-    except OSError as error:
-        raise UnsupportedError(
-            f"The tutorials cannot be copied to {directory}: {error.strerror}. Name another place with --directory."
-        ) from None
     print(f"The tutorials are in {directory}.", flush=True)
     # The environment's own programs come first, as they would had it been activated.
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])

@@ -11,7 +11,7 @@ import os
 from pathlib import Path
 
 from workbench import files
-from workbench.errors import OptionError, WorkbenchError
+from workbench.errors import OptionError, WorkbenchError, explaining_files
 from workbench.measure import parse_sizes
 from workbench.measure.records import Bench
 from workbench.ops import compare, record, recording
@@ -55,9 +55,7 @@ def run(args: argparse.Namespace) -> int:
     for series, point in wrong:
         print(f"WRONG: {series.operation} {series.dtype}, {point.rival} at {point.size}: {point.message}")
 
-    try:
+    with explaining_files(WorkbenchError, f"{args.output} cannot be written"):
         files.write(args.output, recording.dumps(made))
-    except OSError as error:
-        raise WorkbenchError(f"{args.output} cannot be written: {error.strerror}.") from None
     print(f"Wrote {args.output}.")
     return 1 if wrong else 0

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench import files
-from workbench.errors import OptionError, WorkbenchError
+from workbench.errors import OptionError, WorkbenchError, explaining_files
 from workbench.panels.views import notebook as notebook_view
 
 
@@ -91,10 +91,8 @@ def run(args: argparse.Namespace) -> int:
     if page.is_dir() or not os.access(page if page.exists() else page.parent, os.W_OK):
         raise OptionError(f"-o {page}: no file can be written there. Does its directory exist?")
     failure = None if args.no_execute else _execute(notebook, source.resolve().parent)
-    try:
+    with explaining_files(WorkbenchError, f"{page} cannot be written"):
         files.write(page, notebook_view.page(notebook, source.stem))
-    except OSError as error:
-        raise WorkbenchError(f"{page} cannot be written: {error.strerror}.") from None
     print(f"Wrote {page}")
     if failure:
         print(failure, file=sys.stderr)

@@ -11,7 +11,7 @@ from workbench.compiler import cache
 from workbench.compiler.inspect import sass
 from workbench.compiler.model import Build, Code
 from workbench.compiler.product import Product
-from workbench.errors import CompileError, OptionError
+from workbench.errors import CompileError, OptionError, explaining_files
 from workbench.options import Options
 
 _ASSEMBLER = re.compile(r"ptxas info|ptxas +\.|info +:|\s+\d+ bytes stack frame")
@@ -53,11 +53,9 @@ def _print_commands(options: Options, steps: Sequence[Product]) -> None:
 
 def _dump(options: Options, stem: str, key: str, suffix: str, text: str) -> None:
     directory = Path(options.dump_dir or ".")
-    try:
+    with explaining_files(OptionError, f"dump_dir {directory.absolute()} cannot be written"):
         directory.mkdir(parents=True, exist_ok=True)
         files.write(directory / f"{stem}.{options.arch}.{key[:8]}.{suffix}", text)
-    except OSError as error:
-        raise OptionError(f"dump_dir {directory.absolute()} cannot be written: {error.strerror}.") from None
 
 
 def check_local_memory(build: Build) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from workbench.compiler import lexical
 from workbench.compiler.model import Source
-from workbench.errors import CompileError, OptionError
+from workbench.errors import CompileError, OptionError, explaining_files
 
 MAX_SOURCE_BYTES = 8 << 20
 
@@ -52,11 +52,8 @@ def read_source(source: str | os.PathLike[str] | Source) -> Source:
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
-    except OSError as error:
-        raise CompileError(f"{path} cannot be read: {error.strerror}.") from None
+    with explaining_files(CompileError, f"{path} cannot be read"), path.open("rb") as file:
+        data = file.read(limit + 1)
     if len(data) > limit:
         raise CompileError(f"{path} is larger than the limit of {limit >> 20} MiB.")
     return data

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench import files
-from workbench.errors import OptionError
+from workbench.errors import OptionError, explaining_files
 from workbench.options.table import AMBIENT, Given, overlay
 
 SCHEMA = 1
@@ -41,11 +41,9 @@ def read() -> dict[str, Any]:
 
 def write(values: Mapping[str, Any]) -> None:
     file = path().resolve()  # People keep dotfiles behind links.
-    try:
+    with explaining_files(OptionError, f"{file} cannot be written"):
         file.parent.mkdir(parents=True, exist_ok=True)
         files.write(file, json.dumps({"schema": SCHEMA, "options": dict(values)}, indent=2) + "\n")
-    except OSError as error:
-        raise OptionError(f"{file} cannot be written: {error.strerror}.") from None
 
 
 def load() -> dict[str, Given]:
