@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import importlib
 import io
 import os
@@ -26,16 +27,14 @@ COMMANDS = {
 }
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
+_parser = functools.partial(
+    argparse.ArgumentParser, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+)
+
 
 def _choose(words: Sequence[str]) -> str:
     listed = "\n".join(f"  {name:<9} {text}" for name, text in COMMANDS.items())
-    parser = argparse.ArgumentParser(
-        "workbench",
-        description="A GPU kernel workbench for Jupyter.",
-        epilog=f"commands:\n{listed}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    parser = _parser("workbench", description="A GPU kernel workbench for Jupyter.", epilog=f"commands:\n{listed}")
     parser.add_argument("--version", action="version", version=f"kernel-workbench {workbench.__version__}")
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="COMMAND --help says more")
     return str(parser.parse_args(words[:1] or ["--help"]).command)
@@ -56,12 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except WorkbenchError as error:
         sys.exit(str(error))
     command = importlib.import_module(f"workbench.cli.{name}")
-    parser = argparse.ArgumentParser(
-        f"workbench {name}",
-        description=command.__doc__,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    parser = _parser(f"workbench {name}", description=command.__doc__)
     command.add_arguments(parser)
     # A command that sets `rest` takes the words that argparse does not know, and reads them by itself.
     if parser.get_default("rest") is None:

@@ -10,12 +10,12 @@ import difflib
 import re
 import shlex
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from workbench.errors import OptionError
-from workbench.options import OPTIONS, kinds
+from workbench.options import OPTIONS, Option, kinds
 
 _WORD = re.compile(r"""(?:[^\s'"\\]++|\\.?|'[^']*+'|"(?:[^"\\]|\\.)*+")++|\S""")
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$?\{([A-Za-z_]\w*)\}")
@@ -33,16 +33,12 @@ class Flag:
     option: str | None = None
 
 
-def _option_flags() -> Iterator[Flag]:
-    for row in OPTIONS.values():
-        if isinstance(row.kind, kinds.Switch):
-            yield Flag(row.flag, None, row.help, option=row.name)
-        else:
-            repeats = isinstance(row.kind, kinds.Words | kinds.PathList)
-            yield Flag(row.flag, row.kind.metavar, row.help, repeats, row.name)
+def _option_flag(row: Option) -> Flag:
+    metavar = None if isinstance(row.kind, kinds.Switch) else row.kind.metavar
+    return Flag(row.flag, metavar, row.help, isinstance(row.kind, kinds.Words | kinds.PathList), row.name)
 
 
-OPTION_FLAGS = tuple(_option_flags())
+OPTION_FLAGS = tuple(map(_option_flag, OPTIONS.values()))
 
 
 class FlagUse(NamedTuple):

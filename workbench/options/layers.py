@@ -98,11 +98,8 @@ def using(**options: Any) -> Iterator[Options]:
         ...     wb.compile("__global__ void idle() {}").options.arch
         'sm_80'
     """
-    token = _scoped.set(overlay(_scoped.get() or {}, options, "wb.using", USING))
-    try:
+    with adopting(Options.of(overlay(_scoped.get() or {}, options, "wb.using", USING))):
         yield resolve()
-    finally:
-        _scoped.reset(token)
 
 
 @contextlib.contextmanager
