@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.options import Options
@@ -88,6 +88,10 @@ class Request:
     environment: Mapping[str, str] = field(
         default_factory=lambda: {n: os.environ[n] for n in NVCC_VARIABLES if n in os.environ}
     )
+
+    def bare(self) -> Request:
+        """Without the linked items and the kept files, to send to a worker that needs neither."""
+        return replace(self, link=(), files={})
 
     def for_linked(self, source: Source) -> Request:
         """A linked file gets the options and the macros, but not the knobs, which are the cell's own names."""

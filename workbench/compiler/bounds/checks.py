@@ -78,7 +78,7 @@ def _spell(operand: ptx.Operand) -> str:
     return "!" * operand.negated + operand.name
 
 
-def _negated(predicate: ptx.Name) -> str:
+def negated(predicate: ptx.Name) -> str:
     return "!" * (not predicate.negated) + predicate.name
 
 
@@ -205,7 +205,7 @@ class _Test:
 
     def _exemptions(self) -> None:
         if self.instruction.guard:
-            self._exempt_when(_negated(self.instruction.guard))
+            self._exempt_when(negated(self.instruction.guard))
         if self.access.lanes < 32:
             self._emit("mov.u32 %wb_word, %laneid;")
             self._emit("setp.ge.u32 %wb_p, %wb_word, {};", self.access.lanes)

@@ -7,11 +7,11 @@ The analysis is conservative: an address whose origin is uncertain is tested aga
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import reduce
 from typing import NamedTuple
 
 from workbench import ptx
@@ -72,7 +72,7 @@ def _join(a: Value, b: Value) -> Value:
 
 
 def _either(values: list[Value]) -> Value:
-    return reduce(_join, values, _UNSET)
+    return functools.reduce(_join, values, _UNSET)
 
 
 def _sum(values: list[Value]) -> Value:
@@ -179,7 +179,7 @@ class Tracer:
         self.module = module
         self._traces: dict[tuple[str, object], Trace] = {}
         self._contexts: Counter[str] = Counter()
-        self._bodies: dict[str, _Body] = {}
+        self._body = functools.cache(lambda name: _Body(module, module.functions[name]))
         self._active: list[str] = []
 
     def kernel(self, function: ptx.Function, pointers: Iterable[tuple[int, int]]) -> Trace:
@@ -199,10 +199,8 @@ class Tracer:
         if key not in self._traces:
             self._traces[key] = trace = Trace(function)
             self._contexts[function.name] += 1
-            if function.name not in self._bodies:
-                self._bodies[function.name] = _Body(self.module, function)
             self._active.append(function.name)
-            self._bodies[function.name].solve(self, trace, arguments)
+            self._body(function.name).solve(self, trace, arguments)
             self._active.pop()
         return self._traces[key]
 

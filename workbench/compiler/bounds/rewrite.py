@@ -7,6 +7,7 @@ inlines nothing, is checked as precisely as an optimised one.
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -88,7 +89,7 @@ class _Rewriter:
         self.copy_counts: Counter[str] = Counter()
         self.queue: list[tuple[Trace, int | None, str]] = []
         self.kept: set[str] = set()
-        self.labels = 0
+        self.labels = itertools.count(1)
         self.mnemonics: set[str] = set()
         self.externs: set[str] = set()
         self._in_source: dict[str, bool] = {}
@@ -223,8 +224,7 @@ class _Writer:
             if line is not None:
                 written.append(line)
             elif self.guards:
-                self.rewriter.labels += 1
-                written += checks.report_failure(self.rewriter.labels)
+                written += checks.report_failure(next(self.rewriter.labels))
         return written
 
     def _scope(self, scope: ptx.Scope, outer: Names, *, outermost: bool = False) -> None:
@@ -258,10 +258,9 @@ class _Writer:
         if opcode in ("ret", "exit", "trap", "brx", "call") or name in self.passed:
             self.lines.append(None)
         if opcode == "trap" or name == "__assertfail":
-            self.rewriter.labels += 1
-            condition, label = instruction.guard, f"$__wb_spared{self.rewriter.labels}"
+            condition, label = instruction.guard, f"$__wb_spared{next(self.rewriter.labels)}"
             if condition:
-                self.lines.append(f"@{'!' * (not condition.negated)}{condition.name} bra {label};")
+                self.lines.append(f"@{checks.negated(condition)} bra {label};")
             self.lines += [*checks.call("__wb_exit_if_failed"), f"{label}:"]
 
     def _instruction(self, instruction: ptx.Instruction, names: Names, used: int | None) -> None:

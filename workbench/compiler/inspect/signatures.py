@@ -102,14 +102,17 @@ def _describe_unit(request: Request, build: Build) -> dict[str, Any]:
 def _parameter(name: str, layout: Layout) -> Parameter:
     spelling = f"{layout['spelling']} {name}"
     if "target" not in layout:
-        import numpy as np
-
-        dtype = _dtype(layout)
-        exact = np.dtype((np.void, layout["size"])) if dtype is None else dtype
-        return Parameter(name, spelling, "value", exact, layout["size"])
+        return Parameter(name, spelling, "value", _dtype_or_bytes(layout), layout["size"])
     target = layout["target"]
     element = _dtype(target.get("element", target))
     return Parameter(name, spelling, "pointer", element, 8, target.get("const", False), target.get("align", 1))
+
+
+def _dtype_or_bytes(layout: Layout) -> np.dtype[Any]:
+    import numpy as np
+
+    dtype = _dtype(layout)
+    return np.dtype((np.void, layout["size"])) if dtype is None else dtype
 
 
 def _dtype(layout: Layout) -> np.dtype[Any] | None:
@@ -129,9 +132,6 @@ def _dtype(layout: Layout) -> np.dtype[Any] | None:
         return None if element is None else np.dtype((element, tuple(layout["shape"])))
     if "fields" not in layout or not layout["size"]:
         return None
-    fields = {}
-    for name, offset, inner in layout["fields"]:
-        dtype = _dtype(inner)
-        fields[name] = (np.dtype((np.void, inner["size"])) if dtype is None else dtype, offset)
+    fields = {name: (_dtype_or_bytes(inner), offset) for name, offset, inner in layout["fields"]}
     formats, offsets = [each[0] for each in fields.values()], [each[1] for each in fields.values()]
     return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": layout["size"]})

@@ -52,7 +52,7 @@ def link_codes(request: Request, codes: Sequence[Code]) -> tuple[str, Product]:
     key = cache.digest("link", contents, stand_ins, naming, options.build_values(), toolkit.installed().identity)
 
     def link() -> Product:
-        bare, inputs = replace(request, link=(), files={}), [replace(code, origin=None) for code in codes]
-        return pool.call(options, nvjitlink.link, bare, inputs, stand_ins, crash_hint=_CRASH_HINT)
+        inputs = [replace(code, origin=None) for code in codes]
+        return pool.call(options, nvjitlink.link, request.bare(), inputs, stand_ins, crash_hint=_CRASH_HINT)
 
     return key, cache.remember(options, key, Product, link)

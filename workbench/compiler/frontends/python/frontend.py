@@ -161,11 +161,7 @@ def _check(request: Request) -> list[str]:
     if not options.check_undefined or not script.definitions:
         return []
     key = cache.digest("assignments", script.digest, [each.name for each in script.definitions], dict(request.knobs))
-    return cache.remember(options, key, list, lambda: pool.call(options, restore.check_assignments, _bare(request)))
-
-
-def _bare(request: Request) -> Request:
-    return replace(request, link=(), files={})
+    return cache.remember(options, key, list, lambda: pool.call(options, restore.check_assignments, request.bare()))
 
 
 def _compile(request: Request, definition: Definition, signature: Signature, lto: bool) -> Compiled:
@@ -182,7 +178,7 @@ def _compile(request: Request, definition: Definition, signature: Signature, lto
     )
     compiled = cache.load(options, key, Compiled)
     if compiled is None or not dependencies.unchanged(*compiled.products):
-        compiled = pool.call(options, dialect.compile, _bare(request), definition, signature, lto)
+        compiled = pool.call(options, dialect.compile, request.bare(), definition, signature, lto)
         cache.store(options, key, compiled)
     return compiled
 
@@ -197,7 +193,7 @@ def _codes(
         signature = signature_of(request, definition)
         assert signature is not None
         made[definition.name] = compiled = _compile(request, definition, signature, output == "ltoir")
-        own += [Code(output, each.binary or each.ptx, definition.name, _bare(request)) for each in compiled.products]
+        own += [Code(output, each.binary or each.ptx, definition.name, request.bare()) for each in compiled.products]
     asked = links.resolve((link for each in made.values() for link in each.links), request.files)
     items = linkables.read_linkables([*own, *request.link, *request.script.links, *asked])
     codes, steps = linker.compile_codes(replace(request, link=items, compiled=True), output)

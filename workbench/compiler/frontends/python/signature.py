@@ -152,10 +152,8 @@ class _TypeParser:
                 return Group(tuple(map(self.type, members)))
             case ast.Call(called, [target]) if name_of(called) == "CPointer":
                 return Pointer(self._dtype(target))
-            case ast.Call(called, [member, ast.Constant(int(count))]) if (
-                name_of(called) == "UniTuple" and count <= 1000
-            ):
-                return Group((self.type(member),) * count)
+            case ast.Call(called, [item, ast.Constant(int(count))]) if name_of(called) == "UniTuple" and count <= 1000:
+                return Group((self.type(item),) * count)
         return Scalar(self._dtype(node))
 
     def _dtype(self, node: ast.expr) -> np.dtype[Any]:
