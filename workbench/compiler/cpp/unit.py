@@ -102,6 +102,7 @@ def prepare(request: Request) -> Unit:
     cacheable = not any(each.computed for each in texts)
     if not cacheable:
         notes += ("This build is not cached: the header that `#include MACRO` names cannot be tracked.",)
+    preincludes = any(includes.flag_values(options.compiler_flags, includes.FILE_FLAGS))
     return Unit(
         request=request,
         text=text,
@@ -116,9 +117,7 @@ def prepare(request: Request) -> Unit:
         digest=digest,
         cacheable=cacheable,
         notes=notes,
-        preincluded=cache.digest(found)
-        if any(includes.flag_values(options.compiler_flags, includes.FILE_FLAGS))
-        else "",
+        preincluded=cache.digest(found) if preincludes else "",
     )
 
 
@@ -129,9 +128,8 @@ def _leading_includes(text: str, external: frozenset[str]) -> tuple[list[str], i
     for directive in lexical.directives(visible):
         name = directive.rest[1:-1]
         once = (directive.keyword, directive.rest) == ("pragma", "once")
-        if visible[end : directive.start].strip() or not (
-            once or (directive.keyword == "include" and name in external)
-        ):
+        library = directive.keyword == "include" and name in external
+        if visible[end : directive.start].strip() or not (once or library):
             break
         if text[directive.start : directive.end].count("/*") > text[directive.start : directive.end].count("*/"):
             break

@@ -87,11 +87,8 @@ def _layout(spelling: str) -> Layout:
         part = _layout(vector[1])
         size = part["size"] * int(vector[2])
         fields = [[axis, number * part["size"], part] for number, axis in enumerate("xyzw"[: int(vector[2])])]
-        return layout | {
-            "fields": fields,
-            "size": size,
-            "align": debug_types.vector_alignment(name, size) or part["size"],
-        }
+        align = debug_types.vector_alignment(name, size) or part["size"]
+        return layout | {"fields": fields, "size": size, "align": align}
     return layout
 
 

@@ -56,15 +56,11 @@ def surroundings(unit: Unit, toolkit: Toolkit) -> str:
 
 def listed_in(rule: Path, unit: Unit, since: int) -> tuple[Stamp, ...]:
     """The headers in the make rule that nvcc wrote in its scratch directory, during a compile begun at `since`."""
-    words = (
-        re.findall(r"(?:\\ |[^\s\\])+", rule.read_text(errors="replace").partition(" : ")[2]) if rule.exists() else []
-    )
-    paths = {os.path.realpath(word.replace("\\ ", " ")) for word in words} - set(
-        map(os.path.realpath, unit.paths.values())
-    )
-    stamps = filter(
-        None, (stamp(path) for path in sorted(paths) if not Path(path).is_relative_to(rule.parent.resolve()))
-    )
+    listed = rule.read_text(errors="replace").partition(" : ")[2] if rule.exists() else ""
+    paths = {os.path.realpath(word.replace("\\ ", " ")) for word in re.findall(r"(?:\\ |[^\s\\])+", listed)}
+    paths -= set(map(os.path.realpath, unit.paths.values()))
+    outside = (path for path in sorted(paths) if not Path(path).is_relative_to(rule.parent.resolve()))
+    stamps = filter(None, map(stamp, outside))
     # One that was saved meanwhile may or may not be in the product, and gets a stamp that will never match.
     return tuple(each if int(each[-1]) < since else (*each, since) for each in stamps)
 

@@ -88,10 +88,8 @@ def _nvcc_reason_in_source(unit: Unit) -> str | None:
         return "the source has host code"
     directories = toolkit.locate().include_dirs
     for name in includes.read_text(unit.text).includes:
-        found = standard_library.is_standard(name) or any(
-            os.path.exists(os.path.join(each, name)) for each in directories
-        )
-        if name in unit.external and not found:
+        in_toolkit = any(os.path.exists(os.path.join(each, name)) for each in directories)
+        if name in unit.external and not standard_library.is_standard(name) and not in_toolkit:
             return f"NVRTC has no <{name}>"
     return None
 

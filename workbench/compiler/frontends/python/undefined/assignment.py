@@ -121,10 +121,8 @@ class _Analysis:
         if isinstance(target, ast.Starred):
             return self._store(target.value, flow)
         if isinstance(target, ast.Tuple | ast.List):
+            fitting = {k: v for k, v in (values or {}).items() if isinstance(v, tuple) and len(v) == len(target.elts)}
             for position, item in enumerate(target.elts):
-                fitting = {
-                    k: v for k, v in (values or {}).items() if isinstance(v, tuple) and len(v) == len(target.elts)
-                }
                 flow = self._store(item, flow, {key: value[position] for key, value in fitting.items()})
             return flow
         return self._evaluate(target, flow)
