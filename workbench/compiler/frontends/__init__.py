@@ -34,7 +34,8 @@ def read(given: Any, knobs: Mapping[str, Knob]) -> tuple[Source, Any]:
 
 def build(request: Request) -> Build:
     """Raises `CompileError`. Diagnostics, dumps and `ptxas_check` apply on a cache hit too."""
-    return named("cuda" if request.compiled else request.source.language).build(request)  # C++ links any Code.
+    language = "cuda" if request.compiled else request.source.language  # Its front end links code of any language.
+    return named(language).build(request)
 
 
 def generics(request: Request) -> Sequence[Generic]:

@@ -77,11 +77,11 @@ class _Disassembly:
 
 
 _disassemblies = functools.lru_cache(maxsize=32)(_Disassembly)
-_finding = threading.Lock()
+_lookup_lock = threading.Lock()
 
 
 def _disassembly(build: Build) -> _Disassembly:
-    with _finding:
+    with _lookup_lock:
         return _disassemblies(build.cubin, file_name(build.request.source.name), build.ptx)
 
 

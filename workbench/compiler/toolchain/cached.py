@@ -11,7 +11,7 @@ from workbench.compiler.toolchain import dependencies, toolkit, translate
 
 
 def key_of(prepared: unit.Unit, goal: Goal) -> str:
-    return cache.digest(goal, prepared.digest, dependencies.surroundings(prepared, toolkit.installed()))
+    return cache.digest(goal, prepared.digest, dependencies.external_digest(prepared, toolkit.installed()))
 
 
 def compile_unit(prepared: unit.Unit, goal: Goal) -> tuple[str, Product]:

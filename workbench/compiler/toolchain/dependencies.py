@@ -43,7 +43,7 @@ def _overrides(directory: str, libraries: Iterable[str]) -> Iterator[Path]:
         yield from sorted(path.rglob("*")) if (path := Path(directory, name)).is_dir() else [path]
 
 
-def surroundings(unit: Unit, toolkit: Toolkit) -> str:
+def external_digest(unit: Unit, toolkit: Toolkit) -> str:
     """A digest of the files that the flags name, and of those that the source's library includes could mean."""
     options, libraries = unit.request.options, [str(standard_library.DIRECTORY), *toolkit.include_dirs]
     paths = _named_paths([*options.compiler_flags, *unit.request.environment.values()])

@@ -143,7 +143,7 @@ def _compile(unit: Unit, goal: Goal, *, precompiled: bool) -> Product:
 
     if precompiled:
         front_end = [each for each in arguments if not each.startswith(("--maxrregcount", "--ptxas-options"))]
-        headers = unit.implied, unit.heavy, unit.preincluded, dependencies.surroundings(unit, kit)
+        headers = unit.implied, unit.heavy, unit.preincluded, dependencies.external_digest(unit, kit)
         arguments += _pch_flags(repr((headers, unit.libcudacxx, unit.directory, front_end)))
 
     path = os.path.join(unit.directory, unit.name)

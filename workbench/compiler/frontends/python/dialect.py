@@ -18,7 +18,7 @@ from workbench.compiler.model import Line, Parameter, Request
 from workbench.compiler.product import Product
 from workbench.options import Options
 
-# The paths of their objects. The last also takes an undecorated function that uses none of their packages.
+# Import paths. The last dialect also takes an undecorated function that uses none of their packages.
 DIALECTS = [f"{__package__}.cupy:CUPY", f"{__package__}.numba:NUMBA"]
 
 

@@ -21,8 +21,8 @@ _KINDS: Mapping[str, CodeKind] = {
     "LTOIR": "ltoir",
 }
 
-# A path; or the class of Numba's that held the code, its name, and the code in base 64. Or `SHIM`, some includes
-# and one C++ function. JSON can hold all three.
+# Something to link, in a form that JSON can hold: a path, [Numba's class name, file name, code in base 64], or
+# [SHIM, includes, one C++ function].
 Link = str | list[str]
 SHIM = "shim"
 

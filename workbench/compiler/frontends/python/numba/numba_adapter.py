@@ -74,7 +74,7 @@ def load() -> None:
 
 
 @contextlib.contextmanager
-def pretending(capability: Capability) -> Iterator[None]:
+def mock_device(capability: Capability) -> Iterator[None]:
     """A call of a device function asks the current GPU what to compile for."""
     from unittest import mock
 

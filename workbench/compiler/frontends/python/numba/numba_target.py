@@ -81,7 +81,7 @@ def _lower(restored: Restored, definition: Definition, signature: Signature, lto
     capability = divmod(compute_capability(request.options.arch), 10)
     arguments, result = _types(signature)
     kernel = not definition.device
-    with numba_adapter.pretending(capability):
+    with numba_adapter.mock_device(capability):
         for dispatcher, callee in restored.reachable(jitted):
             if callee.signatures and (callee is not jitted or definition.device):
                 numba_adapter.fix_types(dispatcher, [_types(parse(each, request.knobs)) for each in callee.signatures])
