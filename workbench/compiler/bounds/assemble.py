@@ -41,12 +41,10 @@ def guarded(build: Build, kernels: Mapping[str, GuardSpec]) -> Guarded:
     key = cache.digest("guard", build.key, specs, toolkit.installed().identity)
     if known := _made.get(key):
         return known
+    request = build.request.bare()
     linked = [each for each in build.request.link if isinstance(each, Code) and each.kind not in ("ptx", "ltoir")]
     saved = cache.remember(
-        options,
-        key,
-        _Assembled,
-        lambda: pool.call(options, _assemble, build.request.bare(), build.ptx, kernels, linked),
+        options, key, _Assembled, lambda: pool.call(options, _assemble, request, build.ptx, kernels, linked)
     )
     product = saved.product
     used = {entry.symbol: entry.resources for entry in product.entries}

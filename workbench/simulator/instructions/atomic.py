@@ -43,12 +43,14 @@ class AtomicOp:
         return np.concatenate(steps)
 
 
+def _swap_if_equal(old: Array, expected: Array, new: Array) -> Array:
+    return np.asarray(np.where(old == expected, new, old))
+
+
 _OPERATIONS = {
     **{kind: AtomicOp(function) for kind, function in REDUCTIONS.items()},
     "exch": AtomicOp(lambda old, new: new, lambda old, new: new),
-    "cas": AtomicOp(
-        lambda old, was, new: np.where(old == was, new, old), lambda old, was, new: new if old == was else old
-    ),
+    "cas": AtomicOp(_swap_if_equal, lambda old, was, new: new if old == was else old),
     "inc": AtomicOp(lambda old, top: np.where(old >= top, 0, old + 1), lambda old, top: 0 if old >= top else old + 1),
     "dec": AtomicOp(
         lambda old, top: np.where((old == 0) | (old > top), top, old - 1),

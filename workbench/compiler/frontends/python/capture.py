@@ -13,6 +13,7 @@ import linecache
 import marshal
 import os
 import pickle
+import pkgutil
 import site
 import sys
 import sysconfig
@@ -125,7 +126,8 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
     def _jitted(self, value: Any, jitted: Jitted) -> Any:
         home, name = _home(jitted.function), jitted.function.__name__
         if home and is_installed(home) and getattr(home, name, None) is value:
-            return getattr, (home, name)
+            self.stamps.append(toolkit.stamp(home.__file__))
+            return pkgutil.resolve_name, (f"{home.__name__}:{name}",)
         self.links += jitted.settings.get("link") or ()
         settings = {key: setting for key, setting in sorted(jitted.settings.items()) if key != "link"}
         # `Restored` gives these fields to the compiler's own decorator.

@@ -49,7 +49,9 @@ class Python(FrontEnd):
         """A kernel that has no types yet is checked, and has no entry."""
         script, options = request.script, request.options
         toolkit.check_arch(options)
-        notes = [*script.notes, *_check(request), *_unhonoured(request), *(untyped := waiting(request)).values()]
+        notes = [*script.notes, *_check(request), *_unhonoured(request)]
+        untyped = waiting(request)
+        notes += untyped.values()
         if not script.kernels:
             notes.append("There is no @cuda.jit or @jit.rawkernel() kernel in this source, so there is none to show.")
         typed = [each for each in script.kernels if signature_of(request, each) is not None]
