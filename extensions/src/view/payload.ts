@@ -60,7 +60,7 @@ export const readCount = record({
 export type Results = ReturnType<typeof readResults>;
 export const readResults = record({
   headline: text, figures: list(readFigure), tables: list(readTable), counts: list(readCount),
-  notes: list(text), problems: list(text), output: text,
+  notes: list(text), problems: list(text), warnings: list(text), output: text,
 });
 export type Status = ReturnType<typeof readStatus>;
 export const readStatus = record({
