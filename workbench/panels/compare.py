@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -158,28 +157,18 @@ class ComparePanel(Panel):
         self._run = self._runs.put((asked, options), _Run(asked, options))  # The one that the widgets describe.
         self._pin: _Run | None = None
         self._results = Results()
-        self._failure = self._refusal = ""
+        self._failure = ""
         self._builds = self._queue("build", grace=3.0)
         self._measuring = self._queue("measure", grace=1.5)
 
-    def set(self, control: str, value: Any) -> None:
-        with self._lock:
-            try:
-                self._request(self._moved(control, value))
-            except OptionError as error:
-                self._refusal = describe(error)
-                self._publish()
+    def _move(self, control: str, value: Any) -> None:
+        self._request(self._moved(control, value))
 
-    def act(self, action: str, argument: str = "") -> Mapping[str, str]:
-        with self._lock:
-            if action not in self._actions():
-                return super().act(action, argument)
-            if action == "reset":
-                self._request(self._first)
-            else:
-                self._pin = self._run if action == "pin" else None
-                self._publish()
-        return {}
+    def _press(self, action: str, argument: str) -> None:
+        if action == "reset":
+            self._request(self._first)
+        else:
+            self._pin = self._run if action == "pin" else None
 
     def _moved(self, control: str, value: Any) -> _Wanted:
         wanted, asked = self._wanted, self._wanted.asked
@@ -214,7 +203,6 @@ class ComparePanel(Panel):
             if old.asked.operation != wanted.asked.operation:  # Its curves would stand under another's title.
                 self._pin, self._results = None, Results()
             self._measuring.submit(functools.partial(self._measure, self._run))
-        self._publish()
 
     def _begin(self) -> None:
         self._builds.submit(functools.partial(self._build, self._wanted))

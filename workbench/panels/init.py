@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 from workbench import options
-from workbench.errors import WorkbenchError
 from workbench.panels import controls, machine
 from workbench.panels.base import Panel
-from workbench.panels.payload import Payload, Status
-from workbench.panels.state import describe
+from workbench.panels.payload import Action, Payload, Status
 
 _ORIGIN = "the %kernel_init panel"
 
@@ -19,28 +16,16 @@ _ORIGIN = "the %kernel_init panel"
 class InitPanel(Panel):
     """Unlike a kernel's widgets, these are no preview: each move sets the option for later builds."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._error = ""
-
-    def set(self, control: str, value: Any) -> None:
+    def _move(self, control: str, value: Any) -> None:
         name = control.removeprefix("option:")
-        with self._lock:
-            try:
-                options.set_initial({name: controls.option_value(name, value)}, _ORIGIN)
-                self._error = ""
-            except WorkbenchError as error:
-                self._error = describe(error)
-            self._publish()
+        options.set_initial({name: controls.option_value(name, value)}, _ORIGIN)
 
-    def act(self, action: str, argument: str = "") -> Mapping[str, str]:
-        if action != "reset":
-            return super().act(action, argument)
-        with self._lock:
-            options.set_initial({}, _ORIGIN, reset=True)
-            self._error = ""
-            self._publish()
-        return {}
+    def _press(self, action: str, argument: str) -> None:
+        options.set_initial({}, _ORIGIN, reset=True)
+        self._refusal = ""
+
+    def _actions(self) -> tuple[Action, ...]:
+        return ("reset",)
 
     def _compose(self) -> Payload:
         present = options.resolve()
@@ -52,7 +37,7 @@ class InitPanel(Panel):
             title="Init options",
             context=(machine.device_name(present),),
             controls=widgets,
-            actions=("reset",),
-            status=Status(error=self._error),
+            actions=self._actions(),
+            status=Status(error=self._refusal),
             notes=("These apply to everything built from now on. A cell's own flags come first.",),
         )

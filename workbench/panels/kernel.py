@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench import compiler, measure, worker
 from workbench.compiler import Knob
-from workbench.errors import CompileError, OptionError, UnsupportedError
+from workbench.errors import CompileError, UnsupportedError
 from workbench.lru import Lru
 from workbench.measure.records import Bench
 from workbench.measure.sizes import size_list
@@ -66,7 +66,6 @@ class KernelPanel(Panel):
         self._previous: Inspection | None = None
         self._results = Results()
         self._failure: BaseException | None = None
-        self._refusal = ""
         self._progress: float | None = None
 
         self._builds = self._queue("build", grace=1.0)
@@ -81,41 +80,6 @@ class KernelPanel(Panel):
         """The build on show."""
         return self._shown.module
 
-    def set(self, control: str, value: Any) -> None:
-        with self._lock:
-            try:
-                if control.startswith("tune:"):
-                    self._tuning.set(control.removeprefix("tune:"), value)
-                    self._refusal = ""
-                    self._publish()
-                else:
-                    self._request(self._wanted.moved(self._base, control, value))
-            except OptionError as error:
-                self._refusal = describe(error)
-                self._publish()
-
-    def act(self, action: str, argument: str = "") -> Mapping[str, str]:
-        with self._lock:
-            if action not in self._actions():
-                return super().act(action, argument)
-            if action == "keep":
-                return self._keep()
-            if action.startswith("save_"):
-                return self._tuning.download(action.removeprefix("save_"))
-            if action == "reset":
-                self._request(self._kept)
-            elif action == "load":
-                self._request(self._wanted.at(self._base, self._tuning.trial(argument).knobs))
-            elif action == "tune":
-                self._tune()
-            elif action == "cancel":
-                self._tuning.cancel()
-                self._publish()
-            else:
-                self._pin = {"pin": self._shown, "pin_previous": self._previous, "unpin": None}[action]
-                self._follow_up()
-        return {}
-
     def succeed(self, earlier: Panel) -> None:
         if isinstance(earlier, KernelPanel):
             unchanged = earlier._shown.build.key == self._shown.build.key
@@ -125,6 +89,30 @@ class KernelPanel(Panel):
                 self._publish()
 
     # What the widgets ask for
+
+    def _move(self, control: str, value: Any) -> None:
+        if control.startswith("tune:"):
+            self._tuning.set(control.removeprefix("tune:"), value)
+        else:
+            self._request(self._wanted.moved(self._base, control, value))
+
+    def _press(self, action: str, argument: str) -> Mapping[str, str] | None:
+        if action == "keep":
+            return self._keep()
+        if action.startswith("save_"):
+            return self._tuning.download(action.removeprefix("save_"))
+        if action == "reset":
+            self._request(self._kept)
+        elif action == "load":
+            self._request(self._wanted.at(self._base, self._tuning.trial(argument).knobs))
+        elif action == "tune":
+            self._tune()
+        elif action == "cancel":
+            self._tuning.cancel()
+        else:
+            self._pin = {"pin": self._shown, "pin_previous": self._previous, "unpin": None}[action]
+            self._follow_up()
+        return None
 
     def _request(self, preview: Preview) -> None:
         self._wanted, self._failure, self._refusal = preview, None, ""
@@ -137,7 +125,6 @@ class KernelPanel(Panel):
             self._measuring.drop()
             self._queued = []
             self._builds.submit(functools.partial(self._build, preview))
-            self._publish()
 
     def _tune(self) -> None:
         """The preview's options count, but not its knobs: they are swept, and a stopped sweep must find its past."""
@@ -147,7 +134,6 @@ class KernelPanel(Panel):
             return self._target(self._inspect(self._base.rebuild(**options) if options else self._base))
 
         self._tuning.start(target, on_gpu=machine.can_time(self._options()))
-        self._publish()
 
     def _keep(self) -> Mapping[str, str]:
         assert self._cell is not None
@@ -159,7 +145,6 @@ class KernelPanel(Panel):
         self._cell.bind(self.module)
         self.module.watch(self._retyped)
         self._kept = self._wanted
-        self._publish()
         return {"old": old, "line": self._line}
 
     # The work, on the queues
@@ -181,6 +166,7 @@ class KernelPanel(Panel):
                 for key, seen in moved.items():
                     self._seen.put(key, self._inspect(seen.module))
                 self._request(self._wanted)
+                self._publish()
 
     def _target(self, build: Inspection) -> Module | Kernel:
         return build.module if self._only is None else next(iter(build.kernels.values()), build.module)
@@ -192,20 +178,21 @@ class KernelPanel(Panel):
             with self._lock:
                 if preview == self._wanted:
                     self._failure = error
+                    self._publish()
                     self._follow_up()
             return
         with self._lock:
             self._seen.put(preview.key, built)
             if preview == self._wanted:
                 self._show(preview, built)
+                self._publish()
 
     def _show(self, preview: Preview, build: Inspection) -> None:
         self._shown, self._shown_for = build, preview
         self._follow_up()
 
     def _follow_up(self) -> None:
-        """Publishes what is known, and sends for what the build on show and the pin still lack."""
-        self._publish()
+        """Queues the disassembly and the measuring that the build on show and the pin still lack."""
         builds = [build for build in (self._shown, self._pin) if build]
         if any(build.sass is None for build in builds):
             self._disassembly.submit(self._disassemble)

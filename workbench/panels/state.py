@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import OptionError, WorkbenchError
-from workbench.panels.payload import Payload
+from workbench.panels.payload import Action, Payload
 from workbench.panels.task_queue import TaskQueue
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
@@ -27,7 +27,10 @@ def describe(error: BaseException) -> str:
 
 
 class PanelState:
-    """A subclass changes its state under `_lock`, then calls `_publish`, which gets the new payload from `_compose`."""
+    """A subclass changes its state under `_lock`, then calls `_publish`, which gets the new payload from `_compose`.
+
+    `set` and `act` lock and publish around its `_move` and `_press`. `_actions` says which buttons it has now.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -35,6 +38,7 @@ class PanelState:
         self._queues: list[TaskQueue] = []
         self._payload: Payload | None = None
         self._started = False
+        self._refusal = ""  # Why the last move of a widget was refused.
 
     @property
     def payload(self) -> Payload:
@@ -55,7 +59,13 @@ class PanelState:
         Example:
             panel.set("knob:BLOCK", 256)
         """
-        raise NotImplementedError
+        with self._lock:
+            self._refusal = ""
+            try:
+                self._move(control, value)
+            except WorkbenchError as error:
+                self._refusal = describe(error)
+            self._publish()
 
     def act(self, action: str, argument: str = "") -> Mapping[str, str]:
         """Presses a button, as in `panel.act("pin")`.
@@ -70,7 +80,12 @@ class PanelState:
         Raises:
             OptionError: The panel does not offer this action now.
         """
-        raise OptionError(f"This panel has no action {action!r}.")
+        with self._lock:
+            if action not in self._actions() or action == "export":
+                raise OptionError(f"This panel has no action {action!r}.")
+            answer = self._press(action, argument)
+            self._publish()
+        return answer or {}
 
     def succeed(self, earlier: Any) -> None:
         """Takes over what should outlast a rerun of the cell, such as the pin, from the cell's previous panel."""
@@ -104,6 +119,15 @@ class PanelState:
 
     def _begin(self) -> None:
         pass
+
+    def _move(self, control: str, value: Any) -> None:
+        raise NotImplementedError
+
+    def _press(self, action: str, argument: str) -> Mapping[str, str] | None:
+        raise NotImplementedError
+
+    def _actions(self) -> tuple[Action, ...]:
+        raise NotImplementedError
 
     def _compose(self) -> Payload:
         raise NotImplementedError
