@@ -24,7 +24,7 @@ def shown(monkeypatch):
         def show(self):
             calls.append(self)
 
-    monkeypatch.setattr(panels, "cell_panel", Panel)
+    monkeypatch.setattr(panels, "KernelPanel", Panel)
     return calls
 
 

@@ -3,7 +3,7 @@ from workbench import panels
 
 
 def test_a_move_sets_the_option_and_an_emptied_box_forgets_it():
-    panel = panels.init_panel()
+    panel = panels.InitPanel()
     panel.set("option:gpu_max_reg", "40")
     assert wb.init().gpu_max_reg == 40
     assert "gpu_max_reg=40" in str(panel)

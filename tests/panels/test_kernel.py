@@ -139,7 +139,7 @@ def test_a_pin_shows_the_change_in_resources():
 def test_keep_rebinds_only_a_build_that_matches_the_widgets(module):
     bound = []
     link = panels.CellLink("old", lambda knobs, options: f"{knobs['BLOCK'].current} {options}", bound.append)
-    panel = panels.cell_panel(module, cell=link)
+    panel = panels.KernelPanel(module, cell=link)
     panel.set("knob:BLOCK", "64")
     assert "keep" not in panel.wait().actions
     with pytest.raises(wb.OptionError, match="no action 'keep'"):
@@ -182,7 +182,7 @@ def test_a_slip_in_the_case_is_raised_in_its_cell_and_shown_afterwards(module):
 
 
 def test_tune_tries_knobs_and_options_and_loads_a_trial(device, module):
-    panel = panels.cell_panel(module, case=exp_case, sizes=[1024], where="BLOCK < 256")
+    panel = panels.KernelPanel(module, case=exp_case, sizes=[1024], where="BLOCK < 256")
     panel.set("tune:options", "fast_math=off,on")
     panel.act("tune")
     sweep = panel.wait().sweep
@@ -196,7 +196,7 @@ def test_tune_tries_knobs_and_options_and_loads_a_trial(device, module):
 
 
 def test_a_cancelled_sweep_goes_on_where_it_stopped(module):
-    panel = panels.cell_panel(module, case=exp_case, sizes=[512], where="BLOCK > 64")
+    panel = panels.KernelPanel(module, case=exp_case, sizes=[512], where="BLOCK > 64")
     panel.wait()
 
     def cancel_once(payload):

@@ -103,7 +103,7 @@ class Cell:
             bind=self.bind,
         )
         where = self.parsed.value("--where")
-        panels.cell_panel(module, case=self.case, sizes=self.sizes, where=where, cell=link).show()
+        panels.KernelPanel(module, case=self.case, sizes=self.sizes, where=where, cell=link).show()
 
 
 def _find_case(name: str, namespace: MutableMapping[str, Any], origin: str) -> Any:

@@ -26,4 +26,4 @@ def kernel_init(line: str, namespace: MutableMapping[str, Any]) -> None:
     if not parsed.has("--quiet"):
         from workbench import panels
 
-        panels.init_panel().show()
+        panels.InitPanel().show()

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from workbench.errors import OptionError
 from workbench.panels.base import Panel
 from workbench.panels.init import InitPanel
 from workbench.panels.kernel import CellLink, KernelPanel
@@ -30,25 +29,4 @@ def panel(m: Module | Kernel, case: Any = None, sizes: Iterable[Any] | None = No
         >>> wb.panel(wb.compile("__global__ void idle() {}"))
         <Panel idle>
     """
-    return cell_panel(m, case=case, sizes=sizes)
-
-
-def cell_panel(
-    m: Module | Kernel,
-    *,
-    case: Any = None,
-    sizes: Iterable[Any] | None = None,
-    where: Any = None,
-    cell: CellLink | None = None,
-) -> KernelPanel:
-    """`panel`, with what a magic adds: a constraint for Tune, and the cell that Keep in cell rewrites."""
-    if not isinstance(m, Module | Kernel):
-        raise OptionError(f"A panel shows a module from wb.compile or one of its kernels, not {m!r:.80}.")
-    if sizes is not None and case is None:
-        raise OptionError("sizes were given with no case to run at those sizes. Pass case= as well.")
-    return KernelPanel(m, case, sizes, where=where, cell=cell)
-
-
-def init_panel() -> InitPanel:
-    """The init options as widgets; a move is a call of `wb.init`."""
-    return InitPanel()
+    return KernelPanel(m, case, sizes)

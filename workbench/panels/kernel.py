@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench import compiler, measure, worker
 from workbench.compiler import Knob
-from workbench.errors import CompileError, UnsupportedError
+from workbench.errors import CompileError, OptionError, UnsupportedError
 from workbench.lru import Lru
 from workbench.measure.records import Bench
 from workbench.measure.sizes import size_list
@@ -41,7 +41,10 @@ class CellLink:
 
 
 class KernelPanel(Panel):
-    """Widgets are a preview: they never change the module that the panel was given."""
+    """Widgets are a preview: they never change the module that the panel was given.
+
+    A magic adds `where`, a constraint for Tune, and the `cell` that Keep in cell rewrites.
+    """
 
     def __init__(
         self,
@@ -52,6 +55,10 @@ class KernelPanel(Panel):
         where: Any = None,
         cell: CellLink | None = None,
     ) -> None:
+        if not isinstance(target, Module | Kernel):
+            raise OptionError(f"A panel shows a module from wb.compile or one of its kernels, not {target!r:.80}.")
+        if sizes is not None and case is None:
+            raise OptionError("sizes were given with no case to run at those sizes. Pass case= as well.")
         super().__init__()
         self._base = target.module if isinstance(target, Kernel) else target
         self._only = target.name if isinstance(target, Kernel) else None
