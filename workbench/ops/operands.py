@@ -14,9 +14,7 @@ from workbench.errors import LaunchError
 from workbench.runtime import ArrayView, view_array
 from workbench.runtime.backends import explained
 from workbench.runtime.interop import Blank, host_memory, streams
-from workbench.runtime.interop.library import is_instance
-
-DType = np.dtype[Any]
+from workbench.runtime.interop.library import DType, is_instance
 
 _REAL_PARTS: dict[DType, DType] = {
     np.dtype(np.complex64): np.dtype(np.float32),

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from workbench import compiler
+from workbench.compiler.knobs import spell
 from workbench.errors import OptionError
 from workbench.options import OPTIONS, Option, Options, kinds
 from workbench.panels.payload import Control
@@ -13,11 +14,6 @@ from workbench.panels.payload import Control
 # These stand beside the knobs; the other options lie under "more options", by group.
 _PROMINENT = ("fast_math", "gpu_max_reg", "arch")
 _LONGEST_MENU = 8
-
-
-def spell(value: Any) -> str:
-    """A knob's value as C++ spells it."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def choice_control(id: str, label: str, values: Sequence[Any], current: Any, *, changed: bool = False) -> Control:

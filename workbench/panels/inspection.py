@@ -14,7 +14,8 @@ from workbench.panels.code import diff, listings
 from workbench.panels.code.listings import Row
 from workbench.panels.payload import Bar, Fact, KernelView, Pane
 from workbench.panels.state import describe
-from workbench.runtime import Kernel, Module
+from workbench.runtime import Module
+from workbench.runtime.limits import WARP, round_up
 
 _BLOCKS = range(32, 1025, 32)
 _ASSUMED_BLOCK = 256
@@ -137,7 +138,9 @@ class Inspection:
 
     def _occupancy_bars(self, name: str) -> tuple[Bar, ...]:
         block, shared = self._shape(name)
-        return _occupancy_bars(self.kernels[name], -(-block // 32) * 32, shared)
+        marked = round_up(block, WARP)
+        found = (self.kernels[name].occupancy(threads, shared) for threads in _BLOCKS)
+        return tuple(Bar(str(o.block), round(100 * o.fraction), o.limiter, o.block == marked) for o in found)
 
     def _times(self) -> tuple[Fact, Fact]:
         timings = self.module.timings
@@ -151,8 +154,3 @@ class Inspection:
         if timings.load is not None:
             return compiled, Fact("load", units.milliseconds(timings.load), f"on {self.module.device}")
         return compiled, Fact("load", "–", "not loaded" if self.measured else "loading")
-
-
-def _occupancy_bars(kernel: Kernel, marked: int, shared: int) -> tuple[Bar, ...]:
-    found = (kernel.occupancy(block, shared) for block in _BLOCKS)
-    return tuple(Bar(str(o.block), round(100 * o.fraction), o.limiter, o.block == marked) for o in found)

@@ -70,13 +70,13 @@ def limits(arch: str) -> Limits:
     return _LIMITS[max((known for known in _LIMITS if known <= capability(arch)), default=min(_LIMITS))]
 
 
-def _round_up(value: int, unit: int) -> int:
+def round_up(value: int, unit: int) -> int:
     return -(-value // unit) * unit
 
 
 def warps_by_registers(registers: int) -> int:
     """How many warps of threads with this many registers fit the register file."""
-    return REGISTERS // _PARTITIONS // _round_up(max(registers, 1) * WARP, _REGISTER_UNIT) * _PARTITIONS
+    return REGISTERS // _PARTITIONS // round_up(max(registers, 1) * WARP, _REGISTER_UNIT) * _PARTITIONS
 
 
 def occupancy(
@@ -84,8 +84,8 @@ def occupancy(
 ) -> Occupancy:
     """The theoretical occupancy, with the largest shared-memory carve-out."""
     sm = limits(arch)
-    warps = _round_up(block, WARP) // WARP
-    shared_bytes = _round_up(resources.shared_bytes + shared + sm.shared_reserved, sm.shared_unit)
+    warps = round_up(block, WARP) // WARP
+    shared_bytes = round_up(resources.shared_bytes + shared + sm.shared_reserved, sm.shared_unit)
     fits: dict[Limiter, int] = {
         "threads": sm.threads // WARP // warps if block <= MAX_THREADS else 0,
         "blocks": sm.blocks,

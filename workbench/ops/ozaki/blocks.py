@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from workbench.runtime.limits import round_up
+
 Engine = Literal["hopper", "cublas", "portable"]  # What makes the INT8 products.
 
 SPAN = 128  # The kernels take the inner index in runs of this length.
@@ -14,10 +16,6 @@ _SHARE_OF_MEMORY = 8  # One part in so many of the card's.
 _SIMULATED_BYTES = 256 << 20
 _LONGEST_K = 1 << 16  # A sum of this many products of bytes is at most 2^30.
 _MOST_LINES = 1 << 20  # Keeps the kernels' indices within 32 bits.
-
-
-def padded(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
 
 
 def line_unit(engine: Engine) -> int:
@@ -48,7 +46,7 @@ def largest_block(m: int, n: int, k: int, moduli: int, engine: Engine, cap: int)
     sizes, units = (m, n, k), (line_unit(engine), line_unit(engine), SPAN)
     parts = [-(-m // _MOST_LINES), -(-n // _MOST_LINES), -(-k // _LONGEST_K)]
     while True:
-        sides = [padded(-(-size // count), unit) for size, count, unit in zip(sizes, parts, units, strict=True)]
+        sides = [round_up(-(-size // count), unit) for size, count, unit in zip(sizes, parts, units, strict=True)]
         block = Block(*sides)
         cuttable = [axis for axis in range(3) if sides[axis] > units[axis]]
         if not cuttable or sum(block.buffers(moduli, engine)) <= cap:

@@ -13,10 +13,11 @@ from workbench.measure import cdiv
 from workbench.ops import operands
 from workbench.ops.ozaki import accuracy, blocks, cublas, moduli
 from workbench.ops.ozaki.accuracy import Choice, Survey
-from workbench.ops.ozaki.blocks import SPAN, Block, padded
+from workbench.ops.ozaki.blocks import SPAN, Block
 from workbench.ops.ozaki.kernels import Kernels, engine_on, variants
 from workbench.ops.passes import Pass
 from workbench.runtime import ArrayView
+from workbench.runtime.limits import round_up
 
 HOPPER_THREADS = 288
 HOPPER_SHARED = 4 * (48 * 1024 + 16) + 1024  # Four stages with their barriers, and room to align them.
@@ -98,7 +99,7 @@ class Product:
             a_norms, b_norms = self._a_norms[row:], self._b_norms[column:]
             for start in range(0, k, block.k):
                 a, b = self._a.part(row, block.m, start, block.k), self._b.part(column, block.n, start, block.k)
-                size = Block(self._padded(a.count), self._padded(b.count), padded(a.length, SPAN))
+                size = Block(self._padded(a.count), self._padded(b.count), round_up(a.length, SPAN))
                 self._split(a, a_norms, choice.a_bits, count, a_residues)
                 if row == 0 or block.k < k:  # Otherwise they are still there.
                     self._split(b, b_norms, choice.b_bits, count, b_residues)
@@ -107,7 +108,7 @@ class Product:
             self._rebuild(c_residues, count, scales, c.part(row, block.m, column, block.n))
 
     def _padded(self, lines: int) -> int:
-        return padded(lines, blocks.line_unit(self._kernels.engine))
+        return round_up(lines, blocks.line_unit(self._kernels.engine))
 
     def _launch(self, name: str, grid: int | tuple[int, int], block: int, *arguments: Any, shared: int = 0) -> None:
         self._kernels.by_name[name][grid, block](*arguments, shared=shared)
@@ -116,7 +117,7 @@ class Product:
         along = x.length >= 32 and (x.count < 32 or abs(x.stride) <= abs(x.line_stride))
         name, lanes = ("survey_along", 32) if along else ("survey_across", 1)
         wanted = cdiv(self._kernels.multiprocessors * _SURVEY_THREADS, x.count * lanes)
-        length = padded(cdiv(x.length, min(wanted, _MOST_CHUNKS)), _SHORTEST_CHUNK * lanes)
+        length = round_up(cdiv(x.length, min(wanted, _MOST_CHUNKS)), _SHORTEST_CHUNK * lanes)
         chunks = cdiv(x.length, length)
         tallies, norms = self._xp.empty(x.count * chunks * _TALLY_BYTES, np.uint8), self._xp.empty(x.count)
         self._launch(name, cdiv(x.count * chunks * lanes, 256), 256, *x.arguments, length, tallies)

@@ -36,15 +36,10 @@ def _kernel(kernel: KernelView) -> Iterator[str]:
 def _results(results: Results) -> Iterator[str]:
     for table in results.tables:
         yield from _table(table)
-    if remarks := (
-        *filter(None, [results.headline]),
-        *results.problems,
-        *results.warnings,
-        *results.notes,
-        *filter(None, [results.output.rstrip()]),
-    ):
+    remarks = results.headline, *results.problems, *results.warnings, *results.notes, results.output.rstrip()
+    if any(remarks):
         yield ""
-        yield from remarks
+        yield from filter(None, remarks)
 
 
 def summary(payload: Payload) -> str:

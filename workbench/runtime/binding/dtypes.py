@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
-DType = np.dtype[Any]
+from workbench.runtime.interop.library import DType
 
 
 def is_float(dtype: DType) -> bool:
