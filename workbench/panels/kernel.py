@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench import compiler, measure, worker
-from workbench.compiler import Knob
+from workbench.compiler import Knob, frontends
 from workbench.errors import CompileError, OptionError, UnsupportedError
 from workbench.lru import Lru
 from workbench.measure.records import Bench
@@ -81,6 +81,7 @@ class KernelPanel(Panel):
         self._queued: list[Inspection] = []
         self._tuning = Tuning(self._base, case, self._sizes or (), where, self._queue("tune", grace=0), self._publish)
         self._base.watch(self._retyped)
+        self.follows_launches = bool(frontends.generics(self._base.build.request))
 
     @property
     def module(self) -> Module:

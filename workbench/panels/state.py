@@ -32,6 +32,8 @@ class PanelState:
     `set` and `act` lock and publish around its `_move` and `_press`. `_actions` says which buttons it has now.
     """
 
+    follows_launches = False  # Whether a later launch may give its kernels new types, and so new code.
+
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._listeners: list[Callable[[Payload], None]] = []

@@ -89,14 +89,14 @@ _saved: deque[_SavedOutput] = deque(maxlen=_MOST_LIVE)
 
 
 def _refresh_saved(_: Any) -> None:
-    """A Python kernel may get its types, and so its code, from a launch in a later cell."""
+    """A generic kernel may get its types, and so its code, from a launch in a later cell."""
     for output in _saved:
         output.refresh()
 
 
 def _show_saved(panel: PanelState) -> None:
     output = _SavedOutput(panel)
-    if any(source.language == "python" for source in panel.payload.sources):
+    if panel.follows_launches:
         if not _saved:
             sys.modules["IPython"].get_ipython().events.register("post_run_cell", _refresh_saved)
         _saved.append(output)
