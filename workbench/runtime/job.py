@@ -110,12 +110,3 @@ class Report:
     counts: tuple[LineCounts, ...] = ()
     modelled: bool = False
     unchecked: tuple[str, ...] = ()  # What the bounds check had to let through, a sentence each.
-
-
-@dataclass(frozen=True)
-class Progress:
-    """How far a long simulated launch has come. The worker emits these as events."""
-
-    kernel: str
-    blocks_done: int
-    blocks: int

@@ -8,8 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from workbench.runtime.job import Progress
-
 _INTERVAL_SECONDS = 0.25
 
 
@@ -41,14 +39,12 @@ def _new_line() -> _TerminalLine | _NotebookLine:
 
 @contextlib.contextmanager
 def progress_line() -> Iterator[Callable[[object], None]]:
-    """Yields a function that takes text or a `Progress`, and passes over other events. Quick work shows nothing."""
+    """Yields a function that shows text, and ignores other events. Quick work shows nothing."""
     line = None
     due = time.monotonic() + _INTERVAL_SECONDS
 
     def show(event: object) -> None:
         nonlocal line, due
-        if isinstance(event, Progress):
-            event = f"Simulating {event.kernel}: block {event.blocks_done:,} of {event.blocks:,}"
         if isinstance(event, str) and time.monotonic() >= due:
             due = time.monotonic() + _INTERVAL_SECONDS
             line = line or _new_line()

@@ -11,7 +11,7 @@ from workbench import worker
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
 from workbench.runtime.backends.backend import Session
 from workbench.runtime.interop import Bytes
-from workbench.runtime.job import Buffer, Job, Patch, Program, Progress, Report, Step
+from workbench.runtime.job import Buffer, Job, Patch, Program, Report, Step
 from workbench.simulator import device
 from workbench.simulator.device import Argument, Launch
 
@@ -94,7 +94,7 @@ class SimulatedSession(Session):
                 )
             if now >= report_at:
                 report_at = now + _PROGRESS_SECONDS
-                worker.emit(Progress(name, done, blocks))
+                worker.emit(f"Simulating {name}: block {done:,} of {blocks:,}")
 
         return pulse
 
