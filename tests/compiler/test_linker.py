@@ -118,7 +118,7 @@ def test_compiled_files_pass_through(suffix, kind, compiled):
 @pytest.mark.parametrize("suffix", [".cubin", ".fatbin", ".ltoir", ".o", ".a"])
 def test_compiled_files_run(suffix, compiled):
     module = wb.compile(KERNEL, link=compiled.with_suffix(suffix), arch="sm_90")
-    if not module.runnable:
+    if module.why_not_runnable:
         pytest.skip(module.why_not_runnable)
     run(module)
 

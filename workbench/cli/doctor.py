@@ -135,7 +135,7 @@ def _trial(options: Options) -> str:
     module = runtime.Module(compiler.build(compiler.Request(compiler.Source(_PROBE), chosen)), {})
     if "EXIT" not in module["probe"].sass:
         raise UnsupportedError("nvdisasm gave no code.\nFix: pip install -U nvidia-cuda-nvdisasm")
-    if not runtime.backend_for(options).hardware or not module.runnable:
+    if not runtime.backend_for(options).hardware or module.why_not_runnable:
         return f"built and disassembled for {chosen.arch}"
     answer = np.zeros(1, np.int32)
     module["probe"][1, 1](answer)

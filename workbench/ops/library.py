@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench import compiler
-from workbench.compiler.model import Build, Parameter, Variable
+from workbench.compiler.model import Build, Parameter
 from workbench.ops.passes import Pass, Variant
 from workbench.options import Options, resolve, stamp
 from workbench.runtime import Kernel, Module, backend_for, targeted
@@ -25,29 +25,17 @@ _resolved: tuple[object, Options] | None = None
 _parameters: dict[str, tuple[Parameter, ...]] = {}
 
 
-class _NoGlobals(Globals):
-    @property
-    def _variables(self) -> tuple[Variable, ...]:
-        return ()
-
-
 class _TiledModule(Module):
     """A variant of a transform. Its variables are all `constexpr`, which it would take a second compile to learn."""
 
     def __init__(self, build: Build, knobs: Mapping[str, compiler.Knob] | None = None) -> None:
         super().__init__(build, knobs)
-        self.loader.globals = _NoGlobals(build)
+        self.loader.globals = Globals(build, variables=())
 
 
 @dataclass(frozen=True)
-class BuiltPass:
-    """Its `arguments` follow the array it reads and the one it writes."""
-
+class BuiltPass(Pass):
     kernel: Kernel
-    grid: int
-    block: int
-    shared: int
-    arguments: tuple[Any, ...]
 
 
 def options_in_force() -> Options:
@@ -94,7 +82,7 @@ def build_all(variants: Iterable[Variant], options: Options) -> None:
 def prepare(passes: Sequence[Pass], options: Options) -> tuple[BuiltPass, ...]:
     if len(passes) > 1:
         build_all((step.variant for step in passes), options)
-    built = tuple(BuiltPass(build(p.variant, options), p.grid, p.block, p.shared, p.arguments) for p in passes)
+    built = tuple(BuiltPass(**vars(step), kernel=build(step.variant, options)) for step in passes)
     # Parameters cost a second compile. No knob or option changes them, so one variant's serve for all.
     for kernel in (step.kernel for step in built):
         kernel.parameters = _parameters[kernel.name] = _parameters.get(kernel.name) or kernel.parameters

@@ -1,7 +1,7 @@
 """Binds arguments, and loads and launches builds on a GPU (here or in a worker) or in the simulator."""
 
 from workbench.runtime.api import compile, compile_all, link
-from workbench.runtime.backends import Backend, backend_for, targeted
+from workbench.runtime.backends import backend_for, targeted
 from workbench.runtime.dispatch import run_on_device, warm_up
 from workbench.runtime.interop import ArrayView, view_array
 from workbench.runtime.limits import Occupancy

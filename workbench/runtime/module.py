@@ -190,16 +190,14 @@ class Module:
         if name := next((name for name in options if name in space and name not in OPTIONS), None):
             raise OptionError(f"{name} is a knob, not an init option. Write knobs={{{name!r}: {options[name]!r}}}.")
         # A sweep's point may hold init options among its knobs.
-        options = {name: knobs.pop(name) for name in list(knobs) if name in OPTIONS and name not in space} | dict(
-            options
-        )
+        swept = {name: knobs.pop(name) for name in list(knobs) if name in OPTIONS and name not in space}
         for name, knob in compiler.knobs_from(knobs).items():
             if name not in space:
                 known = f"It has {', '.join(space)}." if space else "Declare knobs with knobs= or --knob."
                 raise OptionError(f"The module has no knob {name!r}. {known}")
             # One value is a choice among the knob's values, rather than a new list of them.
             space[name] = space[name].at(knob.current) if len(knob.values) == 1 else knob
-        chosen = targeted(untargeted(self.options).replace(options))
+        chosen = targeted(untargeted(self.options).replace({**swept, **options}))
         current = {name: knob.current for name, knob in space.items()}
         return dataclasses.replace(self.build.request, options=chosen, knobs=current), space
 
@@ -230,10 +228,6 @@ class Module:
     @property
     def why_not_runnable(self) -> str | None:
         return backend_for(at_launch(self.options)).refusal(self.build.arch)
-
-    @property
-    def runnable(self) -> bool:
-        return self.why_not_runnable is None
 
     def load(self) -> float | None:
         """Loads the module on the GPU, if there is one that runs it, and gives the seconds that took."""

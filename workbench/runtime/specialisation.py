@@ -71,10 +71,6 @@ class GenericKernel(Kernel):
         return self._latest().ptx
 
     @property
-    def sass(self) -> str:
-        return self._latest().sass
-
-    @property
     def cpp(self) -> str | None:
         """The C++ that CuPy made of it. Numba makes none."""
         lines = self._latest().module.build.stages.get(self.name, {}).get("C++")

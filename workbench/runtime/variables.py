@@ -58,12 +58,12 @@ def _converted(data: bytes, old: Variable, new: Variable) -> bytes:
 class Globals(Mapping[str, Any]):
     """Reading gives a NumPy copy; assigning sets the variable for every later launch.
 
-    The truth is kept here and sent with each job, except while a copy of the module is loaded in this process:
-    launches on device arrays change that copy without telling us.
+    The values are kept here and sent with each job. While a copy of the module is loaded in this process, that copy
+    holds them, since launches on device arrays change it. Giving `variables` saves the compile that finds them.
     """
 
-    def __init__(self, build: Build) -> None:
-        self._build = build
+    def __init__(self, build: Build, variables: tuple[Variable, ...] | None = None) -> None:
+        self._build, self._known = build, variables
         self._values: dict[str, bytes] = {}
         self.assigned: dict[str, bytes] = {}
         self._holder: Resident | None = None
@@ -71,7 +71,7 @@ class Globals(Mapping[str, Any]):
 
     @property
     def _variables(self) -> tuple[Variable, ...]:
-        return compiler.variables(self._build)
+        return compiler.variables(self._build) if self._known is None else self._known
 
     def __iter__(self) -> Iterator[str]:
         return (variable.name for variable in self._variables)
