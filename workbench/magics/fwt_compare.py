@@ -47,7 +47,7 @@ def fwt_compare(line: str, namespace: MutableMapping[str, Any]) -> None:
             raise OptionError(f"{ORIGIN}: {flag} does not apply to {operation}, which takes --{knob}.")
     listed = None if sizes is None else measure.parse_sizes(sizes, namespace)
     asked = Comparison(
-        operation, parsed.value("--dtype"), listed, number("--batch"), number("--bytes"), number(f"--{knob}")
+        operation, parsed.value("--dtype") or "", listed, number("--batch"), number("--bytes"), number(f"--{knob}")
     )
     if (code_at := number("--code-at")) is not None:
         Comparison(operation, sizes=[code_at])  # Refuses a size that the operation does not have.

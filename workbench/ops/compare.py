@@ -113,33 +113,26 @@ def _is_whole(value: Any) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Comparison:
     """What to compare. Without a `batch`, each size takes as many rows as fill `total_bytes`, by default 1 GiB."""
 
-    operation: str
-    dtype: str
-    sizes: tuple[int, ...]
-    batch: int | None
-    total_bytes: int | None
-    knob: int | None
+    operation: str = "fwt"
+    dtype: str = ""  # By default the operation's first.
+    sizes: Any = None  # Any iterable, by default the operation's own. It becomes a tuple of distinct ints.
+    batch: int | None = None
+    total_bytes: int | None = None
+    knob: int | None = None
 
-    def __init__(
-        self,
-        operation: str = "fwt",
-        dtype: str | None = None,
-        sizes: Iterable[Any] | None = None,
-        batch: int | None = None,
-        total_bytes: int | None = None,
-        knob: int | None = None,
-    ) -> None:
+    def __post_init__(self) -> None:
+        operation, knob = self.operation, self.knob
         if operation not in OPERATIONS:
             raise OptionError(f"The operation must be one of {', '.join(OPERATIONS)}; got {operation!r}.")
         kind = OPERATIONS[operation]
-        dtype = dtype or kind.dtypes[0]
+        dtype = self.dtype or kind.dtypes[0]
         if dtype not in kind.dtypes:
             raise OptionError(f"{operation}: dtype must be one of {', '.join(kind.dtypes)}; got {dtype!r}.")
-        listed = kind.sizes if sizes is None else tuple(sizes)
+        listed = kind.sizes if self.sizes is None else tuple(self.sizes)
         bad = [size for size in listed if not _is_whole(size) or size not in kind.all_sizes]
         if bad or not listed:
             first, second, third, *_, last = kind.all_sizes
@@ -147,17 +140,15 @@ class Comparison:
                 f"{operation}: sizes ({kind.size_label}) go {first}, {second}, {third}, ... up to {last}; "
                 f"got {bad[0] if bad else 'none'}."
             )
-        for name, count in (("batch", batch), ("total_bytes", total_bytes)):
+        for name, count in (("batch", self.batch), ("total_bytes", self.total_bytes)):
             if count is not None and (not _is_whole(count) or not 1 <= count <= _MOST_BYTES):
                 raise OptionError(f"{name} must be a whole number from 1 to 2**40; got {count!r}.")
         values = [value for value in kind.knob_values(dtype) if isinstance(value, int)]
         if knob is not None and knob not in values:
             allowed = f"go from {min(values)} to {max(values)}" if values else "do not apply"
             raise OptionError(f"{operation}: for {dtype}, {kind.knob} {allowed}; got {knob!r}.")
-        sizes = tuple(dict.fromkeys(map(int, listed)))
-        given = operation, dtype, sizes, batch, total_bytes, knob
-        for field, value in zip(dataclasses.fields(self), given, strict=True):
-            object.__setattr__(self, field.name, value)
+        object.__setattr__(self, "dtype", dtype)
+        object.__setattr__(self, "sizes", tuple(dict.fromkeys(map(int, listed))))
 
     def rows(self, size: int) -> int:
         if OPERATIONS[self.operation].square:

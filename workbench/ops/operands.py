@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
-from types import TracebackType
+from types import SimpleNamespace, TracebackType
 from typing import Any
 
 import numpy as np
@@ -58,8 +58,8 @@ def view_output(operation: str, out: Any, shape: tuple[int, ...], dtype: DType) 
     return view
 
 
-def place_of(view: ArrayView) -> str:
-    return "the host" if view.device is None else f"GPU {view.device}"
+def place_of(owner: ArrayView | Workspace) -> str:
+    return "the host" if owner.device is None else f"GPU {owner.device}"
 
 
 def transposed(view: ArrayView, order: Sequence[int]) -> ArrayView:
@@ -81,16 +81,6 @@ def view_of(array: Any) -> ArrayView:
     view = view_array(array)
     assert view is not None
     return view
-
-
-class _Foreign:
-    """A raw stream handle, in the form that CuPy accepts."""
-
-    def __init__(self, handle: int) -> None:
-        self._handle = handle
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self._handle
 
 
 class Workspace:
@@ -139,7 +129,9 @@ class Workspace:
             if cupy.cuda.get_current_stream().ptr == self.stream:
                 yield cupy
             else:
-                with cupy.cuda.Stream.from_external(_Foreign(self.stream or 0)):
+                # CuPy takes a raw handle only through the stream protocol, whose version is 0.
+                foreign = SimpleNamespace(__cuda_stream__=lambda: (0, self.stream or 0))
+                with cupy.cuda.Stream.from_external(foreign):
                     yield cupy
 
     def empty(self, shape: tuple[int, ...], dtype: DType, like: ArrayView | None = None) -> ArrayView:
@@ -149,8 +141,7 @@ class Workspace:
                 with self.current() as xp:
                     array = xp.empty(shape, dtype)
         except MemoryError as error:
-            place = "the host" if self.device is None else f"GPU {self.device}"
-            raise LaunchError(f"{self._operation}: {place} is out of memory. {error}") from None
+            raise LaunchError(f"{self._operation}: {place_of(self)} is out of memory. {error}") from None
         return view_of(array)
 
     def converted(self, view: ArrayView, dtype: DType) -> ArrayView:

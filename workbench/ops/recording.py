@@ -6,7 +6,6 @@ import functools
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from workbench import serial
 from workbench.errors import UnsupportedError
@@ -52,17 +51,14 @@ class Recording:
         return next((s for s in self.series if (s.operation, s.dtype) == (operation, dtype)), None)
 
 
-def _rounded(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _rounded(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_rounded(item) for item in value]
-    return float(f"{value:.{_DIGITS}g}") if isinstance(value, float) else value
+def _rounded(number: str) -> float:
+    return float(f"{float(number):.{_DIGITS}g}")
 
 
 def dumps(recording: Recording) -> str:
     """A line for each point, so that two recordings can be compared with diff."""
-    text = json.dumps({"schema": SCHEMA, **_rounded(serial.to_json(recording))}, separators=(",", ":"))
+    fields = json.loads(json.dumps(serial.to_json(recording)), parse_float=_rounded)
+    text = json.dumps({"schema": SCHEMA, **fields}, separators=(",", ":"))
     for opening in ('{"operation":', '{"rival":', '"loads":', '"overheads":'):
         text = text.replace(opening, f"\n{opening}")
     return text + "\n"

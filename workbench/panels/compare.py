@@ -89,7 +89,8 @@ def whole_number(name: str, text: Any) -> int | None:
 
 
 def _middle(asked: Comparison) -> int:
-    return sorted(asked.sizes)[len(asked.sizes) * 2 // 3]
+    sizes: list[int] = sorted(asked.sizes)
+    return sizes[len(sizes) * 2 // 3]
 
 
 def _load_fact(shown: Shown) -> Fact:
@@ -184,7 +185,7 @@ class ComparePanel(Panel):
         if name == "dtype":
             asked = dataclasses.replace(asked, dtype=str(value), knob=None)
         elif name == "sizes":
-            listed: Any = measure.parse_sizes(str(value)) if str(value).strip() else None
+            listed = measure.parse_sizes(str(value)) if str(value).strip() else None
             asked = dataclasses.replace(asked, sizes=listed)
         elif name == "batch":
             asked = dataclasses.replace(asked, batch=whole_number(name, value))
