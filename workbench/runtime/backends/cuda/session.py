@@ -92,28 +92,16 @@ class GpuSession:
         """Frees the buffers now: the session's closures would keep them until a garbage collection."""
         self._allocations.clear()
 
-    def _variables(self) -> Iterator[tuple[int, Bytes]]:
-        """Where each variable lives, and what this job wants in it."""
-        for key, module in self._modules.items():
-            values = {**module.initial, **self._programs[key].values}
-            for symbol, (address, _) in module.places.items():
-                yield address, np.frombuffer(values[symbol], np.uint8)
-
-    def _allocate(self, size: int) -> int:
-        self._allocations.append(memory := cupy.cuda.alloc(max(size, 1)))
-        return int(memory.ptr)
-
-    def _upload(self, address: int, data: Bytes) -> None:
-        streams.upload(self.card.index, [], address, data)
-
     def _place(self, buffer: Buffer) -> int:
         if buffer.address is not None:
             return buffer.address
-        address = self._allocate(buffer.size + (bounds.MARGIN if self.job.guards else 0))
+        memory = cupy.cuda.alloc(max(buffer.size + (bounds.MARGIN if self.job.guards else 0), 1))
+        self._allocations.append(memory)
+        address = int(memory.ptr)
         if buffer.data is None:
             cupy.cuda.runtime.memsetAsync(address, buffer.fill, buffer.size, _STREAM)
         else:
-            self._upload(address, buffer.data)
+            streams.upload(self.card.index, [], address, buffer.data)
             _repeat(address, buffer.data.size, buffer.size)
         return address
 
@@ -162,23 +150,25 @@ class GpuSession:
 
     def restore(self) -> None:
         if self._resets is None:
-            self._resets = [self._copy_back(address, data, data.size) for address, data in self._variables()]
-            for address, buffer in zip(self.addresses, self.job.buffers, strict=True):
-                if buffer.written and buffer.size:
-                    self._resets.append(self._reset(address, buffer))
+            placed = (*self._variables(), *zip(self.addresses, self.job.buffers, strict=True))
+            self._resets = [self._reset(at, buffer) for at, buffer in placed if buffer.written and buffer.size]
         for reset in self._resets:
             reset()
 
-    def _reset(self, address: int, buffer: Buffer) -> Callable[[], None]:
-        if buffer.data is not None:
-            return self._copy_back(address, buffer.data, buffer.size)
-        return lambda: cupy.cuda.runtime.memsetAsync(address, buffer.fill, buffer.size, _STREAM)
+    def _variables(self) -> Iterator[tuple[int, Buffer]]:
+        """Where each variable lives, and what this job wants in it."""
+        for key, module in self._modules.items():
+            values = {**module.initial, **self._programs[key].values}
+            for symbol, (address, _) in module.places.items():
+                data = np.frombuffer(values[symbol], np.uint8)
+                yield address, Buffer(data.size, written=True, data=data)
 
-    def _copy_back(self, address: int, data: Bytes, size: int) -> Callable[[], None]:
-        runtime, spare = cupy.cuda.runtime, self._allocate(size)
-        self._upload(spare, data)
-        _repeat(spare, data.size, size)
-        return lambda: runtime.memcpyAsync(address, spare, size, runtime.memcpyDefault, _STREAM)
+    def _reset(self, address: int, buffer: Buffer) -> Callable[[], None]:
+        runtime = cupy.cuda.runtime
+        if buffer.data is None:
+            return lambda: runtime.memsetAsync(address, buffer.fill, buffer.size, _STREAM)
+        spare = self._place(buffer)
+        return lambda: runtime.memcpyAsync(address, spare, buffer.size, runtime.memcpyDefault, _STREAM)
 
     def array(self, window: Window) -> Any:
         size = self.job.buffers[window.buffer].size
