@@ -238,20 +238,20 @@ class ComparePanel(Panel):
                 build.disassemble(self._publish)
 
     def _measure(self, run: _Run) -> None:
-        def progress(so_far: Bench) -> None:
+        def store(name: str, so_far: Bench) -> None:
             worker.check_cancelled()
-            setattr(run, "simulated" if so_far.origin.kind == "sim" else "bench", so_far)
+            setattr(run, name, so_far)
             self._publish()
 
         if run.done:
             return
         try:
             try:
-                progress(compare.measure(run.asked, run.options, progress))
+                store("bench", compare.measure(run.asked, run.options, functools.partial(store, "bench")))
             except UnsupportedError as reason:
                 run.remark = describe(reason)
             if OPERATIONS[run.asked.operation].simulated and runtime.backend_for(run.options).hardware is None:
-                progress(compare.simulate(run.asked, run.options, progress))
+                store("simulated", compare.simulate(run.asked, run.options, functools.partial(store, "simulated")))
         except Exception as error:
             run.problem = describe(error)
         run.done = True
@@ -285,7 +285,7 @@ class ComparePanel(Panel):
             widgets.append(controls.choice_control("compare:knob", kind.knob, values, asked.knob or values[-1]))
         widgets.append(controls.choice_control("compare:size", "code at", self._code_sizes(), self._wanted.size))
         moved = [name for name, given in options.given.items() if given != self._first.options.given.get(name)]
-        return (*widgets, *controls.option_controls(options, moved, machine.gpu_count()))
+        return (*widgets, *controls.option_controls(options, moved))
 
     def _status(self) -> Status:
         run, code = self._run, self._code

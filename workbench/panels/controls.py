@@ -9,6 +9,7 @@ from workbench import compiler
 from workbench.compiler.knobs import spell
 from workbench.errors import OptionError
 from workbench.options import OPTIONS, Option, Options, kinds
+from workbench.panels import machine
 from workbench.panels.payload import Control
 
 # These stand beside the knobs; the other options lie under "more options", by group.
@@ -52,23 +53,23 @@ def differences(old: Options, new: Options) -> list[str]:
     ]
 
 
-def _menu(row: Option, devices: int) -> tuple[str, ...]:
+def _menu(row: Option) -> tuple[str, ...]:
     kind = row.kind
     if isinstance(kind, kinds.Choice):
         return tuple(map(str, kind.values))
     if isinstance(kind, kinds.Arch):
         return ("auto", *compiler.architectures())
     if isinstance(kind, kinds.Device):
-        return ("auto", *map(str, range(devices)), "sim")
+        return ("auto", *map(str, range(machine.gpu_count())), "sim")
     if isinstance(kind, kinds.Integer) and kind.high - kind.low < _LONGEST_MENU:
         unset = () if kind.unset is None else ("auto",)
         return (*unset, *map(str, range(kind.low, kind.high + 1)))
     return ()
 
 
-def _option_control(row: Option, options: Options, changed: bool, devices: int) -> Control:
+def _option_control(row: Option, options: Options, changed: bool) -> Control:
     value = option_text(row.name, getattr(options, row.name))
-    menu = _menu(row, devices)
+    menu = _menu(row)
     kind: Any = "text"
     if isinstance(row.kind, kinds.Switch):
         kind = "switch"
@@ -82,10 +83,10 @@ def _option_control(row: Option, options: Options, changed: bool, devices: int) 
     return Control(f"option:{row.name}", row.name, kind, value, menu, changed, group, row.help)
 
 
-def option_controls(options: Options, changed: Collection[str], devices: int = 0) -> tuple[Control, ...]:
-    """A widget for every row of the option table. `devices` is how many GPUs there are to choose from."""
+def option_controls(options: Options, changed: Collection[str]) -> tuple[Control, ...]:
+    """A widget for every row of the option table."""
     names = (*_PROMINENT, *(name for name in OPTIONS if name not in _PROMINENT))
-    return tuple(_option_control(OPTIONS[name], options, name in changed, devices) for name in names)
+    return tuple(_option_control(OPTIONS[name], options, name in changed) for name in names)
 
 
 def option_value(name: str, given: Any) -> Any:

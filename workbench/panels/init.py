@@ -31,7 +31,7 @@ class InitPanel(Panel):
         present = options.resolve()
         widgets = tuple(
             dataclasses.replace(control, help=f"{control.help} From {present.origin(control.label)}.")
-            for control in controls.option_controls(present, present.given, machine.gpu_count())
+            for control in controls.option_controls(present, present.given)
         )
         return Payload(
             title="Init options",

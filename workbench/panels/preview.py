@@ -67,6 +67,6 @@ class Preview:
             for name, knob in base.knob_space.items()
         )
         moved = [name for name in OPTIONS if self.options.get(name, ...) != kept.options.get(name, ...)]
-        widgets = (*knobs, *controls.option_controls(options, moved, machine.gpu_count()))
+        widgets = (*knobs, *controls.option_controls(options, moved))
         counts = Control("measure:counts", "counts", "switch", "on" if self.counts else "off", help=_COUNTS_HELP)
         return (*widgets, counts) if runs and machine.can_time(options) else widgets
