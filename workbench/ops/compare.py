@@ -161,7 +161,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Shown:
+class PathCode:
     """One path's launches at one size, or the `reason` why there are none. The load time is that of them all."""
 
     launches: tuple[BuiltPass, ...] = ()
@@ -188,15 +188,15 @@ def build_ahead(comparisons: Iterable[Comparison], options: Options) -> None:
     library.build_all((p.variant for plan in plans for passes in plan.values() for p in passes), options)
 
 
-def shown(asked: Comparison, size: int, options: Options) -> dict[str, Shown]:
+def shown(asked: Comparison, size: int, options: Options) -> dict[str, PathCode]:
     """Builds each path's kernels for one size. With no GPU, load times come from the shipped recording."""
     options = targeted(options)
     build_ahead([dataclasses.replace(asked, sizes=(size,))], options)
     passes, missing = _planned(asked, size, options.arch)
-    built = {path: Shown(reason=reason) for path, reason in missing.items()}
+    built = {path: PathCode(reason=reason) for path, reason in missing.items()}
     for path, steps in passes.items():
         launches = library.prepare(steps, options)
-        built[path] = Shown(launches, *_load_time(asked, size, path, launches, options))
+        built[path] = PathCode(launches, *_load_time(asked, size, path, launches, options))
     return {path: built[path] for path in OPERATIONS[asked.operation].paths}
 
 
@@ -266,8 +266,8 @@ def _sweep(
 
 
 def _extended(old: Bench, points: list[Point], skipped: list[int], notes: Iterable[str]) -> Bench:
-    said = tuple(dict.fromkeys((*old.notes, *notes)))
-    return dataclasses.replace(old, points=(*old.points, *points), skipped=(*old.skipped, *skipped), notes=said)
+    distinct = tuple(dict.fromkeys((*old.notes, *notes)))
+    return dataclasses.replace(old, points=(*old.points, *points), skipped=(*old.skipped, *skipped), notes=distinct)
 
 
 def _points(asked: Comparison, size: int, passes: dict[str, tuple[Pass, ...]], options: Options) -> list[Point]:
@@ -280,7 +280,7 @@ def _points(asked: Comparison, size: int, passes: dict[str, tuple[Pass, ...]], o
     # The device is named, or a later `wb.init` could send a GPU's gigabytes to the simulator.
     with adopting(options.replace({"device": options.device})):
         runs = [bench(target, case, on_progress=lambda _: None) for case in kind.cases(workload)]
-    # A pin leaves out baselines, and here they are the rivals.
+    # A pinned plot omits baselines, so the matrix product's paths, which run as baselines, lose that mark.
     return [dataclasses.replace(point, size=size, baseline=False) for run in runs for point in run.points]
 
 

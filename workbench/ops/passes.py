@@ -72,7 +72,7 @@ def choose_method(path: str, element: Element, arch: str, bits: int = 0, inner: 
 def _tiles_for(method: Method, bits: int, inner: int) -> list[Tile]:
     """The tiles in which one pass could transform `bits` bits of an axis with a stride of `inner`."""
     inner_bits = (inner - 1).bit_length()
-    wide_rows = inner_bits + method.element.size_bits > _WIDE_SEGMENT  # Some columns of them beat a cluster.
+    wide_rows = inner_bits + method.element.size_bits > _WIDE_SEGMENT  # Tiling their columns is faster than a cluster.
     largest = method.largest_block if wide_rows else method.largest_tile
     if inner == 1 << inner_bits and inner_bits + bits <= largest:
         size = max(inner_bits + bits, method.smallest_tile)

@@ -116,7 +116,7 @@ def fwt(x: Any, *, path: str = "auto", scale: float = 1.0, axis: int = -1, out: 
         >>> wb.fwt([1.0, 2.0, 3.0, 4.0]).tolist()
         [10.0, -2.0, -4.0, 0.0]
     """
-    if stream is None and (done := _short_cut(x, out, axis, path, scale)) is not None:
+    if stream is None and (done := _fast_path(x, out, axis, path, scale)) is not None:
         return done
     source = operands.view_input("fwt", "x", x)
     axis, scale = _checked_axis(source.shape, source.dtype, axis), _checked_scale(scale, source.dtype)
@@ -163,7 +163,7 @@ def _checked_launches(
     return _launches(shape, axis, dtype, path, scale, True, options, device)
 
 
-def _short_cut(x: Any, out: Any, axis: Any, path: Any, scale: Any) -> Any:
+def _fast_path(x: Any, out: Any, axis: Any, path: Any, scale: Any) -> Any:
     """The commonest call, on dense real CuPy arrays, at little more than the cost of its launch. Otherwise None."""
     cupy = sys.modules.get("cupy")
     if type(x) is not getattr(cupy, "ndarray", None) or cupy is None or x.dtype.kind == "c":
@@ -179,7 +179,7 @@ def _short_cut(x: Any, out: Any, axis: Any, path: Any, scale: Any) -> Any:
     try:
         result = cupy.empty(x.shape, x.dtype) if out is None else out
     except MemoryError:
-        return None  # The long way explains it.
+        return None  # The general path raises our own error for it.
     library.run(launches, x, result)
     return result
 

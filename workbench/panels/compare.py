@@ -13,7 +13,7 @@ from workbench.errors import OptionError, UnsupportedError
 from workbench.lru import Lru
 from workbench.measure.records import Bench
 from workbench.ops import compare
-from workbench.ops.compare import OPERATIONS, Comparison, Shown
+from workbench.ops.compare import OPERATIONS, Comparison, PathCode
 from workbench.options import Options
 from workbench.panels import controls, machine, units
 from workbench.panels.base import Panel
@@ -39,7 +39,7 @@ class _Code:
     """The kernels of every path at one size: a title and a build for each launch."""
 
     wanted: _Wanted
-    builds: list[tuple[str, Inspection, Shown]] = field(default_factory=list)
+    builds: list[tuple[str, Inspection, PathCode]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -54,7 +54,7 @@ class _Run:
     done: bool = False
 
     def errors(self) -> Bench | None:
-        """The simulator's, continued by the recording's, under names that say so, at sizes too large for it."""
+        """The errors to plot: simulated ones, then recorded ones (so labelled) for sizes too large to simulate."""
         if not self.simulated or not self.simulated.points:
             return self.bench
         recorded = (
@@ -93,7 +93,7 @@ def _middle(asked: Comparison) -> int:
     return sizes[len(sizes) * 2 // 3]
 
 
-def _load_fact(shown: Shown) -> Fact:
+def _load_fact(shown: PathCode) -> Fact:
     origin = shown.load_origin
     if shown.load_seconds is None or origin is None:
         return Fact("load", "–", "not loaded here")

@@ -49,7 +49,7 @@ class Inspection:
         self.shapes: Mapping[str, tuple[int, int]] = {}
         self.bench: Bench | None = None
         self.problem = ""
-        self.remark = ""  # Why the case cannot run here, which is nobody's mistake.
+        self.remark = ""  # Why this device cannot run the case. It is shown as a note, not as a problem.
         self.measured = False
         self._panes: dict[tuple[str, str], tuple[Rows, Rows | None, Pane]] = {}
 

@@ -135,7 +135,7 @@ class KernelPanel(Panel):
             self._builds.submit(functools.partial(self._build, preview))
 
     def _tune(self) -> None:
-        """The preview's options count, but not its knobs: they are swept, and a stopped sweep must find its past."""
+        """Uses the preview's options but not its knobs, so that a stopped sweep resumes after a knob has moved."""
         options = self._wanted.options
 
         def target() -> Module | Kernel:

@@ -98,11 +98,11 @@ class Configured:
 
 def _launch(loader: Loader, entry: Entry, shape: Shape, binding: Binding, stream: Any) -> FastLaunch | None:
     for reference in binding.references:
-        _require_real(reference)
+        _require_usable(reference)
     if stream is not None:
         streams.stream_handle(stream)
     on_device = [reference for reference in binding.references if reference.view.device is not None]
-    options = _following(at_launch(loader.build.request.options), on_device)
+    options = _on_device_of(at_launch(loader.build.request.options), on_device)
     hardware = runnable_on(options, loader.build.arch).hardware
     here = hardware is not None and options.isolate != "always" and bool(on_device or binding.raw_pointers)
     if hardware and here and len(on_device) == len(binding.references) and not options.check_out_of_bound:
@@ -122,7 +122,7 @@ def _mark_written(build: Build, entry: Entry, binding: Binding) -> None:
                 each.view.library.mark_written(each.view)
 
 
-def _require_real(reference: Reference) -> None:
+def _require_usable(reference: Reference) -> None:
     if isinstance(reference.view.owner, Blank):
         raise LaunchError(f"{reference.label}: wb.out(...) belongs in a Case. Pass an array to hold the result.")
     if reference.written and reference.view.readonly:
@@ -132,7 +132,7 @@ def _require_real(reference: Reference) -> None:
         )
 
 
-def _following(options: Options, on_device: Sequence[Reference]) -> Options:
+def _on_device_of(options: Options, on_device: Sequence[Reference]) -> Options:
     """Under `device="auto"`, the launch follows its arrays."""
     if not on_device or not backend_for(options).hardware:
         return options

@@ -22,15 +22,15 @@ class GuardedSession(SimulatedSession):
         guards, unchecked = bounds.guards_for(self._job.steps), []
         for step in self._job.steps:
             guard, values = guards[step.program.build.key], self._values[step.program.build.key]
-            watch = bounds.Watch(guard, step, self.addresses)
-            checked = Program(guard.build, step.program.variables, values | watch.before(values))
+            check = bounds.BoundsCheck(guard, step, self.addresses)
+            checked = Program(guard.build, step.program.variables, values | check.before(values))
             self._programs.clear()
             loaded = self._program(checked)
             try:
                 self._device.launch(loaded, self._launch(step))
             except wb.OutOfBoundsError as error:
                 raise AssertionError(f"A guard missed this: {error}") from None
-            unchecked += watch.after(lambda symbol, loaded=loaded: loaded.current(symbol) or loaded.initial(symbol))
+            unchecked += check.after(lambda symbol, loaded=loaded: loaded.current(symbol) or loaded.initial(symbol))
             values |= super().read_variables(checked)
         return Report(self._device.output, modelled=self._device.modelled, unchecked=tuple(unchecked))
 

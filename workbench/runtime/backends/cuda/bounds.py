@@ -84,7 +84,7 @@ def _coordinates(rank: int, shape: Dim3) -> Dim3:
     return rank % shape[0], rank // shape[0] % shape[1], rank // (shape[0] * shape[1])
 
 
-class Watch:
+class BoundsCheck:
     """One launch of a guarded kernel, on buffers at `addresses`."""
 
     def __init__(self, guard: Guarded, step: Step, addresses: Sequence[int]) -> None:
@@ -114,15 +114,15 @@ class Watch:
         layout, name = self._guard.tables, self._step.entry.name
         if failure := layout.failure(read(tables.FAILURE)):
             raise self._error(failure, read)
-        said = []
+        unchecked = []
         if tables.ANY_MEMORY in self._regions:
-            said.append(f"In {name}, check_out_of_bound cannot guard a raw address in a struct: it has no extent.")
+            unchecked.append(f"In {name}, check_out_of_bound cannot guard a raw address in a struct: it has no extent.")
         if sites := layout.let_through(read(tables.UNCHECKED)):
-            said.append(
+            unchecked.append(
                 f"In {name}, check_out_of_bound let accesses through{notes.at_lines(site.line for site in sites)}: "
                 "they are outside every argument and variable, by pointers that may come from malloc or from memory."
             )
-        return said
+        return unchecked
 
     def _error(self, failure: Failure, read: Callable[[str], bytes]) -> OutOfBoundsError:
         site, offset, step = failure.site, failure.offset, self._step

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from workbench.compiler.bounds.assemble import Guarded
-from workbench.runtime.backends.cuda.bounds import Watch
+from workbench.runtime.backends.cuda.bounds import BoundsCheck
 from workbench.runtime.backends.cuda.loaded import Loaded, ParameterTable, set_stack_limit
 from workbench.runtime.interop import streams
 from workbench.runtime.job import Step
@@ -24,11 +24,11 @@ def run_guarded(
 
     `stack` is the limit that was asked for the plain kernel.
     """
-    device, watch = guarded.card.index, Watch(guard, step, addresses)
+    device, check = guarded.card.index, BoundsCheck(guard, step, addresses)
     places = {symbol: (guarded.locate(symbol) or 0, size) for symbol, size in guard.tables.sizes.items()}
     values = _moved(plain.changed_variables(), plain, guarded)
     guarded.set_variables(values)
-    for symbol, data in watch.before(values).items():
+    for symbol, data in check.before(values).items():
         streams.upload(device, [], places[symbol][0], np.frombuffer(data, np.uint8))
     entry = next(entry for entry in guard.build.entries if entry.symbol == step.entry.symbol)
     parameters = ParameterTable.holding(step.parameters(addresses))
@@ -36,9 +36,9 @@ def run_guarded(
         set_stack_limit(stack + min(max(stack, _EXTRA_STACK), _MOST_STACK - stack), exact=False)
     guarded.launcher(entry, step.shape)(0, parameters.address)
     streams.wait(device, [0])
-    said = watch.after(lambda symbol: streams.download(device, [], *places[symbol]).tobytes())
+    unchecked = check.after(lambda symbol: streams.download(device, [], *places[symbol]).tobytes())
     plain.set_variables(_moved(guarded.changed_variables(), guarded, plain))
-    return said
+    return unchecked
 
 
 def _moved(values: Mapping[str, bytes], source: Loaded, target: Loaded) -> dict[str, bytes]:

@@ -42,7 +42,7 @@ def _loaded(program: Program, card: Card) -> Loaded:
 def serving(card: Card) -> Iterator[None]:
     with on_card(card, "The work on the GPU"):
         yield
-        # What the pool hoards here, the notebook's own arrays cannot have.
+        # Memory cached in the worker's pool is unavailable to the notebook's process.
         pool = cupy.get_default_memory_pool()
         if worker.in_worker() and pool.free_bytes() > _KEPT_POOL_BYTES:
             pool.free_all_blocks()

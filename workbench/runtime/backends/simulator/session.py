@@ -15,7 +15,7 @@ from workbench.runtime.job import Buffer, Job, Patch, Program, Report, Step
 from workbench.simulator import device
 from workbench.simulator.device import Argument, Launch
 
-_LOOK_UP_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 _FIRST_PROGRESS_SECONDS = 1.0
 _PROGRESS_SECONDS = 0.25
 _LINES_IN_ERRORS = 8
@@ -50,7 +50,7 @@ class SimulatedSession(Session):
         began = time.monotonic()
         try:
             for step in self._job.steps:
-                self._device.launch(self._program(step.program), self._launch(step), self._pulse(step, began))
+                self._device.launch(self._program(step.program), self._launch(step), self._poller(step, began))
         except WorkbenchError as error:
             if printed := self._device.output.splitlines()[-_LINES_IN_ERRORS:]:
                 error.args = ("\n".join([str(error), "The last that it printed:", *printed]),)
@@ -76,15 +76,15 @@ class SimulatedSession(Session):
         low, high = window.bounds
         return Argument(patch.name, self.addresses[window.buffer] + low, high - low, window.dtype.itemsize)
 
-    def _pulse(self, step: Step, began: float) -> Callable[[int], None]:
+    def _poller(self, step: Step, began: float) -> Callable[[int], None]:
         limit, name, blocks = self._job.options.launch_timeout, step.entry.name, step.shape.blocks
-        look_at, report_at = began, began + _FIRST_PROGRESS_SECONDS
+        poll_at, report_at = began, began + _FIRST_PROGRESS_SECONDS
 
-        def pulse(done: int) -> None:
-            nonlocal look_at, report_at
-            if (now := time.monotonic()) < look_at:
+        def poll(done: int) -> None:
+            nonlocal poll_at, report_at
+            if (now := time.monotonic()) < poll_at:
                 return
-            look_at = now + _LOOK_UP_SECONDS
+            poll_at = now + _POLL_SECONDS
             worker.check_cancelled()
             if now - began > limit:
                 raise DeviceFault(
@@ -96,7 +96,7 @@ class SimulatedSession(Session):
                 report_at = now + _PROGRESS_SECONDS
                 worker.emit(f"Simulating {name}: block {done:,} of {blocks:,}")
 
-        return pulse
+        return poll
 
     def read(self, buffer: int) -> Bytes:
         return self._buffers[buffer]
