@@ -60,12 +60,11 @@ def test_events_arrive_in_order(child):
     assert seen == [0, 1, 2, 3]
 
 
-def test_c_output_is_handed_over_once(child):
-    child.call(worker_calls.print_from_c, "no newline")
-    assert child.take_output() == "no newline"
-    child.call(worker_calls.print_from_c, "next")
-    assert child.take_output() == "next"
-    assert child.take_output() == ""
+def test_a_crash_is_reported_with_the_output_of_that_call_alone(child):
+    child.call(worker_calls.print_from_c, "earlier")
+    with pytest.raises(worker.WorkerDied) as raised:
+        child.call(os.system, "echo last words; kill -9 $PPID")
+    assert raised.value.output == "last words\n"
 
 
 def test_calls_follow_the_callers_directory(child, tmp_path, monkeypatch):

@@ -28,6 +28,10 @@ class Origin:
     method: str = ""
     recorded: str | None = None
 
+    @property
+    def simulated(self) -> bool:
+        return self.kind == "sim"
+
     def __str__(self) -> str:
         parts = [self.card, self.arch, self.driver and f"driver {self.driver}", self.method]
         return " · ".join(filter(None, [*parts, self.recorded and f"recorded {self.recorded}"]))

@@ -148,7 +148,6 @@ class Worker:
         self._spawn = functools.partial(_Process, tuple(preload), dict(env or {}), arena_bytes)
         self._process: _Process | None = None
         self._lock = threading.Lock()
-        self._caller = threading.local()
         _workers.add(self)
 
     @property
@@ -167,11 +166,6 @@ class Worker:
         with self._lock:
             self._discard()
 
-    def take_output(self) -> str:
-        """What the child wrote to stdout and stderr during this thread's last call."""
-        output: str = self._caller.__dict__.pop("output", "")
-        return output
-
     def call(
         self,
         function: Callable[..., T],
@@ -184,7 +178,6 @@ class Worker:
         `timeout` runs from when the function starts, so that it never includes the child's start-up.
         """
         request = encode((_directory(), sys.path, timeout)) + encode((function, arguments))
-        self._caller.output = ""
         check_cancelled()
         while not self._lock.acquire(timeout=_POLL_SECONDS):
             check_cancelled()
@@ -194,7 +187,7 @@ class Worker:
             try:
                 kind, (value, retiring) = self._exchange(process, request, on_event)
             finally:
-                self._caller.output += process.read_output()
+                process.read_output()  # So that a later crash is reported with its own output alone.
                 if retiring:
                     self._discard()
                     self._running()
@@ -236,7 +229,7 @@ class Worker:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.popen.wait(2)
         status = process.popen.returncode
-        self._caller.output = output = process.read_output()
+        output = process.read_output()
         how = f"signal {-status}, {signal.strsignal(-status)}" if status and status < 0 else f"status {status}"
         return WorkerDied(f"The {self.name} worker ended ({how}).\n{output[-2000:]}".rstrip(), status, output)
 

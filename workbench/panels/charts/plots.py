@@ -37,7 +37,7 @@ class _Rate:
 
 
 def provenance(origin: Origin) -> str:
-    if origin.kind == "sim":
+    if origin.simulated:
         return f"simulated from {origin.arch} PTX"
     when = f"recorded {origin.recorded} on" if origin.recorded else "measured on"
     return f"{when} {origin.card}" + (f", driver {origin.driver}" if origin.driver else "")
@@ -117,9 +117,7 @@ def speed_figure(bench: Bench, pinned: Bench | None = None, size_title: str = "s
     return Figure(title, provenance(bench.origin), x, y, (*(c.series(mark) for c in curves), *limits))
 
 
-def error_figure(
-    bench: Bench, pinned: Bench | None = None, size_title: str = "size", reference: str = "the reference"
-) -> Figure | None:
+def error_figure(bench: Bench, pinned: Bench | None = None, size_title: str = "size") -> Figure | None:
     curves = _curves(bench, pinned)
     checks = [point.check for curve in curves for point in curve.points if point.check is not None]
     if not checks:
@@ -139,7 +137,7 @@ def error_figure(
         origin += f"; pinned: {provenance(pinned.origin)}"
     if any(check.modelled for check in checks):
         origin += "; approximate instructions are modelled"
-    title = f"Error against {reference}" + (" (recorded)" if bench.origin.recorded else "")
+    title = "Error against the reference" + (" (recorded)" if bench.origin.recorded else "")
     return Figure(title, origin, x, y, tuple(curve.series(mark) for curve in curves))
 
 
@@ -166,7 +164,7 @@ def _table(bench: Bench, pinned: Bench | None) -> Table:
     named = [(curve.name, point) for curve in _curves(bench, pinned) for point in curve.points]
     used = {name: cell for name, cell in _COLUMNS.items() if any(cell(point) for _, point in named)}
     rows = ((name, units.size(p.size), *(cell(p) or "–" for cell in used.values())) for name, p in named)
-    method = f": {bench.origin.method}" if bench.origin.kind == "gpu" and bench.origin.method else ""
+    method = f": {bench.origin.method}" if bench.origin.method and not bench.origin.simulated else ""
     return Table(f"The figures, {provenance(bench.origin)}{method}", ("run", "size", *used), tuple(rows))
 
 
@@ -184,7 +182,7 @@ def results(bench: Bench, pinned: Bench | None = None) -> Results:
     counted = counts.figure(bench, pinned)
     figures = (speed or counted, error_figure(bench, pinned), counted if speed else None)
     notes = list(bench.notes)
-    if bench.origin.kind == "sim":
+    if bench.origin.simulated:
         notes.insert(0, "Nothing was timed: the simulator gives results and counts, never a speed.")
     return Results(
         figures=tuple(filter(None, figures)),
