@@ -1,5 +1,6 @@
 """Launches as a whole: batches, scheduling and limits."""
 
+import re
 import threading
 import tracemalloc
 
@@ -77,7 +78,8 @@ def test_launch_timeout_reports_progress_and_then_stops(module, monkeypatch, nam
     with wb.using(launch_timeout=0.2), pytest.raises(wb.DeviceFault, match="launch_timeout") as caught:
         module[name][grid, 256](np.zeros(1, np.int32))
     assert caught.value.timed_out
-    assert {(event.kernel, event.blocks) for event in events} == {(name, np.prod(grid))}
+    texts = {re.sub(r"block [\d,]+", "block N", event) for event in events}
+    assert texts == {f"Simulating {name}: block N of {np.prod(grid):,}"}
 
 
 def test_an_endless_kernel_can_be_cancelled(module):

@@ -274,9 +274,9 @@ class Plan:
         except ValueError:
             parameters = []
         required = [p.name for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
-        if len(parameters) < len(values) and all(p.kind is not p.VAR_POSITIONAL for p in parameters):
-            if required and (names := self._names()).keys() >= set(required):
-                values = {name: values[key] for name, key in names.items() if isinstance(name, str)}
+        too_few = len(parameters) < len(values) and all(p.kind is not p.VAR_POSITIONAL for p in parameters)
+        if too_few and required and (names := self._names()).keys() >= set(required):
+            values = {name: values[key] for name, key in names.items() if isinstance(name, str)}
         if parameters and all(parameter in values for parameter in required):
             every = parameters[-1].kind is inspect.Parameter.VAR_KEYWORD
             wanted = {parameter.name for parameter in parameters}
