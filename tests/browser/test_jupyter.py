@@ -84,6 +84,13 @@ def test_panes_and_plots_stand_side_by_side_at_1440_px(tab):
     expect(panel.locator('[data-plot^="Speed"]')).to_have_count(0)
 
 
+def test_a_kernel_that_passes_only_by_its_rtol_is_shown_with_a_warning(tab):
+    tab.python("import dataclasses; loose = lambda n, BLOCK: dataclasses.replace(exp_case(n, BLOCK), rtol=1e-5)")
+    source = EXP.replace("expf(x[i])", "x[i] < 0 ? 0 : expf(x[i])")
+    panel = show(tab, f"%%cuda_kernel --knob BLOCK=128 --case loose --sizes 256\n{source}")
+    expect(panel.locator(".wb-warning")).to_contain_text("y passes only by the case's rtol=1e-05")
+
+
 @pytest.mark.parametrize("width", [1024, 1920])
 def test_no_widget_or_figure_is_cut_off(tab, width):
     panel = show(tab, EXP_CELL)

@@ -154,7 +154,6 @@ _COLUMNS: dict[str, Callable[[Point], str | None]] = {
     "relative L2": lambda p: None if p.check is None else units.error(p.check.rel_l2),
     "max abs": lambda p: None if p.check is None else units.error(p.check.max_abs),
     "max ulp": lambda p: None if p.check is None else units.figure(p.check.max_ulp),
-    "of tolerance": lambda p: tolerance_used(p.check),
     **counts.COLUMNS,
     "status": lambda p: failure(p) or (shown_status(p.status, p.check) if p.check is not None else "ran, unchecked"),
 }
