@@ -94,3 +94,14 @@ def test_source_past_the_limit_is_refused(tmp_path):
 def test_a_kept_file_needs_a_relative_name(name):
     with pytest.raises(wb.OptionError, match="cannot name a file"):
         compiler.keep_file(name, "")
+
+
+@pytest.mark.parametrize("stray", ["\u200b", "\u200e", "\xad", "// coding: latin-1 µ"])
+def test_valid_utf_8_is_never_taken_for_another_encoding(stray):
+    text = f"{stray}\n__global__ void k(int* y) {{\n  y[0] = 1;{stray}\n}}\n"
+    assert source.decode(text.encode(), "k.cu") == (text, "UTF-8")
+
+
+def test_a_suffix_in_capitals_names_a_file(tmp_path):
+    (tmp_path / "K.CU").write_text(TEXT, encoding="utf-8")
+    assert list(wb.compile(str(tmp_path / "K.CU")).kernels) == ["k"]

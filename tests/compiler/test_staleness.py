@@ -13,6 +13,7 @@ import pytest
 
 import workbench as wb
 from tests.support.builds import needs_nvcc
+from workbench.errors import WorkbenchWarning
 
 STORE = "\n__global__ void k(long long* y) { *y = VALUE; }"
 
@@ -118,6 +119,11 @@ def test_nvccs_environment(monkeypatch):
     )
 
 
+@pytest.mark.parametrize("directive", ["#inc\\\nlude", "%:include"])
+def test_a_header_that_is_included_in_another_spelling(directive):
+    follows(defining("odd.h"), lambda: wb.compile(f'{directive} "odd.h"' + STORE))
+
+
 def test_a_header_that_a_flag_puts_ahead_of_a_precompiled_one(tmp_path):
     Path("outer.h").write_text('#include "inner.h"')
     flags = f"--pre-include={tmp_path}/outer.h"
@@ -130,10 +136,11 @@ def test_a_header_of_the_users_that_a_librarys_header_includes():
 
 
 SETTINGS = """
-import collections, dataclasses, enum
+import collections, dataclasses, enum, functools, os, pathlib, threading
 import numpy as np
 from numba import cuda
-VALUE = {0}
+pathlib.Path(f"imported by {{os.getpid()}}").touch()
+VALUE, LOCK = {0}, threading.Lock()
 class Mode(enum.IntEnum):
     FAST = {0}
 class Base:
@@ -144,6 +151,11 @@ class Config(Base):
 class Record:
     other: int = 0
     VALUE = {0}
+    def save(self):
+        return LOCK
+    @functools.cached_property
+    def lazy(self):
+        return self.VALUE
 RECORD, TABLE, PAIR = Record(), np.array([{0}]), collections.namedtuple("Pair", "first")({0})
 @cuda.jit(device=True)
 def helper():
@@ -157,7 +169,7 @@ KERNELS = {"numba": "from numba import cuda\n@cuda.jit", "cupy": "from cupyx imp
     ("dialect", "reads"),
     [
         *(("numba", each) for each in ("VALUE", "Mode.FAST.value", "TABLE[0]", "PAIR.first", "helper()")),
-        *(("cupy", each) for each in ("VALUE", "Config.VALUE", "RECORD.VALUE")),
+        *(("cupy", each) for each in ("VALUE", "Config.VALUE", "RECORD.VALUE", "RECORD.lazy")),
     ],
 )
 def test_what_a_python_kernel_reads_from_another_module(dialect, reads, tmp_path, monkeypatch):
@@ -175,6 +187,7 @@ def test_what_a_python_kernel_reads_from_another_module(dialect, reads, tmp_path
         return wb.compile(sys.modules[kernel].k, sig="int64[::1]")
 
     follows(lambda value: Path(f"{settings}.py").write_text(SETTINGS.format(value)), build)
+    assert [file.name for file in Path().glob("imported by *")] == [f"imported by {os.getpid()}"]
 
 
 class Limits:
@@ -216,6 +229,7 @@ def test_the_workbenchs_own_build_code(tmp_path):
         ("-gencode arch=compute_80,code=sm_86", "sm_86"),
         ("-gencode=arch=compute_75,code=sm_75 -gencode=arch=compute_90a,code=sm_90a", "sm_90a"),
         ("-arch=native", "sm_90"),
+        ("-Xptxas -arch=sm_90", "sm_90"),
     ],
 )
 def test_a_target_in_the_flags_sets_arch(flags, arch):
@@ -226,7 +240,7 @@ def test_a_target_in_the_flags_sets_arch(flags, arch):
     assert module.rebuild(compiler_flags="").options.arch == "sm_90"
 
 
-def test_a_target_in_the_flags_that_contradicts_arch_is_refused():
-    with pytest.raises(wb.OptionError, match=r"ask for sm_75, and arch is sm_80.*set arch alone"):
-        wb.compile(STORE, compiler_flags="-arch=sm_75", arch="sm_80")
+def test_a_target_in_the_flags_that_contradicts_arch_wins_with_a_warning():
+    with pytest.warns(WorkbenchWarning, match=r"ask for sm_75, so arch=sm_80 .* is ignored"):
+        assert wb.compile("", compiler_flags="-arch=sm_75", arch="sm_80").options.arch == "sm_75"
     assert wb.compile("", compiler_flags="-arch=sm_90a", arch="sm_90").options.arch == "sm_90a"

@@ -64,9 +64,12 @@ def decode(data: bytes, name: str) -> tuple[str, str]:
     import charset_normalizer
 
     # With more candidates, or any threshold, a short file with comments in another script would be misread or refused.
-    read = charset_normalizer.from_bytes(
-        data, threshold=math.inf, cp_isolation=[json.detect_encoding(data).removesuffix("-sig"), *_LEGACY]
-    ).best()
+    likeliest = [json.detect_encoding(data).removesuffix("-sig").replace("-", "_"), *_LEGACY]
+    readings = charset_normalizer.from_bytes(
+        data, threshold=math.inf, cp_isolation=likeliest, preemptive_behaviour=False
+    )
+    # Not `best()`, which takes a zero-width space in valid UTF-8 for a sign of Windows-1252.
+    read = next((each for name in likeliest for each in readings if name in each.could_be_from_charset), None)
     if read is None or (text := str(read)).count("\0") * 100 > len(text):  # `clean` says where a stray one is.
         raise CompileError(f"{name} is not a text file. Compiled code goes to --link or link=.")
     return unix_lines(text.removeprefix("\ufeff")), _LEGACY.get(read.encoding, read.encoding.upper().replace("_", "-"))

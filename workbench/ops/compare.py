@@ -281,7 +281,14 @@ def _points(asked: Comparison, size: int, passes: dict[str, tuple[Pass, ...]], o
     with adopting(options.replace({"device": options.device})):
         runs = [bench(target, case, on_progress=lambda _: None) for case in kind.cases(workload)]
     # A pinned plot omits baselines, so the matrix product's paths, which run as baselines, lose that mark.
-    return [dataclasses.replace(point, size=size, baseline=False) for run in runs for point in run.points]
+    points = [dataclasses.replace(point, size=size, baseline=False) for run in runs for point in run.points]
+    # A knob gives up precision on purpose, so passing only by its tolerance is no cause for a warning.
+    return [
+        point
+        if point.check is None
+        else dataclasses.replace(point, check=dataclasses.replace(point.check, warnings=()))
+        for point in points
+    ]
 
 
 def _recorded(asked: Comparison, options: Options) -> Bench:

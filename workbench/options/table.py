@@ -89,7 +89,7 @@ class Options:
     cpp_standard: int = _row(20, kinds.Choice((11, 14, 17, 20, 23)), "compiler",
         "The C++ dialect.", builds=True)
     compiler_flags: tuple[str, ...] = _row((), kinds.Words(), "compiler",
-        "More flags for the compiler. One that names a target, as -arch does, sets arch.", builds=True)
+        "More flags for the compiler. One that names a target, as -arch does, overrides arch.", builds=True)
     include_dirs: tuple[str, ...] = _row((), kinds.PathList(), "compiler",
         "More directories to search for headers.", builds=True)
     lto: bool = _switch(False, "compiler", "Optimise across linked files.", builds=True)

@@ -146,7 +146,6 @@ def _results(run: _Run, pin: _Run | None) -> Results:
         tables=tuple(_table(run.asked, bench) for bench in benches if bench.points)[:1],
         notes=tuple(filter(None, dict.fromkeys(notes))),
         problems=tuple(filter(None, (run.problem, *(text for bench in benches for text in plots.problems(bench))))),
-        warnings=tuple(checked.warnings) if checked else (),
     )
 
 

@@ -77,7 +77,13 @@ class GenericKernel(Kernel):
         return None if lines is None else "\n".join(line.text for line in lines)
 
     def specialise(self, arguments: Sequence[Any]) -> Kernel:
-        types = self.generic.types_for([*map(_viewed, arguments)], lambda wanted: bind(self.name, wanted, arguments))
+        viewed = list(arguments)
+        for at, (name, value) in enumerate(zip(self.parameter_names, arguments, strict=False)):
+            try:
+                viewed[at] = _viewed(value)
+            except LaunchError as error:
+                raise LaunchError(f"{self.name}, argument {at + 1} ({name}): {error}") from None
+        types = self.generic.types_for(viewed, lambda wanted: bind(self.name, wanted, arguments))
         return self.module.built_for(self.name, types)
 
     def _configure(self, shape: Any) -> Any:

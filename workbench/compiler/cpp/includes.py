@@ -59,7 +59,8 @@ _DECLARED = re.compile(
 @functools.lru_cache(maxsize=64)
 def read_text(text: str) -> Text:
     names, computed = [], False
-    for directive in lexical.directives(lexical.without_comments(text)):
+    spelt_out = text.replace("\\\n", "").replace("%:", "#")  # Line splices, and the digraph.
+    for directive in lexical.directives(lexical.without_comments(spelt_out)):
         if directive.keyword in ("include", "include_next", "embed"):
             named = _NAMED.match(directive.rest)
             computed |= named is None

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
 from workbench.compiler.cpp import includes
 from workbench.options import Options
 
+_FOR_ANOTHER_TOOL = re.compile(r"-X\w+|--\w+-options")  # As in `-Xptxas -arch=sm_90`.
 _TARGET_FLAGS = ("-arch", "--gpu-architecture", "-gencode", "--generate-code", "-code", "--gpu-code")
 
 
@@ -62,6 +64,8 @@ def _targets(flags: Sequence[str]) -> Iterator[tuple[str, str | None]]:
     for word in words:
         name, equals, value = word.partition("=")
         yield word, (value if equals else next(words, "")) if name in _TARGET_FLAGS else None
+        if _FOR_ANOTHER_TOOL.fullmatch(word):
+            yield from ((theirs, None) for theirs in itertools.islice(words, 1))
 
 
 def passed_on(options: Options) -> list[str]:

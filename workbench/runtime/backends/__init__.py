@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
+
 from workbench.compiler.toolchain import flags
-from workbench.errors import OptionError, UnsupportedError
+from workbench.errors import OptionError, UnsupportedError, WorkbenchWarning
 from workbench.options import Options
 from workbench.runtime.backends.backend import Backend
 from workbench.runtime.backends.cuda import gpus
@@ -53,11 +55,12 @@ def _choose(named: list[str], options: Options) -> str:
     """A build has one target: the newest that agrees with `arch`, and that the device runs if it runs any."""
     agreeing = [arch for arch in named if options.arch == "auto" or capability(arch) == capability(options.arch)]
     if not agreeing:
-        raise OptionError(
-            f"compiler_flags ask for {', '.join(named)}, and arch is {options.arch} (from {options.origin('arch')}). "
-            "Take the target out of the flags, and set arch alone."
+        message = (
+            f"compiler_flags ask for {', '.join(named)}, so arch={options.arch} (from {options.origin('arch')}) is "
+            "ignored. Take the target out of the flags, and set arch alone."
         )
-    return max(agreeing, key=lambda arch: (backend_for(options).refusal(arch) is None, capability(arch)))
+        warnings.warn(message, WorkbenchWarning, stacklevel=2)
+    return max(agreeing or named, key=lambda arch: (backend_for(options).refusal(arch) is None, capability(arch)))
 
 
 def counting(options: Options) -> Options:

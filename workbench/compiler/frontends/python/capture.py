@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import hashlib
 import io
 import linecache
@@ -18,7 +19,7 @@ import site
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -36,6 +37,7 @@ from workbench.errors import CompileError
 MAX_BYTES = 64 << 20
 
 _MARSHAL_VERSION = 2  # Later ones depend on reference counts, and equal code must give equal bytes.
+_UNPICKLABLE = pickle.PicklingError, TypeError, AttributeError, NotImplementedError
 _HEAP_TYPE = 1 << 9  # A class that Python code made.
 _registering = threading.Lock()
 _INSTALLED = tuple(
@@ -76,6 +78,16 @@ def _fill_cell(cell: CellType, state: tuple[Any]) -> None:
     (cell.cell_contents,) = state
 
 
+@contextlib.contextmanager
+def _not_by_name(home: ModuleType | None) -> Iterator[None]:
+    """Has cloudpickle take the members of `home` by value, if it is one of the user's modules."""
+    with _registering, contextlib.ExitStack() as stack:
+        if home and not is_installed(home) and home.__name__ not in cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(home)
+            stack.callback(cloudpickle.unregister_pickle_by_value, home)
+        yield
+
+
 class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, main: str, label: str, knobs: Iterable[str]) -> None:
         super().__init__(file, protocol=5)
@@ -104,7 +116,10 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
             if not is_installed(home):
                 return self._by_value(value) if isinstance(value, FunctionType) else self._class_by_value(value, home)
             self.stamps.append(toolkit.stamp(getattr(home, "__file__", None)))
-            return super().reducer_override(value)
+            with _not_by_name(sys.modules.get(value.__module__)):  # A library's wrapper takes the user's name.
+                return super().reducer_override(value)
+        if isinstance(value, functools.cached_property):  # It holds a lock, before Python 3.12.
+            return property, (value.func,)
         if isinstance(value, CellType):
             try:
                 return CellType, (), (value.cell_contents,), None, None, _fill_cell
@@ -136,13 +151,12 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
     def _class_by_value(self, kind: type, home: ModuleType | None) -> Any:
         if not kind.__flags__ & _HEAP_TYPE or getattr(home, "__file__", "").endswith(".so"):
             return super().reducer_override(kind)
-        with _registering, contextlib.ExitStack() as stack:
-            if home and home.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.register_pickle_by_value(home)
-                stack.callback(cloudpickle.unregister_pickle_by_value, home)
-            make, arguments, *rest = super().reducer_override(kind)
+        with _not_by_name(home):
+            make, arguments, (members, slots), *rest = super().reducer_override(kind)
+        # A method that holds a lock or a file is no use to a kernel, and must not keep the rest of its class back.
+        members = {name: member for name, member in members.items() if _Probe.accepts(member)}
         # Without cloudpickle's random tag, equal classes give equal bytes, and the worker reuses no earlier one.
-        return make, (*arguments[:-2], None, arguments[-1]), *rest
+        return make, (*arguments[:-2], None, arguments[-1]), (members, slots), *rest
 
     def _by_value(self, function: FunctionType) -> Any:
         self.functions.append(function)
@@ -154,6 +168,21 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         code = bytecode.relabelled(function.__code__, self._label(function.__code__.co_filename))
         arguments = marshal.dumps(code, _MARSHAL_VERSION), self.scope(scope), function.__closure__
         return _function, arguments, state, None, None, _fill
+
+
+class _Probe(_Recorder):
+    """Stops at each of the user's classes, since a method may name its own."""
+
+    def _class_by_value(self, kind: type, home: ModuleType | None) -> Any:
+        return object, ()
+
+    @classmethod
+    def accepts(cls, value: Any) -> bool:
+        try:
+            cls(io.BytesIO(), "", "", ()).dump(value)
+        except _UNPICKLABLE:
+            return False
+        return True
 
 
 def _refuse_if_on_device(value: Any) -> None:
@@ -207,7 +236,7 @@ def capture(
     recorder.main_scope = scope
     try:
         recorder.dump((recorder.scope(scope), dict(inputs), dict(starts or {}), dict(targets)))
-    except (pickle.PicklingError, TypeError, AttributeError, NotImplementedError) as error:
+    except _UNPICKLABLE as error:
         culprit = _culprit(recorder.functions, inputs)
         raise CompileError(f"{culprit} cannot be sent to the compiler: {error}.") from None
     if file.tell() > MAX_BYTES:
@@ -237,6 +266,6 @@ def _culprit(functions: Iterable[FunctionType], inputs: Mapping[str, Any]) -> st
     for description, value in reversed(candidates):
         try:
             _Recorder(io.BytesIO(), "", "", ()).dump(value)
-        except (pickle.PicklingError, TypeError, AttributeError, NotImplementedError):
+        except _UNPICKLABLE:
             return str(description)
     return "A global"
