@@ -84,3 +84,9 @@ def test_shapes_must_agree():
     assert compare(np.ones(0), np.ones(0))
     with pytest.raises(wb.LaunchError, match=r"has shape \(3, 2\)"):
         compare(np.ones((2, 3)), np.ones((3, 2)))
+
+
+def test_a_field_of_text_is_refused():
+    named = np.array([(b"a", 1)], [("name", "S4"), ("value", "f4")])
+    with pytest.raises(wb.LaunchError, match="cannot be compared"):
+        compare(named, named)

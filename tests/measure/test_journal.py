@@ -67,3 +67,10 @@ def test_a_file_that_comes_to_hold_something_else_is_left_alone(write):
     with pytest.warns(UserWarning, match="cannot be saved"):
         assert write([0, 1], on_progress=lambda _: Path("sweep.json").write_text("mine")).done == 2
     assert Path("sweep.json").read_text() == "mine"
+
+
+def test_a_shared_file_has_the_space_of_all_its_writers(write):
+    write([1, 2, 3])
+    write([3, 4])
+    saved = wb.load_sweep("sweep.json")
+    assert (sorted(saved.space["N"]), saved.done, saved.planned) == ([1, 2, 3, 4], 4, 4)

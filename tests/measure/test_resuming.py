@@ -276,3 +276,11 @@ def script(text):
 def test_a_random_case_resumes_in_another_process():
     text = RANDOM.format(READS["set"].replace("GAIN", "2")) + "print(wb.tune(m, case, save='sweep.json').notes)"
     assert [b"Resumed: 2 points" in script(text).communicate()[0] for _ in range(2)] == [False, True]
+
+
+def test_what_a_reference_gives_is_seen_wherever_it_came_from(m, monkeypatch):
+    case = doubling(expect=None, reference=lambda x: float(os.getenv("GAIN")) * x)
+    monkeypatch.setenv("GAIN", "2")
+    assert [tune(m, case), tune(m, case)] == [OK, RESUMED]
+    monkeypatch.setenv("GAIN", "3")
+    assert tune(m, case) == WRONG

@@ -58,6 +58,14 @@ class TestTensorVersions:
         loss.backward()
         assert weight.grad.tolist() == saved.tolist()
 
+    def test_so_is_the_input_of_a_python_kernel_under_debug(self, tensor):
+        def first(x, y):
+            y[0] = x[0]
+
+        x, y = tensor(), tensor()
+        wb.compile(first, debug=True)["first"][1, 1](x, y)
+        assert (x._version, y._version) == (0, 1)
+
     def test_a_view_and_a_structs_fields(self, tensor):
         x, y = tensor(), tensor()
         wb.compile(SOURCE)["fields"][1, 4]({"in": x, "out": y[4:]})
@@ -171,3 +179,14 @@ def test_a_launch_waits_for_a_producer_whose_stream_the_caller_cannot_see(wrappe
         double[1, 8](wrapper(x, theirs), y, stream=ours if explicit else None)
         cupy.cuda.Device().synchronize()
         assert y.tolist() == [2 * value] * 8
+
+
+@pytest.mark.needs("torch")
+def test_a_python_kernel_names_the_argument_that_it_cannot_take():
+    import torch
+
+    def put(a, x):
+        x[0] = a
+
+    with pytest.raises(wb.LaunchError, match=r"put, argument 2 \(x\): got a torch.sparse_coo"):
+        wb.compile(put)["put"][1, 1](1, torch.ones(4).to_sparse())

@@ -3,23 +3,52 @@
 from __future__ import annotations
 
 import pickle
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.compiler.frontends.python.capture import is_installed
+from workbench.compiler.toolchain.toolkit import stamp
 from workbench.errors import LaunchError
 from workbench.measure.compare import conform, fits
 from workbench.measure.verdict.tolerance import finfo
+from workbench.options import Options
 from workbench.runtime import view_array
 from workbench.runtime.backends.backend import Hardware, HardwareSession
 from workbench.runtime.binding.dtypes import is_float
+from workbench.runtime.dispatch import device_worker
 from workbench.runtime.interop import to_host
 from workbench.runtime.job import Window
+from workbench.worker import Worker
 
 Travelling = bytes | Callable[..., Any]  # A user's function; cloudpickled, if it runs in another process.
+
+_stamps: dict[Worker, dict[str, Any]] = {}  # Of the user's modules, when each worker was last sent a function.
+
+
+def sent(subject: str, function: Callable[..., Any], options: Options) -> Travelling:
+    """The worker imports the user's modules for itself, so it is replaced once one of them has been edited."""
+    if options.isolate == "never":
+        return function
+    modules = [each for each in list(sys.modules.values()) if isinstance(each, ModuleType)]
+    now = {path: stamp(path) for each in modules if (path := vars(each).get("__file__")) and not is_installed(each)}
+    before = _stamps.setdefault(worker := device_worker(options), {})
+    if any(before.get(path, found) != found for path, found in now.items()):
+        worker.stop()
+    before |= now
+    try:
+        return bytes(cloudpickle.dumps(function))
+    except (pickle.PicklingError, TypeError) as error:
+        raise LaunchError(
+            f"{subject} cannot be sent to the device worker ({error}). "
+            'Create that object inside the function, or run it in this process with isolate="never".'
+        ) from None
 
 
 def arrived(function: Travelling) -> Callable[..., Any]:

@@ -24,10 +24,15 @@ def fits(shape: tuple[int, ...], other: tuple[int, ...]) -> bool:
     return math.prod(shape) == math.prod(other) and (ours == theirs or min(len(ours), len(theirs)) <= 1)
 
 
+def _numeric(dtype: np.dtype[Any]) -> bool:
+    if dtype.names:
+        return all(_numeric(dtype[name].base) for name in dtype.names)
+    return dtype.kind in "biufc" or is_float(dtype)
+
+
 def conform(subject: str, values: NDArray[Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     """`values` in the shape of the argument that they stand for. A scalar is broadcast."""
-    numeric = values.dtype.kind in "biufc" or is_float(values.dtype)
-    if values.dtype.names != dtype.names or not (numeric or dtype.names):
+    if values.dtype.names != dtype.names or not _numeric(values.dtype):
         raise LaunchError(f"{subject} holds {values.dtype}, which cannot be compared with {dtype}.")
     if values.ndim == 0:
         return np.broadcast_to(values, shape)

@@ -19,6 +19,7 @@ from workbench.measure.records import Check, Timing
 from workbench.measure.timing import time_work
 from workbench.measure.verdict.inputs import Inputs
 from workbench.measure.verdict.judge import Output, Verdict
+from workbench.options import adopting
 from workbench.runtime.backends import backend_for, runnable_on
 from workbench.runtime.backends.backend import Session
 from workbench.runtime.job import Buffer, Job, Report, Window
@@ -83,13 +84,15 @@ def evaluate(evaluation: Evaluation, l2: str | None) -> Result:
             _refuse_unused(evaluation, run, verdict)
         timing = run.time(l2) if run.time and l2 is not None else None
     del run
+    patience = 2 + 4 * (time.perf_counter() - began)  # On moved inputs, a kernel's loop may never end.
 
     def result(*why_unsettled: str) -> Result:
         check = dataclasses.replace(verdict.check(*why_unsettled), modelled=report.modelled) if outputs else None
         return Result(report, check, timing, time.perf_counter() - began)
 
     def rerun(moved: Job) -> list[Output]:
-        with _running(evaluation, moved) as again:
+        limited = job.options.replace({"launch_timeout": min(job.options.launch_timeout, patience)})
+        with adopting(limited), _running(evaluation, dataclasses.replace(moved, options=limited)) as again:
             return _outputs(evaluation, again)
 
     if verdict.in_doubt:

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import pickle
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 
 from workbench.errors import LaunchError, UnknownNameError, explaining_memory
-from workbench.measure.baselines import Baseline, Travelling
+from workbench.measure.baselines import Baseline, Travelling, sent
 from workbench.measure.case import Case, CaseSource, Launch, Sampled, make_case
 from workbench.measure.compare import conform
 from workbench.measure.evaluation import Evaluation, Expectation
 from workbench.measure.records import Size
-from workbench.measure.reference import call_reference
+from workbench.measure.reference import call_reference, is_output
 from workbench.options import Options
 from workbench.runtime import ArrayView, Kernel, Module, backend_for, view_array
 from workbench.runtime.binding.arguments import bind
 from workbench.runtime.binding.staging import Staging
-from workbench.runtime.interop import Blank, to_host
+from workbench.runtime.interop import to_host
 from workbench.runtime.job import Job, Window
+from workbench.runtime.launch import stored_to
 from workbench.runtime.shape import checked_shape, dim3
 
 Target = Module | Kernel
@@ -87,7 +86,7 @@ class Plan:
         references: MutableMapping[Case, Any] | None = None,
     ) -> None:
         self._references = {} if references is None else references
-        self.module = module_of(target)
+        self.target, self.module = target, module_of(target)
         self.case = case
         self._stands_for = stands_for
         self._arguments: dict[str | int, Any] = dict(
@@ -166,24 +165,25 @@ class Plan:
         return names
 
     def _written(self) -> list[str | int]:
-        """The arguments that are a `wb.out`; or with none, those that some kernel may write."""
-        if blanks := [k for k, v in self._arguments.items() if isinstance(v, Blank) and v.pattern is None]:
-            return blanks
+        """The arguments that are a `wb.out`, or that some kernel can write."""
         written = set()
         for launch in (launch for launches in self.launches.values() for launch in launches):
             kernel = self.specialised(launch)
             binding = bind(kernel.name, kernel.parameters, self._values(launch, self.kernel(launch)))
-            written |= {_place(each.view) for each in binding.references if each.written}
-        return [
-            key for key, value in self._arguments.items() if (view := view_array(value)) and _place(view) in written
-        ]
+            written |= {_place(each.view) for each in stored_to(kernel.module.build, kernel.entry, binding)}
+        views = {key: view for key, value in self._arguments.items() if (view := view_array(value))}
+        return [key for key, view in views.items() if is_output(view.owner) or _place(view) in written]
 
-    def _from_reference(self, function: Callable[..., Any]) -> Mapping[Any, Any]:
+    def referenced(self) -> Any:
+        """What the case's `reference` gives; None if it has none."""
+        if self.case.reference is not None and self.case not in self._references:
+            named = {name: self._arguments[key] for name, key in self._names().items() if isinstance(name, str)}
+            self._references[self.case] = call_reference(self.case.reference, named)
+        return self._references.get(self.case)
+
+    def _from_reference(self) -> Mapping[Any, Any]:
         names = self._names()
-        if self.case not in self._references:
-            named = {name: self._arguments[key] for name, key in names.items() if isinstance(name, str)}
-            self._references[self.case] = call_reference(function, named)
-        if isinstance(result := self._references[self.case], Mapping):
+        if isinstance(result := self.referenced(), Mapping):
             return result
         spelt = {key: name for name, key in names.items() if isinstance(name, str)}
         outputs = [spelt.get(key, key) for key in self._written()]
@@ -197,7 +197,7 @@ class Plan:
     def _expected(self) -> list[_Expected]:
         case, names = self.case, self._names()
         source = "expect" if case.reference is None else "reference"
-        references = (case.expect or {}) if case.reference is None else self._from_reference(case.reference)
+        references = (case.expect or {}) if case.reference is None else self._from_reference()
         views = {}
         for key in references:
             if key not in names or (view := view_array(self._arguments[names[key]])) is None:
@@ -253,7 +253,7 @@ class Plan:
         )
         programs = {k.module: k.module.globals.program(self._globals(k.module)) for k, _, _ in bound}
         steps = tuple(staging.step(programs[k.module], k.entry, shape, binding) for k, shape, binding in bound)
-        compare = None if self.case.compare is None else _travelling("compare", self.case.compare, options)
+        compare = None if self.case.compare is None else sent("compare", self.case.compare, options)
         expectations = tuple(each.at(staging.window(each.view), compare) for each in expected)
         baseline = self._baseline(rival, given, staging, options) if rival in self.baselines else None
         job = backend_for(options).prepare(Job(options, staging.buffers(), steps, counts))
@@ -268,7 +268,7 @@ class Plan:
         """
         function = self.baselines[name]
         values = {key: staging.window(view) if view else self._arguments[key] for key, view in views.items()}
-        travelling = _travelling(f"The baseline {name!r}", function, options)
+        travelling = sent(f"The baseline {name!r}", function, options)
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except ValueError:
@@ -282,18 +282,6 @@ class Plan:
             wanted = {parameter.name for parameter in parameters}
             return Baseline(name, travelling, (), {str(k): v for k, v in values.items() if every or k in wanted})
         return Baseline(name, travelling, tuple(values.values()), {})
-
-
-def _travelling(subject: str, function: Callable[..., Any], options: Options) -> Travelling:
-    if options.isolate == "never":
-        return function
-    try:
-        return bytes(cloudpickle.dumps(function))
-    except (pickle.PicklingError, TypeError) as error:
-        raise LaunchError(
-            f"{subject} cannot be sent to the device worker ({error}). "
-            'Create that object inside the function, or run it in this process with isolate="never".'
-        ) from None
 
 
 def give_types(target: Target, case: CaseSource, size: Size = None, *, stands_for: Module | None = None) -> None:

@@ -13,16 +13,20 @@ from workbench.runtime import view_array
 from workbench.runtime.interop import Blank, to_host
 
 
-def _is_output(value: Any) -> bool:
+def is_output(value: Any) -> bool:
     return isinstance(value, Blank) and value.pattern is None
 
 
 def _private(name: str, value: Any) -> Any:
     """An array as a NumPy copy, which the function is free to write."""
-    if _is_output(value):
+    if is_output(value):
         raise LaunchError(f"Case: reference takes {name!r}, a wb.out, which has no contents. Return its value instead.")
     if isinstance(value, Blank) and value.pattern is not None:
         return np.resize(value.pattern.ravel().view(value.dtype), value.shape)
+    if isinstance(value, dict):  # A struct, which may hold arrays.
+        return {key: _private(f"{name}.{key}", field) for key, field in value.items()}
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))(_private(name, field) for field in value)
     if isinstance(value, np.ndarray):
         return np.array(value)
     return value if view_array(value) is None else to_host(value)
@@ -43,11 +47,11 @@ def call_reference(function: Callable[..., Any], arguments: Mapping[str, Any]) -
         name = parameter.name
         if parameter.kind is parameter.VAR_KEYWORD:
             rest = arguments.keys() - {each.name for each in parameters}
-            named |= {key: _private(key, arguments[key]) for key in rest if not _is_output(arguments[key])}
+            named |= {key: _private(key, arguments[key]) for key in rest if not is_output(arguments[key])}
         elif name in arguments and parameter.kind is parameter.POSITIONAL_ONLY:
             positional.append(_private(name, arguments[name]))
         elif name in arguments and parameter.kind is not parameter.VAR_POSITIONAL:
-            if parameter.default is parameter.empty or not _is_output(arguments[name]):
+            if parameter.default is parameter.empty or not is_output(arguments[name]):
                 named[name] = _private(name, arguments[name])
         elif parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL:
             raise LaunchError(f"Case: reference takes {name!r}, and the case's arguments are {known}.")

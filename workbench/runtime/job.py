@@ -72,6 +72,7 @@ class Step:
     shape: Shape
     slots: tuple[bytes, ...]
     patches: tuple[Patch, ...]
+    fractions: tuple[tuple[int, np.dtype[Any]], ...] = ()  # The slots that hold a float which is no whole number.
 
     def parameters(self, addresses: Sequence[int]) -> list[bytearray]:
         """The bytes of each PTX parameter, given where each buffer lies."""

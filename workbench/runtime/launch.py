@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -9,7 +11,7 @@ from typing import Any, NoReturn
 from workbench import compiler
 from workbench.compiler.bounds import stores
 from workbench.compiler.model import Build, Entry, Parameter
-from workbench.errors import LaunchError
+from workbench.errors import CompileError, LaunchError
 from workbench.options import Options, at_launch, stamp
 from workbench.runtime.backends import backend_for, runnable_on
 from workbench.runtime.backends.backend import FastLaunch, Hardware, Resident, warn_once
@@ -91,7 +93,9 @@ class Configured:
         shape = checked_shape(entry, loader.build.arch, self._grid, self._block, *setting[:3])
         binding = bind(entry.name, parameters, arguments)
         fast = _launch(loader, entry, shape, binding, stream)
-        _mark_written(loader.build, entry, binding)
+        if any(each.written and each.view.library.tracks_writes for each in binding.references):
+            for each in stored_to(loader.build, entry, binding):
+                each.view.library.mark_written(each.view)
         if fast and not isinstance(cluster, list):
             self._fast = setting, fast
 
@@ -113,13 +117,13 @@ def _launch(loader: Loader, entry: Entry, shape: Shape, binding: Binding, stream
     return None
 
 
-def _mark_written(build: Build, entry: Entry, binding: Binding) -> None:
-    """Inputs are often not declared const, and marking one would make autograd refuse a sound backward pass."""
-    if watched := [each for each in binding.references if each.written and each.view.library.tracks_writes]:
-        written = stores.written(build.ptx, entry.symbol, tuple((each.slot, each.at) for each in binding.references))
-        for each in watched:
-            if (each.slot, each.at) in written:
-                each.view.library.mark_written(each.view)
+def stored_to(build: Build, entry: Entry, binding: Binding) -> list[Reference]:
+    """The arrays that a kernel can write, by its PTX: inputs are often not declared const."""
+    if (options := build.request.options).debug:  # Unoptimised code takes its pointers through the stack.
+        with contextlib.suppress(CompileError):
+            build = compiler.build(dataclasses.replace(build.request, options=options.replace({"debug": False})))
+    written = stores.written(build.ptx, entry.symbol, tuple((each.slot, each.at) for each in binding.references))
+    return [each for each in binding.references if each.written and (each.slot, each.at) in written]
 
 
 def _require_usable(reference: Reference) -> None:

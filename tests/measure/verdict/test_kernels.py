@@ -9,7 +9,8 @@ from tests.support.verdicts.basics import BASICS
 def assert_judged_rightly(specimen, **how):
     check = specimen.check(**how)
     assert check.ok == specimen.right, check
-    assert not check.warnings
+    # Only a sum near zero has nothing but its terms to be judged by.
+    assert not check.warnings or specimen.data.startswith("zero")
 
 
 @pytest.mark.parametrize("specimen", BASICS + ASSORTED, ids=str)

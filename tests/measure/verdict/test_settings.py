@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import importlib
 import io
 
 import ml_dtypes
@@ -90,6 +91,20 @@ class TestReference:
         assert wb.check(m, wb.Case((2.0, X[:1].copy(), y), grid=1, block=256, reference=reference))
         np.testing.assert_array_equal(y, X)
 
+    def test_one_result_is_for_the_one_argument_that_is_written(self):
+        source = "__global__ void k(float* x, float* y) { y[threadIdx.x] = 2 * x[threadIdx.x]; BACK; }"
+        doubled = wb.Case((X, wb.out(256, X.dtype)), grid=1, block=256, reference=lambda x: 2 * x)
+        assert wb.check(wb.compile(source, defines={"BACK": ""}), doubled)
+        with pytest.raises(wb.LaunchError, match="may write 'x', 'y'"):
+            wb.check(wb.compile(source, defines={"BACK": "*x = *y"}), doubled)
+
+    def test_it_cannot_change_an_array_in_a_struct(self):
+        m = wb.compile("struct In { const float* x; }; __global__ void k(In s, float* y) { *y = 2 * *s.x; }")
+        x = np.ones(1, np.float32)
+        arguments = {"x": x}, wb.out(1, x.dtype)
+        assert wb.check(m, wb.Case(arguments, grid=1, block=1, reference=lambda s: np.multiply(s["x"], 2, out=s["x"])))
+        assert x[0] == 1
+
     def test_a_sweep_calls_it_once(self):
         calls = []
         sweep = wb.tune(module(cut=[-99, -50, 0]), case(reference=lambda x: calls.append(1) or EXPECT))
@@ -105,6 +120,17 @@ class TestCompare:
     def test_it_alone_decides(self, function, device):
         assert wb.check(module(down=1.005), case(compare=function))
         assert "down fails compare" in repr(wb.check(module(down=1.02), case(compare=function)))
+
+    def test_a_bool_that_was_never_written_is_not_true(self):
+        flags = wb.Case((wb.out(4, bool),), grid=1, block=1, expect={"y": True}, compare=np.array_equal)
+        assert wb.check(wb.compile("__global__ void k(bool* y) {}"), flags).mismatch.unwritten
+
+    def test_one_from_a_module_that_was_edited_is_the_new_one(self, tmp_path, monkeypatch):
+        monkeypatch.syspath_prepend(tmp_path)
+        for rtol, passes in (("0.1", True), ("0.00001", False)):
+            (tmp_path / "my_checks.py").write_text(f"def close(a, b): return abs(a / b - 1) < {rtol}")
+            close = importlib.reload(importlib.import_module("my_checks")).close
+            assert wb.check(module(down=1.01), case(compare=close)).ok == passes
 
     @pytest.mark.needs("torch")
     @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])

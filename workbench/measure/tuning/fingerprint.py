@@ -26,6 +26,7 @@ from workbench.runtime import Kernel, Module, view_array
 from workbench.runtime.interop import Blank, to_host
 
 _ATOMS = (type(None), type(...), bool, int, float, complex, str, bytes)
+_NUMBERS = {bool, int, float, complex}
 # Their state changes with use, and is no edit.
 _STATEFUL = (np.random.Generator, np.random.RandomState, random.Random, type(threading.Lock()), type(threading.RLock()))
 _BOOKKEEPING = {
@@ -67,7 +68,7 @@ class Fingerprints:
 
     def _contents(self, value: Any) -> Any:
         if type(value) in (tuple, list):
-            return self._all(*value)
+            return digest(value) if {*map(type, value)} <= _NUMBERS else self._all(*value)
         if type(value) in (dict, MappingProxyType):
             return self._all(*value, *value.values())
         if type(value) in (set, frozenset):

@@ -106,7 +106,12 @@ class Journal:
         earlier = [replace(found, trials=tuple(old), superseded=())] if old or outdated else []
         baselines = ours.baselines or (() if earlier else found.baselines)
         trials = (*kept, *self._unwritten)
-        return replace(ours, trials=trials, baselines=baselines, superseded=(*found.superseded, *earlier))
+        merged = replace(ours, trials=trials, baselines=baselines, superseded=(*found.superseded, *earlier))
+        if not kept:
+            return merged
+        names = (name for name in ours.space | found.space if all(name in trial.knobs for trial in trials))
+        space = {name: tuple(dict.fromkeys(ours.space.get(name, ()) + found.space.get(name, ()))) for name in names}
+        return replace(merged, space=space, planned=max(merged.planned, merged.done))
 
     def write(self, sweep: Callable[[], Sweep], new: Iterable[Trial] = (), *, force: bool = False) -> None:
         """`sweep` gives all but the trials, of which `new` are those since the last call."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.compiler import cache
 from workbench.errors import MachineError, WorkbenchError
-from workbench.measure.case import Case, CaseSource, Launch
+from workbench.measure.case import Case, Launch
 from workbench.measure.plan import Plan
 from workbench.measure.tuning.fingerprint import Fingerprints, digest
 from workbench.measure.tuning.sweep import CaseKey
@@ -44,10 +44,13 @@ def kernels(plan: Plan) -> Iterator[Any]:
                 yield rival, kernel.name, kernel.module.build.key, sorted(variables.items())
 
 
-def case_key(source: CaseSource, case: Case) -> CaseKey:
-    """A part for each argument, reference and other field, so that those drawn at random can be told from the rest."""
+def case_key(function: str, case: Case, referenced: Any) -> CaseKey:
+    """A part for each argument, reference and other field, so that those drawn at random can be told from the rest.
+
+    `function` is the case function's fingerprint, and `referenced` is what the case's `reference` gave.
+    """
     parts: dict[Any, Any] = {}
-    for field, value in vars(case).items():
+    for field, value in (vars(case) | {"referenced": referenced}).items():
         if isinstance(value, Mapping | tuple | list):
             items = value.items() if isinstance(value, Mapping) else enumerate(value)
             parts |= {(field, name): item for name, item in items}
@@ -55,7 +58,7 @@ def case_key(source: CaseSource, case: Case) -> CaseKey:
             parts[field] = value
     prints = Fingerprints()
     layout = digest(list(parts), _layout([*parts.values()]))
-    return CaseKey(prints.of(source), layout, tuple(map(prints.of, parts.values())))
+    return CaseKey(function, layout, tuple(map(prints.of, parts.values())))
 
 
 def _layout(values: list[Any]) -> list[Any]:

@@ -29,7 +29,7 @@ from workbench.measure.case import Case, CaseSource, knobs_named, make_case
 from workbench.measure.plan import Plan, counterpart
 from workbench.measure.records import Origin, Size
 from workbench.measure.tuning import keys
-from workbench.measure.tuning.fingerprint import digest
+from workbench.measure.tuning.fingerprint import Fingerprints, digest
 from workbench.measure.tuning.sweep import CaseKey, Trial, TrialKey, Values, point_key
 from workbench.options import Options, adopting, at_launch
 from workbench.runtime import Kernel, Module, targeted
@@ -46,27 +46,12 @@ Stored = Sequence[Trial]
 
 @dataclasses.dataclass(eq=False)
 class _Drawn:
-    """One call of a case function. The key waits for its first use, by when generic kernels have their types."""
+    """One call of a case function, and what is worked out once for it."""
 
-    source: CaseSource
-    size: Size
-    point: Values
-
-    def __post_init__(self) -> None:
-        self.case = make_case(self.source, self.size, self.point)
-        self.references: dict[Case, Any] = {}
-
-    @functools.cached_property
-    def key(self) -> CaseKey:
-        return keys.case_key(self.source, self.case)
-
-    @functools.cached_property
-    def second_key(self) -> CaseKey:
-        """That of another call, which shows what the function draws at random."""
-        try:
-            return _Drawn(self.source, self.size, self.point).key
-        except Exception:  # Then nothing is known to be random.
-            return self.key
+    case: Case
+    references: dict[Case, Any] = dataclasses.field(default_factory=dict)
+    key: CaseKey | None = None
+    second_key: CaseKey | None = None  # That of another call, which shows what the function draws at random.
 
 
 @dataclasses.dataclass(eq=False)
@@ -105,7 +90,7 @@ class Experiment:
         if name not in self._cases:
             if len(self._cases) >= _KEPT_CASES:
                 del self._cases[next(iter(self._cases))]
-            self._cases[name] = _Drawn(self.case, self.size, point)
+            self._cases[name] = _Drawn(make_case(self.case, self.size, point))
         return self._cases[name]
 
     def case_at(self, point: Values) -> Case:
@@ -114,6 +99,32 @@ class Experiment:
     def plan(self, point: Values, module: Module) -> Plan:
         target = module if self.kernel is None else counterpart(self.kernel, module)
         return Plan(target, self.case_at(point), self.stands_for, self._drawn(point).references)
+
+    @functools.cached_property
+    def _function(self) -> str:
+        """It waits for its first use, by when generic kernels have their types."""
+        return "" if isinstance(self.case, Case) else Fingerprints().of(self.case)
+
+    def _key_of(self, plan: Plan) -> CaseKey:
+        try:
+            referenced = plan.referenced()
+        except MachineError:
+            raise
+        except _FAILURES as error:  # The trial will end with it.
+            referenced = str(error)
+        return keys.case_key(self._function, plan.case, referenced)
+
+    def _key(self, point: Values, plan: Plan) -> CaseKey:
+        drawn = self._drawn(point)
+        drawn.key = drawn.key or self._key_of(plan)
+        return drawn.key
+
+    def _second_key(self, point: Values, plan: Plan) -> CaseKey:
+        if (drawn := self._drawn(point)).second_key is None:
+            with contextlib.suppress(Exception):  # Then nothing is known to be random.
+                again = make_case(self.case, self.size, point)
+                drawn.second_key = self._key_of(Plan(plan.target, again, self.stands_for))
+        return drawn.second_key or self._key(point, plan)
 
     def trials(self, point: Values, built: Module | WorkbenchError, stored: Stored = ()) -> list[Trial]:
         """One for each rival; a point that fails before it has rivals gives a single trial. Raises `MachineError`.
@@ -125,9 +136,9 @@ class Experiment:
             blank, plan = self._prepared(point, built, timing.origin_of(options, self.l2))
             kernels = list(keys.kernels(plan)) if plan else blank.message
             setup = digest(keys.own_code(), kernels, keys.run_options(options), blank.origin, self.size, self.l2)
-            key = TrialKey(setup, self._drawn(point).key if plan else CaseKey(), options.launch_timeout)
+            key = TrialKey(setup, self._key(point, plan) if plan else CaseKey(), options.launch_timeout)
             if stored:
-                return list(stored) if all(self._stands(trial, key) for trial in stored) else []
+                return list(stored) if all(self._stands(trial, key, plan) for trial in stored) else []
             blank = dataclasses.replace(blank, key=key)
             if plan is None:
                 return [blank]
@@ -145,14 +156,16 @@ class Experiment:
         except Exception as error:  # The case function is the user's, and may reject a point in any way.
             return Trial(dict(point), "invalid", origin, message=f"{type(error).__name__}: {error}"), None
 
-    def _stands(self, trial: Trial, now: TrialKey) -> bool:
+    def _stands(self, trial: Trial, now: TrialKey, plan: Plan | None) -> bool:
         if trial.key is None or trial.key.setup != now.setup:
             return False
         # More time can mend only a trial that ran out of it, and less can spoil only the others.
         extra = now.launch_timeout - trial.key.launch_timeout
         if extra > 0 if trial.status == "timeout" else extra < 0:
             return False
-        return keys.same_case(trial.key.case, now.case, lambda: self._drawn(trial.knobs).second_key)
+        return keys.same_case(
+            trial.key.case, now.case, lambda: self._second_key(trial.knobs, plan) if plan else now.case
+        )
 
     def _trial(self, plan: Plan, options: Options, trial: Trial) -> Trial:
         try:

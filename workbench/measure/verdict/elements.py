@@ -20,6 +20,7 @@ from workbench.measure.verdict.tolerance import (
     default_rtol,
     finfo,
     magnitude,
+    sample,
     shared_noise,
     wide,
 )
@@ -74,7 +75,8 @@ class Elements:
             self.errors, sizes, _ = _errors(got[self.doubtful], reference[self.doubtful])
             self.allowed = self._tolerance(sizes)
             self.allow(self.scale.tail_floor(got, reference, self.doubtful))
-            self.allow(self.scale.noise_floor(self.dtype, shared_noise(got, reference, self.doubtful)))
+            noise = shared_noise(got, reference, self.doubtful)
+            self.allow(self.scale.noise_floor(self.dtype, noise, reference[self.doubtful[sample(self.doubtful.size)]]))
 
     @functools.cached_property
     def scale(self) -> Scale:
@@ -148,7 +150,10 @@ class Elements:
     def _sift(self, chunk: slice, error: Floats, size: Floats, shares: Floats) -> Positions:
         """Marks the elements that are surely wrong, clears the `shares` of the others, and gives the doubtful ones."""
         missed = np.flatnonzero(shares > 1)
-        possible = np.isfinite(error[missed]) if self.reduces else error[missed] <= self.ceiling
+        possible = error[missed] <= self.ceiling
+        if self.reduces:  # Two whole numbers are more likely indices or counts than sums that cancel.
+            whole = (magnitude(self.got[chunk][missed]) % 1 == 0) & (size[missed] % 1 == 0)
+            possible |= np.isfinite(error[missed]) & ~whole
         self._wrong[chunk][missed[~possible]] = True
         missed = missed[possible]
         shares[missed] = 0

@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 from workbench.measure.verdict.tolerance import finfo
 from workbench.runtime.binding.dtypes import is_float
 from workbench.runtime.interop import Bytes
-from workbench.runtime.job import Job, Window
+from workbench.runtime.job import Job, Step, Window
+
+# A scalar moves less than the arrays do: it is moved only to excuse its own rounding, which a power can multiply.
+_SCALAR_SHARE = 1 / 64
 
 
 def _floats(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
@@ -66,8 +69,12 @@ class Inputs:
         return self.fractional or [w for w in self._given if any((each != 0).any() for each in self._arrays(w))]
 
     @property
+    def scalars(self) -> bool:
+        return any(step.fractions for step in self._job.steps)
+
+    @property
     def epsilons(self) -> set[float]:
-        """Those of the dtypes that `moved` moves; none if it has nothing to move."""
+        """Those of the arrays that `moved` moves."""
         return {float(finfo(array.dtype).eps) for window in self._movable for array in self._arrays(window)}
 
     @np.errstate(all="ignore")
@@ -83,4 +90,12 @@ class Inputs:
                 moved[...] = values * (1 - step * rng.random(values.shape, np.float32).astype(values.dtype, copy=False))
         for index, data in copies.items():
             buffers[index] = dataclasses.replace(buffers[index], data=data)
-        return dataclasses.replace(self._job, buffers=tuple(buffers), counts=False)
+        steps = tuple(_with_scalars(each, 1 - step * _SCALAR_SHARE * rng.random()) for each in self._job.steps)
+        return dataclasses.replace(self._job, buffers=tuple(buffers), steps=steps, counts=False)
+
+
+def _with_scalars(step: Step, factor: float) -> Step:
+    slots = list(step.slots)
+    for slot, dtype in step.fractions:
+        slots[slot] = (np.frombuffer(slots[slot], dtype).astype(np.float64) * factor).astype(dtype).tobytes()
+    return dataclasses.replace(step, slots=tuple(slots))

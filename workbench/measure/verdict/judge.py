@@ -16,7 +16,7 @@ from workbench.measure.records import Check, Element, Mismatch
 from workbench.measure.verdict import custom, patterns, reruns
 from workbench.measure.verdict.elements import Elements
 from workbench.measure.verdict.inputs import Inputs
-from workbench.measure.verdict.tolerance import Positions, default_rtol, finfo, is_inexact
+from workbench.measure.verdict.tolerance import Positions, arithmetic_rtol, default_rtol, finfo, is_inexact
 from workbench.runtime.job import Job
 
 NOTHING_TO_MOVE = "the result depends on no array of floats"
@@ -113,20 +113,37 @@ class _Array:
                 warnings.append(
                     f"{name} passes only by the case's {settings}, which lets every element be off by "
                     f"{self.bound:.2g}. The default tolerance fails {count}: {self._element(at).describe(name)}."
+                    + (f" Reruns could not show whether they cancel: {self._blind}." if self._blind else "")
                 )
             return self._figures(elements.max_abs / self.bound if self.bound else 0.0, None, *warnings)
         if used > 1:
-            mismatch = dataclasses.replace(self.mismatch(elements), reason=self._advice())
+            mismatch = self.mismatch(elements)
+            mismatch = dataclasses.replace(mismatch, reason=self._advice(mismatch))
             return self._figures(math.inf if elements.exact else used, mismatch)
+        return self._figures(used, None, *self._warnings(at))
+
+    def _warnings(self, worst: int) -> Iterator[str]:
+        """Where the default rule gave the benefit of the doubt."""
+        elements, name = self.elements, self.output.name
         if self._trusted:
-            warning = (
+            yield (
                 f"{name} has small elements ({self._trusted:,}) that are accurate only beside its typical ones. "
                 f"Reruns could not show whether they cancel: {self._blind}."
             )
-            return self._figures(used, None, warning)
-        return self._figures(used, None)
+        if not elements.doubtful.size:
+            return
+        if elements.max_abs > elements.ceiling:
+            yield (
+                f"{name} passes only as the rounding of terms that are far larger than any of its elements: "
+                f"{self._element(worst).describe(name)}. Data that cancels less would check it more closely."
+            )
+        elif elements.rtol > arithmetic_rtol(elements.dtype) and elements.rel_l2 > elements.rtol / 2:
+            yield (
+                f"{name} is off by {elements.rel_l2:.2%} overall, and passes only as a long sum in {elements.dtype}. "
+                "If the kernel computes in float32, look for a missing term."
+            )
 
-    def _advice(self) -> str:
+    def _advice(self, mismatch: Mismatch) -> str:
         elements, theirs = self.elements, self.elements.reference.dtype
         if not elements.exact and is_inexact(theirs):
             eps = float(finfo(theirs).eps)
@@ -134,6 +151,9 @@ class _Array:
                 return f"the reference is {theirs}, too coarse to judge {elements.dtype}"
         if self._blind and self._blind != NOTHING_TO_MOVE:
             return f"reruns could not show whether this is cancellation: {self._blind}"
+        close = elements.max_abs <= elements.ceiling and elements.rel_l2 < elements.rtol / 2
+        if close and (not mismatch.pattern or mismatch.pattern.startswith(patterns.SMALL)):
+            return f"if the formula is meant to lose its small results, rtol={elements.rtol:g} judges by the largest"
         return ""
 
     def _element(self, position: int) -> Element:
@@ -163,6 +183,8 @@ class _Array:
 def _by_function(output: Output, function: custom.Compare) -> Check:
     """The function alone decides. The figures, and the elements that a failure names, are the default rule's."""
     check = worst(_Array(field).check() for field in output.fields())
+    if output.got.dtype.kind == "b" and output.got.view(np.uint8).max(initial=0) > 1:
+        return check  # The function would take the poison of a `wb.out` for true.
     mismatch = None
     if (objection := custom.objection(output.name, function, output.got, output.reference)) is not None:
         exactly = (_Array(dataclasses.replace(field, rtol=0)).check() for field in output.fields())

@@ -12,6 +12,8 @@ from workbench.measure.verdict.tolerance import magnitude, wide
 
 Mask = NDArray[np.bool_]
 
+SMALL = "only where the expected magnitude is"
+
 _DENSE = 0.9  # In a region that is wrong, some elements are right by chance.
 _FEWEST_ALIKE = 4
 _MOST_VALUES = 1 << 20
@@ -113,7 +115,7 @@ def what(got: NDArray[Any], reference: NDArray[Any], wrong: Mask, unchanged: int
         sizes = magnitude(reference)
         limit = sizes[wrong].max()
         if np.count_nonzero(sizes > limit) >= max(wrong.size / 10, 8) and count >= np.count_nonzero(sizes <= limit) / 2:
-            found.append(f"only where the expected magnitude is {limit:.2g} or less")
+            found.append(f"{SMALL} {limit:.2g} or less")
     return found
 
 

@@ -123,8 +123,8 @@ class _Response:
 
 @np.errstate(all="ignore")
 def settle(arrays: Mapping[str, Elements], inputs: Inputs, rerun: Rerun) -> set[str]:
-    """Widens the tolerance of each element that cancels. Gives the names of the arrays that responded at all."""
-    if not (given := inputs.epsilons):
+    """Widens the tolerance of each element that cancels. Gives the names of the arrays that responded to arrays."""
+    if not (given := inputs.epsilons) and not inputs.scalars:
         return set()
     epsilons = given | {min(float(finfo(each.dtype).eps), _BFLOAT16_EPS) for each in arrays.values()}
     step = _step(max(epsilons))
@@ -145,4 +145,4 @@ def settle(arrays: Mapping[str, Elements], inputs: Inputs, rerun: Rerun) -> set[
             break
     for response in responses.values():
         response.settle()
-    return {name for name, response in responses.items() if response.responds}
+    return {name for name, response in responses.items() if given and response.responds}

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from workbench.compiler.frontends.python.abi import Composite
 from workbench.compiler.model import Parameter
 from workbench.errors import LaunchError, wrong_count
 from workbench.runtime.binding import composites
-from workbench.runtime.binding.dtypes import pointer_offsets
+from workbench.runtime.binding.dtypes import is_float, pointer_offsets
 from workbench.runtime.binding.values import pack_value, pointee
 from workbench.runtime.interop import ArrayView, view_array
 from workbench.runtime.relocations import Relocated, Relocation
@@ -50,6 +52,7 @@ class Binding:
     slots: tuple[bytes, ...]
     references: tuple[Reference, ...]
     raw_pointers: tuple[str, ...] = ()
+    floats: tuple[tuple[int, np.dtype[Any]], ...] = ()  # The slots that hold one float, each with its type.
 
 
 def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) -> Binding:
@@ -58,6 +61,7 @@ def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
     slots: list[bytes] = []
     references: list[Reference] = []
     raw_pointers: list[str] = []
+    floats: list[tuple[int, np.dtype[Any]]] = []
     for number, (parameter, value) in enumerate(zip(parameters, values, strict=True), 1):
         label = f"{kernel}, argument {number} ({parameter.spelling})"
         slot = len(slots)
@@ -81,6 +85,8 @@ def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
             else:
                 packed, fields = pack_value(parameter, value)
                 slots.append(packed)
+                if parameter.dtype is not None and is_float(parameter.dtype):
+                    floats.append((slot, parameter.dtype))
                 if any(any(packed[at : at + 8]) for at in pointer_offsets(parameter.dtype)):
                     raw_pointers.append(
                         f"{label}: the struct holds a raw address, which means nothing where this launch runs. "
@@ -91,7 +97,7 @@ def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
                     references.append(Reference(slot, at, view, name, label, not view.readonly, alignment))
         except LaunchError as error:
             raise LaunchError(f"{label}: {error}") from None
-    return Binding(parameters, values, tuple(slots), tuple(references), tuple(raw_pointers))
+    return Binding(parameters, values, tuple(slots), tuple(references), tuple(raw_pointers), tuple(floats))
 
 
 def _relocated_array(parameter: Parameter, value: Relocated) -> ArrayView:
