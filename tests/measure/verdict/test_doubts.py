@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 import workbench as wb
 
@@ -16,11 +17,21 @@ def check(parameters, body, arguments, expected, threads=None, **more):
     return wb.check(module, wb.Case(arguments, **shape, expect={"y": expected}, **more))
 
 
-def test_a_small_update_that_is_left_out_in_bfloat16(device):
-    w, g = (np.random.default_rng(0).standard_normal((2, 4096)) * [[1], [0.01]]).astype(BF16)
+@pytest.mark.parametrize("rate", [0.01, 0.001])
+def test_a_small_update_that_is_left_out_in_bfloat16(rate, device):
+    w, g = (np.random.default_rng(0).standard_normal((2, 4096)) * [[1], [rate]]).astype(BF16)
     signature, expected = "__nv_bfloat16* y, const __nv_bfloat16* g", w.astype(float) - g.astype(float)
     assert check(signature, "y[i] -= g[i];", (w, g), expected)
     assert "still have their values" in str(check(signature, "", (w, g), expected).mismatch)
+
+
+def test_a_residual_that_is_left_out_is_told_from_bfloat16_arithmetic(device):
+    x, r = np.random.default_rng(0).standard_normal((2, 1 << 16)).astype(BF16)
+    signature = "const __nv_bfloat16* x, const __nv_bfloat16* r, __nv_bfloat16* y"
+    arguments, x, r = (x, r, wb.out(x.shape, BF16)), x.astype(float), r.astype(float)
+    twice_rounded = "y[i] = fmaxf(float(__nv_bfloat16(0.7f * float(x[i]))) + float(r[i]), 0);"
+    assert check(signature, twice_rounded, arguments, np.maximum(0.7 * x + r, 0))
+    assert not check(signature, "y[i] = x[i];", arguments, x + r / 100)
 
 
 def test_a_missing_bias_as_small_as_a_16_bit_sums_rounding_is_never_plain_ok(device):
@@ -57,7 +68,7 @@ def test_the_rounding_of_a_scalar_argument_is_no_fault(device):
 
 
 def test_a_formula_that_loses_its_small_results_fails_with_the_way_out():
-    x = np.random.default_rng(0).normal(0, 2, 4096).astype(np.float16)
+    x = np.random.default_rng(0).normal(0, 4, 4096).astype(np.float16)
     exact = 1 / (2 + 2 * np.cosh(x.astype(float)))
     body = "float s = __half(1 / (1 + expf(-float(x[i])))); y[i] = s * (1 - s);"
     arguments = "const __half* x, __half* y", body, (x, wb.out(x.shape, x.dtype)), exact

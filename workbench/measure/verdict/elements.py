@@ -20,7 +20,6 @@ from workbench.measure.verdict.tolerance import (
     default_rtol,
     finfo,
     magnitude,
-    sample,
     shared_noise,
     wide,
 )
@@ -46,11 +45,18 @@ class Elements:
 
     Otherwise an element that misses the default tolerance is `doubtful` if cancellation could explain it, which
     counts as wrong until `allow` says otherwise. Cancellation explains no error above `ceiling`, the tolerance of the
-    largest element, unless the array `reduces` a larger one: then all its elements may be near zero.
+    largest element, unless the array `reduces` a larger one: then all its elements may be near zero. An array
+    that the kernel left `untouched` has had no rounding.
     """
 
     def __init__(
-        self, got: NDArray[Any], reference: NDArray[Any], *, bound: float | None = None, reduces: bool = False
+        self,
+        got: NDArray[Any],
+        reference: NDArray[Any],
+        *,
+        bound: float | None = None,
+        reduces: bool = False,
+        untouched: bool = False,
     ) -> None:
         self.got, self.reference, self.dtype, self.reduces = got, reference, got.dtype, reduces
         self.exact = got.dtype.kind in "biu"
@@ -75,8 +81,8 @@ class Elements:
             self.errors, sizes, _ = _errors(got[self.doubtful], reference[self.doubtful])
             self.allowed = self._tolerance(sizes)
             self.allow(self.scale.tail_floor(got, reference, self.doubtful))
-            noise = shared_noise(got, reference, self.doubtful)
-            self.allow(self.scale.noise_floor(self.dtype, noise, reference[self.doubtful[sample(self.doubtful.size)]]))
+            rounded = not untouched and self.rel_l2 < self.rtol / 3
+            self.allow(self.scale.noise_floor(self.dtype, shared_noise(got, reference, self.doubtful), rounded=rounded))
 
     @functools.cached_property
     def scale(self) -> Scale:

@@ -16,7 +16,7 @@ from workbench.measure.records import Check, Element, Mismatch
 from workbench.measure.verdict import custom, patterns, reruns
 from workbench.measure.verdict.elements import Elements
 from workbench.measure.verdict.inputs import Inputs
-from workbench.measure.verdict.tolerance import Positions, arithmetic_rtol, default_rtol, finfo, is_inexact
+from workbench.measure.verdict.tolerance import Positions, arithmetic_rtol, default_rtol, finfo, is_inexact, sample
 from workbench.runtime.job import Job
 
 NOTHING_TO_MOVE = "the result depends on no array of floats"
@@ -71,7 +71,9 @@ class _Array:
 
     def __init__(self, output: Output) -> None:
         self.output = output
-        self.elements = Elements(output.got.reshape(-1), output.reference.reshape(-1), reduces=output.reduces)
+        got, at = output.got.reshape(-1), sample(output.got.size)
+        untouched = output.before is not None and not output.blank and np.array_equal(got[at], output.before.flat[at])
+        self.elements = Elements(got, output.reference.reshape(-1), reduces=output.reduces, untouched=untouched)
         self.bound: float | None = None
         if not self.elements.exact and (output.rtol is not None or output.atol is not None):
             rtol = default_rtol(output.got.dtype) if output.rtol is None else output.rtol

@@ -130,17 +130,17 @@ class Scale:
         accurate = np.count_nonzero(abs(errors[smaller]) <= default_rtol(got.dtype) * sizes[smaller])
         return 0.0 if accurate >= max(2, sizes.size / 25, np.count_nonzero(smaller) * 2 / 3) else floor
 
-    def noise_floor(self, dtype: np.dtype[Any], noise: float, missed: NDArray[Any]) -> float:
+    def noise_floor(self, dtype: np.dtype[Any], noise: float, *, rounded: bool) -> float:
         """The error that any element may have, in a result whose small elements share this much noise.
 
-        A missing term of either sign looks like noise too. So a narrow type's own `rtol` counts only where the
-        expected values that `missed` are of one sign, as an activation's tail is.
+        A missing term of either sign looks like noise too. So a narrow type's own `rtol` counts only for a result that
+        looks `rounded`: one that as a whole is as accurate as a few roundings leave it.
         """
         own, usual = default_rtol(dtype), arithmetic_rtol(dtype)
-        one_sided = missed.dtype.kind != "c" and abs(np.mean(np.sign(wide(missed)))) > 0.9
+        granted = own if rounded else usual
         # An activation's tail may be half the array, which puts `bulk` far below the rounding of 1 + tanh(x).
-        tail = max(own if one_sided else 0.0, 16 * usual) * min(self.plateau, 1.0)
-        limit = min(max(usual * self.bulk, tail), own * self.largest)
+        tail = max(granted, 16 * usual) * min(self.plateau, 1.0)
+        limit = min(max((granted if self.compact else usual) * self.bulk, tail), own * self.largest)
         return min(10 * noise, limit) if noise <= limit / 2 else 0.0
 
     def blind_floor(self, dtype: np.dtype[Any]) -> float:
