@@ -5,9 +5,16 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.measure.compare import compare
+from workbench.measure.conform import conform
+from workbench.measure.verdict.judge import Output, Verdict
 
 NAN, INF = math.nan, math.inf
+
+
+def compare(got, reference, name="", **tolerance):
+    """The verdict on one array, with no kernel to run again."""
+    reference = conform(name, reference, got.shape, got.dtype)
+    return Verdict([Output(name, got, reference, **tolerance)]).check()
 
 
 def f32(*values):

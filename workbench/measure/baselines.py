@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from workbench.compiler.frontends.python.capture import is_installed
 from workbench.compiler.toolchain.toolkit import stamp
 from workbench.errors import LaunchError
-from workbench.measure.compare import conform, fits
+from workbench.measure.conform import conform, fits
 from workbench.measure.verdict.tolerance import finfo
 from workbench.options import Options
 from workbench.runtime import view_array

@@ -12,7 +12,7 @@ import numpy as np
 from workbench.errors import LaunchError, UnknownNameError, explaining_memory
 from workbench.measure.baselines import Baseline, Travelling, sent
 from workbench.measure.case import Case, CaseSource, Launch, Sampled, make_case
-from workbench.measure.compare import conform
+from workbench.measure.conform import conform
 from workbench.measure.evaluation import Evaluation, Expectation
 from workbench.measure.records import Size
 from workbench.measure.reference import call_reference, is_output

@@ -14,7 +14,7 @@ import numpy as np
 
 from workbench.measure import Case, Launch, out
 from workbench.measure.case import Sampled
-from workbench.measure.compare import default_rtol
+from workbench.measure.verdict.tolerance import default_rtol
 from workbench.ops import reference
 from workbench.ops.library import BuiltPass
 from workbench.ops.operands import DType, real_dtype, real_view, view_of

@@ -72,7 +72,7 @@ class Step:
     shape: Shape
     slots: tuple[bytes, ...]
     patches: tuple[Patch, ...]
-    fractions: tuple[tuple[int, np.dtype[Any]], ...] = ()  # The slots that hold a float which is no whole number.
+    floats: tuple[tuple[int, np.dtype[Any]], ...] = ()  # The slots that hold one float, each with its type.
 
     def parameters(self, addresses: Sequence[int]) -> list[bytearray]:
         """The bytes of each PTX parameter, given where each buffer lies."""

@@ -70,7 +70,7 @@ class Inputs:
 
     @property
     def scalars(self) -> bool:
-        return any(step.fractions for step in self._job.steps)
+        return any(map(_fractions, self._job.steps))
 
     @property
     def epsilons(self) -> set[float]:
@@ -94,8 +94,15 @@ class Inputs:
         return dataclasses.replace(self._job, buffers=tuple(buffers), steps=steps, counts=False)
 
 
+@np.errstate(invalid="ignore")
+def _fractions(step: Step) -> dict[int, NDArray[Any]]:
+    """By slot, each scalar argument that is a float and no whole number."""
+    values = {slot: np.frombuffer(step.slots[slot], dtype) for slot, dtype in step.floats}
+    return {slot: value for slot, value in values.items() if value[0] % 1 > 0}
+
+
 def _with_scalars(step: Step, factor: float) -> Step:
     slots = list(step.slots)
-    for slot, dtype in step.fractions:
-        slots[slot] = (np.frombuffer(slots[slot], dtype).astype(np.float64) * factor).astype(dtype).tobytes()
+    for slot, value in _fractions(step).items():
+        slots[slot] = (value.astype(np.float64) * factor).astype(value.dtype).tobytes()
     return dataclasses.replace(step, slots=tuple(slots))

@@ -58,9 +58,12 @@ def magnitude(values: NDArray[Any]) -> Floats:
     return np.asarray(np.abs(wide(values)), np.float64)
 
 
+@functools.lru_cache(maxsize=16)
 def sample(size: int) -> Positions:
     """The same positions every time. They are scattered, since a stride could fall in step with the rows."""
-    return np.arange(size) if size <= _SAMPLE else np.sort(np.random.default_rng(0).integers(0, size, _SAMPLE))
+    positions = np.arange(size) if size <= _SAMPLE else np.sort(np.random.default_rng(0).integers(0, size, _SAMPLE))
+    positions.flags.writeable = False
+    return positions
 
 
 def both_ways(errors: NDArray[Any], reference: NDArray[Any]) -> list[Floats]:

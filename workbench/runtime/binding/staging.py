@@ -80,9 +80,7 @@ class Staging:
             reference.check_alignment(window.offset if view.device is None else view.address)
             reference.check_alignment(0 if self._in_place else window.offset)
             patches.append(Patch(reference.slot, reference.at, window, reference.name, reference.relocation))
-        fractions = ((at, dtype) for at, dtype in binding.floats if np.frombuffer(binding.slots[at], dtype)[0] % 1 > 0)
-        with np.errstate(invalid="ignore"):
-            return Step(program, entry, shape, binding.slots, tuple(patches), tuple(fractions))
+        return Step(program, entry, shape, binding.slots, tuple(patches), binding.floats)
 
     def write_back(self, results: Mapping[int, Bytes]) -> None:
         """Copies buffers, by index, over the arrays that were given as writable."""

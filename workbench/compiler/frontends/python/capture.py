@@ -99,6 +99,14 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         self.main_scope: Mapping[str, Any] = {}
         self._scopes: dict[int, dict[str, Any]] = {}
 
+    @classmethod
+    def accepts(cls, value: Any) -> bool:
+        try:
+            cls(io.BytesIO(), "", "", ()).dump(value)
+        except _UNPICKLABLE:
+            return False
+        return True
+
     def scope(self, namespace: Mapping[str, Any]) -> dict[str, Any]:
         """Functions that share their globals in this process share them in the worker too."""
         return self._scopes.setdefault(id(namespace), {"__name__": "__main__"})
@@ -175,14 +183,6 @@ class _Probe(_Recorder):
 
     def _class_by_value(self, kind: type, home: ModuleType | None) -> Any:
         return object, ()
-
-    @classmethod
-    def accepts(cls, value: Any) -> bool:
-        try:
-            cls(io.BytesIO(), "", "", ()).dump(value)
-        except _UNPICKLABLE:
-            return False
-        return True
 
 
 def _refuse_if_on_device(value: Any) -> None:
@@ -263,9 +263,4 @@ def _culprit(functions: Iterable[FunctionType], inputs: Mapping[str, Any]) -> st
     for function in functions:
         values = bytecode.outer_values(function).items()
         candidates += [(f"`{name}`, which {function.__name__} reads,", value) for name, value in values]
-    for description, value in reversed(candidates):
-        try:
-            _Recorder(io.BytesIO(), "", "", ()).dump(value)
-        except _UNPICKLABLE:
-            return str(description)
-    return "A global"
+    return next((name for name, value in reversed(candidates) if not _Recorder.accepts(value)), "A global")

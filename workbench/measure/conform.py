@@ -1,8 +1,7 @@
-"""Holds one array against its reference, where there is no case and no kernel to run again."""
+"""Fits a reference, or what a baseline returned, to the argument that it stands for."""
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from typing import Any
 
@@ -10,12 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.errors import LaunchError
-from workbench.measure.records import Check
-from workbench.measure.verdict.judge import Output, Verdict
-from workbench.measure.verdict.tolerance import default_rtol
 from workbench.runtime.binding.dtypes import is_float
-
-__all__ = ["compare", "conform", "default_rtol", "fits"]
 
 
 def fits(shape: tuple[int, ...], other: tuple[int, ...]) -> bool:
@@ -39,19 +33,3 @@ def conform(subject: str, values: NDArray[Any], shape: tuple[int, ...], dtype: n
     if not fits(shape, values.shape):
         raise LaunchError(f"{subject} has shape {values.shape}, and the argument has {shape}.")
     return values.reshape(shape)
-
-
-def compare(
-    got: NDArray[Any],
-    reference: NDArray[Any],
-    *,
-    name: str = "",
-    rtol: float | None = None,
-    atol: float | None = None,
-) -> Check:
-    """With `rtol` or `atol`, it passes if `max|got - ref| <= atol + rtol * max|ref|`; otherwise by the default rule.
-
-    There are no warnings: without reruns, honest cancellation would raise them.
-    """
-    reference = conform(f"expect[{name!r}]", np.asarray(reference), got.shape, got.dtype)
-    return dataclasses.replace(Verdict([Output(name, got, reference, rtol, atol)]).check(), warnings=())
