@@ -2,11 +2,10 @@
 
     python -m benchmarks.panel
 
-A move is timed in the page, from the slider's event to the first frame after its registers and PTX are there.
+A move is timed in the page, from the slider's event to the first frame after its code is there.
 The bare compile is NVRTC alone, on the same kernel, taken between the moves so that both meet the same load.
 """
 
-import itertools
 import os
 import statistics
 import tempfile
@@ -19,8 +18,8 @@ from cuda.bindings import nvrtc
 from tests.support import lab
 from tests.support.panels import EXP, EXP_CASE
 
-BLOCKS = list(range(33, 57, 2))
-PAUSE = 0.6  # Between moves, as a reader would: the last move's plots are drawn and saved in it.
+BLOCKS = list(range(33, 105, 2))
+PAUSE = 1.5  # Between moves, as a reader would: in it the plots are drawn and saved, and the next value is built.
 
 # The compiler will not unroll so far, so macros write it out: 20,000 dependent FMAs.
 LONG = """\
@@ -32,15 +31,15 @@ __global__ void long_chain(float* x) {
     x[0] = a + b;
 }"""
 
-MOVE = """async (panel, [index, block]) => {
+MOVE = """async (panel, [index, title, text]) => {
     const slider = panel.querySelector('[aria-label="BLOCK"]');
-    const ptx = panel.querySelector('[data-pane="PTX"]');
+    const pane = panel.querySelector(`[data-pane="${title}"]`);
     const began = performance.now();
     await new Promise((done) => {
         const watcher = new MutationObserver(() => {
-            if (ptx.textContent.includes(`, ${block}, %r`)) done(watcher.disconnect());
+            if (pane.textContent.includes(text)) done(watcher.disconnect());
         });
-        watcher.observe(ptx, { childList: true, subtree: true });
+        watcher.observe(pane, { childList: true, subtree: true });
         slider.value = index;
         slider.dispatchEvent(new Event("input"));
     });
@@ -79,20 +78,23 @@ def report(name, times):
 
 def moves(tab):
     bare_compile(0)
-    panel, bare, new, seen = tab.panel(1), [], [], []
-    for index, block in itertools.islice(enumerate(BLOCKS), 1, None):
-        bare.append(bare_compile(block))
-        new.append(panel.evaluate(MOVE, [index, block]))
-        tab.panel(1)
+    panel, bare = tab.panel(1), []
+
+    def move(index, title):
         time.sleep(PAUSE)
-    for index, block in enumerate(BLOCKS[:-1]):
-        seen.append(panel.evaluate(MOVE, [index, block]))
+        bare.append(bare_compile(block := BLOCKS[index]))
+        taken = panel.evaluate(MOVE, [index, title, f", {block}, %r" if title == "PTX" else f", {block:#x}, R"])
         tab.panel(1)
-        time.sleep(PAUSE)
+        return taken
+
+    time.sleep(PAUSE)
+    neighbour = [move(index, "SASS") for index in range(1, 12)]
+    seen = [move(index, "SASS") for index in range(11)]
+    far = [move(index, "PTX") for index in range(14, len(BLOCKS), 2)]
     report("bare NVRTC compile", bare)
-    report("move to a new value", new)
-    report("  less the bare compile (aim: 200 ms)", [move - alone for move, alone in zip(new, bare, strict=True)])
-    report("move to a value seen before (aim: 150 ms)", seen)
+    report("to a neighbour, until its SASS (aim: 150 ms)", neighbour)
+    report("to a value seen before, until its SASS", seen)
+    report("to any other value, until its PTX", far)
 
 
 def scrolling(tab):

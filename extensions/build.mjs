@@ -25,7 +25,7 @@ const assets = {
 
 await Promise.all([
   build({ ...assets, format: "esm", entryPoints: ["src/entries/widget.ts", "src/entries/view.ts"] }),
-  build({ ...assets, format: "iife", entryPoints: ["src/entries/page.ts"] }),
+  build({ ...assets, format: "iife", entryPoints: ["src/entries/page.ts", "src/entries/notebook.ts"] }),
   build({ ...common, format: "esm", packages: "external", entryPoints: ["src/lab/index.ts"], outdir: "lib" }),
 ]);
 

@@ -61,6 +61,8 @@ def typescript() -> str:
         _HEADER,
         f"export const MIME = {json.dumps(payload.MIME)};",
         f"export const SCHEMA = {payload.SCHEMA};",
+        f"export const COLOURS = {json.dumps(payload.COLOURS)};",
+        f"export const SHAPES = {json.dumps(payload.SHAPES)};",
         f"export const RowKind = {_object(kinds)};",
         "",
         *map(_record, records),

@@ -21,7 +21,9 @@ def test_it_names_every_parameter(name):
     assert [each for each in own if not re.search(rf"\b{each}\b", text)] == []
 
 
-@pytest.mark.parametrize("name", CALLABLE)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.needs("torch")] * ("torch" in name)) for name in CALLABLE]
+)
 def test_its_example_is_true(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     wb.init(device="sim")

@@ -25,10 +25,10 @@ from workbench.options import init, using
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from workbench.measure import Case, Launch, bench, cdiv, check, load_sweep, out, tune
+    from workbench.measure import Case, Launch, bench, check, load_sweep, out, tune
     from workbench.ops import fwt, iqp_encode, ozaki_gemm
     from workbench.panels import panel
-    from workbench.runtime import compile, compile_all, link
+    from workbench.runtime import cdiv, compile, compile_all, link, strided, torch_op
 
 __version__ = "0.1.0"
 
@@ -57,13 +57,15 @@ __all__ = [
     "out",
     "ozaki_gemm",
     "panel",
+    "strided",
+    "torch_op",
     "tune",
     "using",
 ]
 
 _LAYERS = {
-    "runtime": ("compile", "compile_all", "link"),
-    "measure": ("Case", "Launch", "bench", "cdiv", "check", "load_sweep", "out", "tune"),
+    "runtime": ("cdiv", "compile", "compile_all", "link", "strided", "torch_op"),
+    "measure": ("Case", "Launch", "bench", "check", "load_sweep", "out", "tune"),
     "ops": ("fwt", "iqp_encode", "ozaki_gemm"),
     "panels": ("panel",),
 }

@@ -44,10 +44,14 @@ class LaunchError(WorkbenchError, ValueError):
 
 
 class DeviceFault(WorkbenchError):
-    """A kernel faulted, failed an `assert` or outlasted `launch_timeout` (then `timed_out` is set)."""
+    """A kernel faulted, failed an `assert` or outlasted `launch_timeout` (then `timed_out` is set).
 
-    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+    `line` is where it stopped, if that is known.
+    """
+
+    def __init__(self, message: str, *, timed_out: bool = False, line: int | None = None) -> None:
         super().__init__(message)
+        self.line = line
         self.timed_out = timed_out
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -24,9 +24,12 @@ class Lru(Generic[T]):
             return value
 
     def put(self, key: Hashable, value: T) -> T:
+        """A value that outweighs the limit by itself is not kept, and displaces nothing else."""
         with self._lock:
             if key in self._values:
                 self._weight -= self._weigh(self._values.pop(key))
+            if self._weigh(value) > self._limit:
+                return value
             self._values[key] = value
             self._weight += self._weigh(value)
             while self._weight > self._limit:
@@ -36,6 +39,12 @@ class Lru(Generic[T]):
     def items(self) -> list[tuple[Hashable, T]]:
         with self._lock:
             return list(self._values.items())
+
+    def discard(self, keys: Iterable[Hashable]) -> None:
+        for key in keys:
+            with self._lock:
+                if key in self._values:
+                    self._weight -= self._weigh(self._values.pop(key))
 
     def clear(self) -> None:
         with self._lock:

@@ -22,8 +22,13 @@ function open(comms: object | Error = { ours: {} }) {
       comms instanceof Error ? Promise.reject(comms) : { content: { status: "ok", comms } },
     sendShellMessage: vi.fn((_: unknown) => ({ done: Promise.resolve() })),
   };
-  const signals = { iopubMessage: signal(), statusChanged: signal(), kernelChanged: signal() };
-  const events = { message: vi.fn(), opened: vi.fn(), closed: vi.fn() };
+  const signals = {
+    iopubMessage: signal(),
+    statusChanged: signal(),
+    kernelChanged: signal(),
+    connectionStatusChanged: signal(),
+  };
+  const events = { message: vi.fn(), opened: vi.fn(), broken: vi.fn(), closed: vi.fn() };
   const channel = new Channel({ ...signals, session: { kernel } } as never, "ours", events);
   const publish = (msg_type: string, comm_id: string, data?: object) =>
     signals.iopubMessage.emit({ header: { msg_type }, content: { comm_id, data } });
@@ -64,7 +69,7 @@ test("a request is sent as the widget's custom message", () => {
 
 test.each<[string, (opened: ReturnType<typeof open>) => void]>([
   ["a restart", ({ signals }) => signals.statusChanged.emit("restarting")],
-  ["a change of kernel", ({ signals }) => signals.kernelChanged.emit()],
+  ["a change of kernel", ({ signals }) => signals.kernelChanged.emit({ oldValue: {} })],
   ["the comm's end", ({ publish }) => publish("comm_close", "ours")],
   ["sending to a dead kernel", ({ channel, kernel }) => ((kernel.status = "dead"), channel.send({}))],
 ])("%s closes it once, and leaves no listener", async (_, end) => {
@@ -75,7 +80,7 @@ test.each<[string, (opened: ReturnType<typeof open>) => void]>([
   end(opened);
   end(opened);
   expect(opened.counts()).toEqual([1, 1]);
-  expect(Object.values(opened.signals).map(({ slots }) => slots.size)).toEqual([0, 0, 0]);
+  expect(Object.values(opened.signals).map(({ slots }) => slots.size)).toEqual([0, 0, 0, 0]);
 });
 
 test("a disposed channel reports nothing", async () => {
@@ -83,4 +88,14 @@ test("a disposed channel reports nothing", async () => {
   channel.dispose();
   await settle();
   expect(counts()).toEqual([0, 0]);
+});
+
+test("a break in the connection is reported, and the channel opens again after it", async () => {
+  const { signals, events, counts } = open();
+  await settle();
+  signals.connectionStatusChanged.emit("connecting");
+  expect(events.broken).toHaveBeenCalledOnce();
+  signals.connectionStatusChanged.emit("connected");
+  await settle();
+  expect(counts()).toEqual([2, 0]);
 });

@@ -14,7 +14,7 @@ function show(sass: Partial<Pane>) {
   const update = (pane: Partial<Pane>, name = "k<int>") => {
     const payload = readPayload({
       sources: [{ title: "Source", language: "cuda", rows: source }],
-      kernels: [{ name, panes: [{ title: "SASS", language: "sass", ...pane }] }],
+      kernels: [{ name, slot: name.split("<")[0], panes: [{ title: "SASS", language: "sass", ...pane }] }],
     });
     view.update(payload, payload.kernels[0]);
   };

@@ -9,7 +9,7 @@ test("every value of a panel saved with schema 1 is read", () => {
 });
 
 test("omitted fields read as empty, and optional ones as null", () => {
-  const mark = { x: 1, y: 0, hover: "", failure: "", low: null, high: null, z: null, key: "" };
+  const mark = { x: 1, y: 0, hover: "", failure: "", label: "", low: null, high: null, z: null, key: "" };
   expect(readMark({ x: 1 })).toEqual(mark);
   expect([readPane({}).rows, readPane({ rows: "" }).rows]).toEqual([null, ""]);
 });
@@ -31,6 +31,7 @@ test("the sample's SASS decodes to the instructions that Python counted", () => 
   expect(rows[10]).toEqual({
     change: " ",
     kind: RowKind.MEMORY,
+    callers: [],
     line: 4,
     address: 160,
     live: 4,
@@ -46,6 +47,6 @@ test("labels, directives and removed rows are not current instructions", () => {
 test("a damaged row decodes without numbers", () => {
   expect(decode("")).toEqual([]);
   expect(decode("\t-1\t1e9")).toEqual([
-    { change: " ", kind: RowKind.TEXT, line: null, address: null, live: null, text: "" },
+    { change: " ", kind: RowKind.TEXT, line: null, callers: [], address: null, live: null, text: "" },
   ]);
 });

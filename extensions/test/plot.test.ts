@@ -15,7 +15,7 @@ afterEach(() => void vi.useRealTimers());
 /** What plotly is asked to draw for a figure. */
 async function draw(figure: object, width = 800) {
   const [react, pick, on] = [vi.fn(), vi.fn(), vi.fn()];
-  const view = new PlotView(async () => ({ react, purge() {} }), pick);
+  const view = new PlotView(async () => ({ react, purge() {}, toImage: vi.fn() }), pick);
   Object.defineProperties(view.node.lastChild, { clientWidth: { value: width }, on: { value: on } });
   const update = async () => {
     view.update(readFigure(figure));
@@ -45,7 +45,7 @@ test("a narrow plot leaves out labels evenly, each with its tick", async () => {
 
 test("the sample's speed is a curve of every point, under a ceiling", async () => {
   expect((await draw(speed)).traces).toMatchObject([
-    { name: "exp_map", mode: "lines+markers", y: speed.series[0].marks.map((mark) => mark.y) },
+    { name: "exp_map", mode: "lines+markers+text", y: speed.series[0].marks.map((mark) => mark.y) },
     { name: "copy ceiling 4,292", mode: "lines" },
   ]);
 });

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import lab
+from tests.support.panels import EXP_CASE, TRANSPOSE_CASE
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +32,17 @@ def open_tab(browser, server):
 
     yield open_one
     assert [error for tab in tabs for error in tab.close()] == []
+
+
+@pytest.fixture(scope="module")
+def shared_tab(browser, server):
+    tab = lab.Tab(browser, server, server.write([f"%load_ext workbench\n{EXP_CASE}\n{TRANSPOSE_CASE}"]))
+    tab.run(0)
+    yield tab
+    tab.close()
+
+
+@pytest.fixture
+def tab(shared_tab):
+    yield shared_tab
+    assert shared_tab.take_errors() == []

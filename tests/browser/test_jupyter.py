@@ -1,7 +1,7 @@
 """The panel in Jupyter: live, and then shared.
 
 A server, a page and a kernel take longer to start than any test takes to run, so these tests share one tab, each
-with its own cell in it. They are one file because a file's tests go to one process.
+with its own cell in it.
 """
 
 import copy
@@ -14,41 +14,14 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import lab
-from tests.support.lab import control, fact, pane, press
-from tests.support.panels import CUPY, EXP, EXP_CASE, HUNGRY, MARKUP, TRANSPOSE, TRANSPOSE_CASE
+from tests.support.lab import control, fact, pane, press, saved_with, show
+from tests.support.panels import CUPY, EXP, HUNGRY, MARKUP, TRANSPOSE
 from tests.support.sharing import CELLS, assert_markup_is_text, assert_whole, assert_whole_without_script, offline_page
 from workbench.panels.payload import MIME
 
 pytestmark = pytest.mark.browser
 
 EXP_CELL = f"%%cuda_kernel --knob BLOCK=64,128,[256],512\n{EXP}"
-
-
-@pytest.fixture(scope="module")
-def shared_tab(browser, server):
-    tab = lab.Tab(browser, server, server.write([f"%load_ext workbench\n{EXP_CASE}\n{TRANSPOSE_CASE}"]))
-    tab.run(0)
-    yield tab
-    tab.close()
-
-
-@pytest.fixture
-def tab(shared_tab):
-    yield shared_tab
-    assert shared_tab.take_errors() == []
-
-
-def show(tab, source):
-    """Runs `source` in a new second cell, in place of the last test's."""
-    tab.notebook(
-        """const cells = panel.model.sharedModel;
-        cells.deleteCellRange(1, cells.cells.length);
-        cells.addCell({ cell_type: "code", source: given, metadata: { trusted: true } });""",
-        source,
-    )
-    tab.run(1)
-    return tab.panel(1)
 
 
 def colour(locator):
@@ -300,7 +273,7 @@ def test_counts_stand_in_the_gutter_and_tune_loads_a_clicked_trial(tab):
     expect(column_read).to_have_text("4 sect/req ! 31 confl")  # 32 lanes in one bank take 31 more turns.
     press(panel, "Tune")
     expect(panel.locator(".wb-sweep .wb-headline")).to_contain_text("Tried 2 of 2 points")
-    plot = tab.panel(1).locator('[data-plot="Registers by PAD"]')
+    plot = tab.panel(1).locator('[data-plot="Bank conflicts by PAD"]')
     expect(plot.locator(".scatterlayer .point")).to_have_count(2)
     plot.scroll_into_view_if_needed()
     plot.locator(".scatterlayer .point").last.click(force=True)
@@ -358,12 +331,6 @@ def widen_block(tab):
     expect(fact(tab.panel(1), "occupancy")).to_contain_text("block 512")
 
 
-def saved_with(tab, text):
-    stored = "jupyterapp.shell.currentWidget.model.cells.get(1).outputs.toJSON().at(-1).data['text/plain']"
-    tab.until(f"text => {stored}.includes(text)", text)
-    return tab.save()
-
-
 def untrusted(notebook):
     """As a stranger gets it: its signature no longer fits."""
     notebook = copy.deepcopy(notebook)
@@ -386,7 +353,10 @@ def notebook(shared_tab):
 
 
 def test_the_saved_file_is_small_and_holds_no_widget(notebook):
-    assert set(notebook.cells[1].outputs[-1].data) == {MIME, "text/html", "text/plain"}
+    assert [set(output.data) for output in notebook.cells[1].outputs] == [
+        {"text/plain"},
+        {MIME, "text/html", "text/plain"},
+    ]
     assert len(nbformat.writes(notebook).encode()) < 200_000
 
 
@@ -454,14 +424,29 @@ def test_nbconvert_keeps_the_panel(notebook, browser, tmp_path):
 
 
 def test_without_the_extension_the_html_survives_the_sanitiser_and_plain_widgets_are_live(notebook, open_tab):
-    tab = open_tab(untrusted(notebook), extension=False)
+    tab = open_tab(untrusted(notebook), extension=False, dark=True)
     assert_whole_without_script(tab.cell(1).locator(".wb-static"))
+    for cell in tab.cell(1).locator(".wb-static details tr > :first-child").all():
+        behind = cell.evaluate("cell => getComputedStyle(cell.parentElement).backgroundColor")
+        assert (luminance(behind) + 0.05) / (luminance(colour(cell)) + 0.05) >= 4.5
     tab.run(0, 1)
     widen_block(tab)
     assert_whole(tab.panel(1))
     assert tab.cell(1).locator(".jupyter-widgets .wb-panel, .lm-Widget:not(.wb-output-area) > .wb-panel").count() == 1
     press(tab.panel(1), "Keep in cell")
     expect(tab.panel(1).locator(".wb-message")).to_contain_text("BLOCK=128,256,[512]")
+    expect(tab.cell(1).locator(".wb-static")).to_be_hidden()
+
+    saved_with(tab, "BLOCK=512")
+    tab.notebook("await panel.sessionContext.restartKernel()")
+    assert_whole(tab.panel(1, "saved"))
+    expect(control(tab.panel(1, "saved"), "BLOCK")).to_be_disabled()
+    tab.reload()
+    expect(tab.cell(1).get_by_text("model not found")).to_have_count(1)
+    expect(tab.cell(1).get_by_text("model not found")).to_be_hidden()
+    expect(tab.cell(1).get_by_text("Saved view")).to_be_visible()
+    assert_whole_without_script(tab.cell(1).locator(".wb-static"))
+    assert all("model not found" in error for error in tab.take_errors())
 
 
 def test_notebook_7_untrusted_then_live_then_reopened(notebook, open_tab):

@@ -3,7 +3,7 @@ import pytest
 import workbench as wb
 from tests.support.builds import needs_nvcc
 from workbench import compiler
-from workbench.compiler.toolchain import nvcc, toolkit
+from workbench.compiler.toolchain import toolkit
 
 EXTENSION = """#include <torch/extension.h>
 #define CHECK(x) TORCH_CHECK(x.is_cuda(), "no")
@@ -60,5 +60,5 @@ def test_a_program_for_an_older_cuda_shows_its_kernels():
     module = wb.compile("__global__ void k() {}\nint main() { k<<<1, 1>>>(); cudaThreadSynchronize(); }")
     assert list(module.kernels) == ["k"]
     assert ("cudaThreadSynchronize" in module.build.notes[0]) == (
-        float(nvcc.version(toolkit.find_program("nvcc"))) >= 13
+        float(toolkit.nvcc_release(toolkit.find_program("nvcc"))) >= 13
     )

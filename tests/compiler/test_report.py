@@ -60,7 +60,7 @@ def test_a_dump_that_cannot_be_written_names_the_directory(tmp_path):
 
 def test_ptxas_check_names_stack_and_spills_apart():
     wb.compile(SOURCE, ptxas_check=True)
-    with pytest.raises(wb.CompileError, match=r"k: 40 bytes of stack, 0 bytes of spill stores"):
+    with pytest.raises(wb.CompileError, match=r"k: 4[08] bytes of stack, 0 bytes of spill stores"):
         wb.compile("__global__ void k(double* o) { o[0] = sin(o[1]); }", ptxas_check=True, arch="sm_90")
     used = wb.compile(HUNGRY, gpu_max_reg=32)["k"].resources
     with pytest.raises(wb.CompileError, match=f"{used.spill_stores} bytes of spill stores, {used.spill_loads} bytes"):

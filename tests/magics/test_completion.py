@@ -6,6 +6,7 @@ from IPython.core.completer import provisionalcompleter
     ("typed", "completed"),
     [
         ("%%cuda_kernel --fas", ["%%cuda_kernel --fast-math"]),
+        ("%%cuda_kernel --gpu-m", ["%%cuda_kernel --gpu-max-reg"]),
         ("%kernel_init --debug --no-fas", ["%kernel_init --debug --no-fast-math"]),
         ("%%cuda_kernel --compiler nv", ["%%cuda_kernel --compiler nvcc", "%%cuda_kernel --compiler nvrtc"]),
         ("%%cuda_kernel --arch sm_90", ["%%cuda_kernel --arch sm_90", "%%cuda_kernel --arch sm_90a"]),

@@ -37,9 +37,14 @@ def test_a_cell_binds_its_kernels_and_prints_its_panel(shell, capsys):
     assert "registers" in capsys.readouterr().out
 
 
+def test_a_quiet_cell_can_still_bind_its_panel(shell, shown):
+    run(shell, f"%%cuda_kernel --knob BLOCK=1,2 --name m --panel p --quiet\n{BODY}")
+    assert (shell.user_ns["p"].module, shown) == (shell.user_ns["m"], [])
+
+
 def test_case_sizes_and_where_reach_the_panel(shell, shown):
     shell.user_ns["my_case"] = case = lambda n: None
-    run(shell, f"%%cuda_kernel -DBLOCK=1 --case my_case --sizes 2**2..2**4 --where 'BLOCK > 0'\n{BODY}")
+    run(shell, f"%%cuda_kernel --knob BLOCK=1 --case my_case --sizes 2**2..2**4 --where 'BLOCK > 0'\n{BODY}")
     assert (shown[0].case, shown[0].sizes, shown[0].where) == (case, [4, 8, 16], "BLOCK > 0")
 
 
@@ -90,6 +95,9 @@ def test_an_error_counts_lines_as_the_editor_does_and_keeps_the_last_good_kernel
         ("--case number", "number is a int, not a wb.Case"),
         ("--sizes 1,2", "--sizes needs --case"),
         ("--name 1x", "not a Python name"),
+        ("--panel for", "--panel: 'for' is not a Python name"),
+        ("--knob B=1,2 --where 'B >'", "is not a Python expression"),
+        ("--knob B=1,2 --where 'all(b > 1 for b in [B, C])'", "names C, which is no knob or init option"),
         ("--run", "this source has none"),
     ],
 )

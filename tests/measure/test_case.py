@@ -39,7 +39,7 @@ def test_a_case_function_gets_the_size_and_the_knobs_it_names(function, size, go
         (lambda: make_case(lambda n: 3, 9, {}), "returned int"),
         (lambda: make_case(holding(), 9, {}), "A fixed Case has one size"),
         (lambda: wb.Case(np.ones(2), grid=1, block=1), r"write \(x,\)"),
-        (lambda: wb.Case((), grid=1), "give grid= and block="),
+        (lambda: wb.Case((), block=1), "give grid= and block="),
         (lambda: wb.Case((), grid=1, block=1, run=wb.Launch("k", 1, 1)), "leave them out"),
         (lambda: wb.Case((), run=["k"]), "run must be a Launch"),
         (lambda: wb.Case((), run={}), "run must be a Launch"),

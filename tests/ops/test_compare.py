@@ -44,8 +44,8 @@ def test_simulated_errors_are_live_and_nothing_is_timed():
     assert 1e-8 < row.error["tc"] < 1e-5  # Three slices hold 22 bits.
 
 
-def test_simulated_iqp_on_a_target_without_tc():
-    bench = compare.simulate(Comparison("iqp", "complex64", [4]), no_gpu(arch="sm_75"))
+def test_a_simulated_comparison_on_a_target_without_tc():
+    bench = compare.simulate(Comparison("fwt", "bfloat16", [4]), no_gpu(arch="sm_75"))
     assert [(point.rival, point.status) for point in bench.points] == [("fwt", "ok")]
     assert "sm_80" in bench.notes[0]
 
@@ -58,7 +58,7 @@ def test_the_simulator_keeps_to_its_budget(monkeypatch):
 
 
 def test_a_missing_path_gives_its_reason():
-    shown = compare.shown(Comparison(), 1024, no_gpu(arch="sm_75"))
+    shown = compare.shown(Comparison(dtype="bfloat16"), 1024, no_gpu(arch="sm_75"))
     assert shown["fwt"].launches
     assert not shown["tc"].launches
     assert "sm_80" in shown["tc"].reason

@@ -21,10 +21,9 @@ def test_every_kernel_builds_without_a_warning(arch):
     passes = [
         *transform.plan((4, 1024), 1, np.dtype("float16"), "fwt", arch),
         *iqp.plan(4, 8, "iqp", np.dtype("complex64"), "fwt", arch),
+        *transform.plan((4, 1024), 1, np.dtype("float16"), "tc", arch),
+        *transform.plan((4, 8), 1, np.dtype("float64"), "tc", arch),
     ]
-    if arch != "sm_75":
-        passes += transform.plan((4, 1024), 1, np.dtype("float16"), "tc", arch)
-        passes += transform.plan((4, 8), 1, np.dtype("float64"), "tc", arch)
     for launch in library.prepare(passes, options):
         assert launch.kernel.module.build.arch == arch
         assert not compiler.warnings_of(launch.kernel.module.build)

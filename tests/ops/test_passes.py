@@ -7,7 +7,7 @@ from tests.support.hadamard import DTYPES
 from workbench.ops import iqp, transform
 from workbench.runtime.limits import limits
 
-TARGETS = [("sm_75", "fwt"), *((arch, path) for arch in ("sm_80", "sm_86", "sm_90") for path in ("fwt", "tc"))]
+TARGETS = [(arch, path) for arch in ("sm_75", "sm_80", "sm_86", "sm_90") for path in ("fwt", "tc")]
 
 
 def assert_launchable(step, arch):
@@ -28,6 +28,7 @@ def bits_of(step):
 @pytest.mark.parametrize(("arch", "path"), TARGETS)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_transform_fits_the_card_and_covers_its_bits(arch, path, dtype):
+    path = "fwt" if (arch, dtype) == ("sm_75", "bfloat16") else path
     for bits in range(31):
         for inner in (1, 3, 64, 512):
             passes = transform.plan((3, 1 << bits, inner), 1, np.dtype(dtype), path, arch, scale=-0.003)

@@ -5,7 +5,10 @@ import pytest
 
 import workbench as wb
 from tests.support.hadamard import BOUND, DTYPES, error, matrix, random, transform
+from workbench.errors import WorkbenchWarning
+from workbench.ops import library
 from workbench.ops.transform import plan
+from workbench.options import resolve
 
 
 @pytest.mark.parametrize("path", ["fwt", "tc"])
@@ -170,9 +173,17 @@ def test_an_unknown_path_leaves_out_alone():
     assert not out.any()
 
 
-def test_turing_has_the_butterfly_and_says_why_it_lacks_tc():
+@pytest.mark.parametrize(("dtype", "shape"), [("float16", (3, 4096)), ("float32", (5, 512)), ("complex128", (3, 128))])
+def test_turing_multiplies_with_its_smaller_mma(dtype, shape):
+    wb.init(device="sim", arch="sm_75")
+    x = random(shape, dtype)
+    assert error(wb.fwt(x, path="tc"), transform(x)) < BOUND[dtype]
+    (step,) = plan(shape, 1, x.dtype, "tc", "sm_75")
+    assert ("HMMA.1688" if dtype == "float16" else "IMMA.8816") in library.build(step.variant, resolve()).sass
+
+
+def test_on_turing_bfloat16_gives_way_to_the_butterfly():
     wb.init(device="sim", arch="sm_75")
     x = random((3, 64), "bfloat16")
-    with pytest.raises(wb.UnsupportedError, match=r"sm_80 or later.*sm_75"):
-        wb.fwt(x, path="tc")
-    assert error(wb.fwt(x), transform(x)) < BOUND["bfloat16"]
+    with pytest.warns(WorkbenchWarning, match=r'sm_80 or later.*sm_75. path="fwt" is used'):
+        assert error(wb.fwt(x, path="tc"), transform(x)) < BOUND["bfloat16"]

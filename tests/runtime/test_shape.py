@@ -12,7 +12,8 @@ OUT = np.zeros(1, np.float32)
 @pytest.mark.parametrize(
     ("grid", "block", "extra", "message"),
     [
-        (0, 1, {}, r"grid\.x is 0"),
+        (-1, 1, {}, r"grid\.x is -1"),
+        (1, 0, {}, r"block\.x is 0"),
         (2.5, 1, {}, r"wb\.cdiv"),
         ((1, 65536), 1, {}, r"grid\.y is 65536; it must be from 1 to 65535"),
         ((1, 1, 1, 1), 1, {}, "one to three whole numbers"),

@@ -39,7 +39,7 @@ def load(cubin):
 
 def record_source(source):
     from tests.support import corpus
-    from workbench.runtime.backends.cuda import printed
+    from workbench import worker
 
     built, arrays = corpus.build(source), {}
     module = load(built.build.cubin)
@@ -48,7 +48,7 @@ def record_source(source):
         y = cupy.zeros(sample.count("y") * sample.result.itemsize, np.uint8)
         launch, cooperative = module.get_function(sample.name), "cooperative" in sample.settings
         try:
-            with printed.captured() as text:
+            with worker.captured() as text:
                 launch(*sample.shape, (cupy.asarray(x), y), sample.shared, enable_cooperative_groups=cooperative)
                 cupy.cuda.Device().synchronize()
         except RuntimeError as error:

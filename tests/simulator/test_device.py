@@ -78,7 +78,7 @@ def test_launch_timeout_reports_progress_and_then_stops(module, monkeypatch, nam
     with wb.using(launch_timeout=0.2), pytest.raises(wb.DeviceFault, match="launch_timeout") as caught:
         module[name][grid, 256](np.zeros(1, np.int32))
     assert caught.value.timed_out
-    texts = {re.sub(r"block [\d,]+", "block N", event) for event in events}
+    texts = {re.sub(r"block [\d,]+", "block N", str(event)).partition(", line")[0] for event in events}
     assert texts == {f"Simulating {name}: block N of {np.prod(grid):,}"}
 
 

@@ -7,7 +7,7 @@ import pytest
 import workbench as wb
 from tests.support import needs
 from workbench import ptx
-from workbench.compiler.toolchain import nvcc, toolkit
+from workbench.compiler.toolchain import toolkit
 
 needs_nvcc = pytest.mark.needs("g++") if toolkit.find_program("nvcc") else pytest.mark.skip("nvcc is not installed")
 
@@ -15,7 +15,7 @@ needs_nvcc = pytest.mark.needs("g++") if toolkit.find_program("nvcc") else pytes
 def require_matching_nvcc():
     """Under CUDA 12 the wheels have no nvcc, and the system's may be of a later CUDA."""
     path = toolkit.find_program("nvcc")
-    if not path or tuple(map(int, nvcc.version(path).split("."))) > toolkit.installed().version:
+    if not path or tuple(map(int, toolkit.nvcc_release(path).split("."))) > toolkit.installed().version:
         pytest.skip("there is no nvcc as old as NVRTC")
     needs.require("g++")
 

@@ -15,6 +15,8 @@ from pathlib import Path
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
+from workbench.panels.payload import MIME
+
 ROOT = Path(__file__).parents[2]
 PATIENCE = 90_000
 SETTINGS = {
@@ -199,8 +201,8 @@ class Tab:
         return self.page.locator(f'[id="{self.notebook("return panel.id")}"] .jp-Cell').nth(index)
 
     def panel(self, index, state="live"):
-        """A cell's panel, once it has nothing left to do."""
-        idle = f'.wb-panel[data-state="{state}"][aria-busy="false"]'
+        """A cell's panel, once it is in this state."""
+        idle = f'.wb-panel[data-state="{state}"]'
         cell = "jupyterapp.shell.currentWidget.content.widgets[index]?.node"
         self.until(f"([index, idle]) => {cell}?.querySelector(idle)", [index, idle])
         return self.cell(index).locator(".wb-panel")
@@ -239,3 +241,22 @@ def fact(panel, label):
 
 def press(panel, label):
     panel.get_by_role("button", name=label, exact=True).click()
+
+
+def show(tab, source, state="live"):
+    """Runs `source` in a new second cell, in place of the last test's."""
+    tab.notebook(
+        """const cells = panel.model.sharedModel;
+        cells.deleteCellRange(1, cells.cells.length);
+        cells.addCell({ cell_type: "code", source: given, metadata: { trusted: true } });""",
+        source,
+    )
+    tab.run(1)
+    return tab.panel(1, state)
+
+
+def saved_with(tab, text):
+    """The notebook's file, once its second cell's output is of a panel at rest, and has this in its summary."""
+    stored = "jupyterapp.shell.currentWidget.model.cells.get(1).outputs.toJSON().at(-1).data"
+    tab.until(f"text => {stored}['text/plain'].includes(text) && !{stored}['{MIME}'].status.activity", text)
+    return tab.save()

@@ -105,3 +105,11 @@ def sweep():
         else:
             trials.append(Trial(knobs, "ok", CARD, "k", "", timed(seconds), checked(5e-7 if fast else 4e-8), resources))
     return Sweep(space, tuple(trials), len(trials), 1 << 20)
+
+
+# It ends at once if UNTIL is 0, and never otherwise. For the simulator alone.
+SPIN = "__global__ void spin(volatile int* flag) {\n    while (*flag < UNTIL) {}\n}"
+SPIN_CASE = """
+import numpy as np, workbench as wb
+spin_case = wb.Case((np.zeros(1, np.int32),), grid=1, block=1, expect={"flag": 0})
+"""

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench import compiler
-from workbench.compiler import Line, Parameter, Request, Source
+from workbench.compiler import Parameter, Request, Source
 from workbench.compiler.cpp import unit
 from workbench.compiler.frontends.frontend import FrontEnd, Generic
 from workbench.compiler.frontends.python.abi import Abi
 from workbench.compiler.frontends.python.dialect import Compiled, Dialect, Jitted
 from workbench.compiler.frontends.python.restore import Restored
 from workbench.compiler.frontends.python.versions import Package
+from workbench.compiler.model import Stage
 from workbench.compiler.toolchain import translate
 from workbench.runtime.interop import ArrayLibrary, ArrayView
 
@@ -40,8 +41,8 @@ class Tapes(ArrayLibrary):
     def empty(self, shape, dtype, device, stream):
         return Tape(dtype.char, [0] * shape[0])
 
-    def mark_written(self, view):
-        view.owner.writes += 1
+    def mark_written(self, array):
+        array.writes += 1
 
     def how_to_convert(self, name, dtype):
         return f"Tape({dtype.char!r}, {name}.items)"
@@ -75,7 +76,7 @@ class Formulas(FrontEnd):
         kind, body = C_TYPES[dtype], f"auto x = in[threadIdx.x]; out[threadIdx.x] = {request.script.text};"
         text = f'extern "C" __global__ void formula(const {kind}* in, {kind}* out) {{ {body} }}'
         built = compiler.build(Request(Source(text), request.options, request.knobs))
-        stages = {"formula": {"Expanded": (Line(body, 1),)}}
+        stages = {"formula": {"Expanded": Stage("cpp", body, (1,))}}
         return replace(built, request=request, types={"formula": dtype}, stages=stages)
 
     def parameters(self, request, entry):

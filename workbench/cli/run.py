@@ -1,7 +1,7 @@
 """Run a notebook from top to bottom, and save it as one web page that works offline.
 
-Panels keep their code, figures and plots. The notebook's own file is left as it is. If a cell fails, the page
-holds everything up to that cell's error, and the exit status is 1.
+It looks as it does in JupyterLab, with its panels, pictures, formulas and plotly figures. The notebook's own file is
+left as it is. If a cell fails, the cells after it are not run, the page is still written, and the exit status is 1.
 """
 
 from __future__ import annotations
@@ -70,7 +70,9 @@ def _execute(notebook: Any, directory: Path) -> str | None:
         )
         client = NotebookClient(notebook, manager, store_widget_state=False, on_cell_start=take_signals)
         try:
-            client.execute(cwd=str(directory), cleanup_kc=True)
+            # Left to itself, plotly would answer with a script that fetches itself from the network.
+            environment = {**os.environ, "PLOTLY_RENDERER": "plotly_mimetype"}
+            client.execute(cwd=str(directory), env=environment, cleanup_kc=True)
         except CellExecutionError as error:
             message = re.sub(r"\x1b\[[0-9;]*m", "", error.evalue)
             return f"Code cell {client.code_cells_executed} failed. {error.ename}: {message}"
@@ -92,7 +94,7 @@ def run(args: argparse.Namespace) -> int:
         raise OptionError(f"-o {page}: no file can be written there. Does its directory exist?")
     failure = None if args.no_execute else _execute(notebook, source.resolve().parent)
     with explaining_files(WorkbenchError, f"{page} cannot be written"):
-        files.write(page, notebook_view.page(notebook, source.stem))
+        files.write(page, notebook_view.page(notebook, source))
     print(f"Wrote {page}")
     if failure:
         print(failure, file=sys.stderr)

@@ -33,6 +33,7 @@ CPP_TYPES = {
     "complex64": "float2",
     "complex128": "double2",
 }
+ELEMENT_TYPES = CPP_TYPES | {"float8_e4m3fn": "__nv_fp8_e4m3", "float8_e5m2": "__nv_fp8_e5m2"}
 _EXAMPLE = "Write NAME=64,[128],256: brackets mark the current value, else the first is."
 
 
@@ -67,7 +68,7 @@ def _check_name(name: object) -> str:
 
 
 def knob_value(name: str, value: Any) -> KnobValue:
-    """`value` as a plain Python one. NumPy's dtypes, and `int`, `float` and `bool`, name C++ types."""
+    """`value` as a plain Python one. NumPy's and PyTorch's dtypes, `int`, `float` and `bool` name C++ types."""
     if isinstance(value, str):
         if not value.strip() or re.search(r"[\n\r\0]|//|/\*|\\$", value):
             raise OptionError(f"Knob {name} cannot be {value!r}: give a number, a type or a short expression.")
@@ -80,11 +81,15 @@ def knob_value(name: str, value: Any) -> KnobValue:
         return float(value)
     if value is int or value is float:
         return "int" if value is int else "double"
+    if (type(value).__module__, type(value).__name__) == ("triton.language.core", "dtype"):
+        return f"tl.{value.codegen_name()}"
     type_name = value.__name__ if isinstance(value, type) else getattr(value, "name", None)
-    if isinstance(type_name, str) and type_name.rstrip("_") in CPP_TYPES:
-        return CPP_TYPES[type_name.rstrip("_")]
+    if (type(value).__module__, type(value).__name__) == ("torch", "dtype"):
+        type_name = str(value).removeprefix("torch.")
+    if isinstance(type_name, str) and type_name.rstrip("_") in ELEMENT_TYPES:
+        return ELEMENT_TYPES[type_name.rstrip("_")]
     raise OptionError(
-        f"Knob {name} cannot be {value!r}. Give a bool, a 64-bit integer, a finite float, a NumPy dtype, or a string."
+        f"Knob {name} cannot be {value!r}. Give a bool, a 64-bit integer, a finite float, a dtype, or a string."
     )
 
 

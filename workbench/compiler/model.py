@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -123,6 +123,9 @@ class Entry:
     max_threads: int | None = None  # From __launch_bounds__.
     cluster: tuple[int, int, int] | None = None  # From __cluster_dims__.
     cooperative: bool = False  # A Python kernel that syncs its grid, which its own launcher would know.
+    dynamic_shared: int = 0  # Bytes that every launch needs, where the compiler decides that.
+    managed_shared: bool = False  # Only the compiler touches shared memory, so no race there is the user's.
+    metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)  # What else its front end's launch needs.
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,7 @@ class Parameter:
     size: int  # Bytes in the kernel's parameter space.
     const: bool = False  # A pointer to const: nothing is copied back.
     alignment: int = 1  # What a pointer's target needs: 16 for float4.
+    dense: bool = True  # Otherwise a pointer takes any view, since the kernel is told the strides.
 
 
 @dataclass(frozen=True)
@@ -201,7 +205,11 @@ class Timings:
 
 @dataclass(frozen=True)
 class Build:
-    """`key` is a digest of everything that decided `ptx` and `cubin`: equal keys, equal code."""
+    """`key` is a digest of everything that decided `ptx` and `cubin`: equal keys, equal code.
+
+    `parts` has, by name, each kernel whose compiler made a cubin for it alone. `entries` lists those too, but `ptx`
+    and `cubin` hold one only if it is the sole kernel.
+    """
 
     request: Request
     key: str
@@ -214,14 +222,21 @@ class Build:
     notes: tuple[str, ...] = ()  # What was done for the user, or could not be: one sentence each.
     templates: tuple[str, ...] = ()  # Kernel templates with no instantiation.
     digests: tuple[str, ...] = ()  # Of each source with its headers, as they were for this build.
+    headers: Mapping[str, str] = field(default_factory=dict)  # A digest of each of the user's own, by path or name.
     dependencies: tuple[Stamp, ...] = ()  # The other files that nvcc read.
-    stages: Mapping[str, Mapping[str, tuple[Line, ...]]] = field(default_factory=dict)  # Before PTX: by kernel, title.
+    stages: Mapping[str, Mapping[str, Stage]] = field(default_factory=dict)  # Before PTX: by kernel, title.
     types: Mapping[str, Hashable] = field(default_factory=dict)  # What each generic kernel is built for,
     waiting: Mapping[str, str] = field(default_factory=dict)  # or a sentence on why it has no types and no code yet.
+    parts: Mapping[str, Build] = field(default_factory=dict)
 
     @property
     def arch(self) -> str:
-        return self.request.options.arch
+        own = {self.of(entry).request.options.arch for entry in self.entries} if self.parts else ()
+        return next(iter(own)) if len(own) == 1 else self.request.options.arch
+
+    def of(self, entry: Entry) -> Build:
+        """The build whose `ptx` and `cubin` hold this kernel."""
+        return self.parts.get(entry.name, self)
 
 
 @dataclass(frozen=True)
@@ -233,3 +248,16 @@ class Line:
     kind: Literal["instruction", "label", "directive", "comment"] = "instruction"
     address: int | None = None  # SASS only.
     live_registers: int | None = None  # SASS only.
+    callers: tuple[int, ...] = ()  # For inlined code, the lines of the calls that led to it, innermost first.
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A listing from before PTX: "cpp", "ttir", "ttgir" or "llir". Each row has the user's line that it came from."""
+
+    name: str
+    text: str
+    source_lines: tuple[int | None, ...]
+
+    def __iter__(self) -> Iterator[Line]:
+        return map(Line, self.text.split("\n"), self.source_lines)

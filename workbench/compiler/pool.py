@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import os
 import re
 import shutil
 import threading
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from workbench import worker
@@ -38,11 +40,29 @@ _MACHINE_FAILED = re.compile(
 _changed = threading.Condition()
 _workers: list[worker.Worker] = []
 _busy: set[worker.Worker] = set()
+_speculating: ContextVar[bool] = ContextVar("workbench_speculating", default=False)
+
+
+def _new_worker() -> worker.Worker:
+    return worker.Worker("compiler", preload=_PRELOAD, env={"TMPDIR": scratch.directory()})
+
+
+_spare_worker = functools.cache(_new_worker)
 
 
 def _add_worker() -> worker.Worker:
-    _workers.append(worker.Worker("compiler", preload=_PRELOAD, env={"TMPDIR": scratch.directory()}))
+    _workers.append(_new_worker())
     return _workers[-1]
+
+
+@contextlib.contextmanager
+def speculating() -> Iterator[None]:
+    """Builds inside the block go to a worker of their own, so that no build that was asked for waits behind one."""
+    token = _speculating.set(True)
+    try:
+        yield
+    finally:
+        _speculating.reset(token)
 
 
 def warm_up() -> None:
@@ -90,7 +110,8 @@ def check_machine(log: str, status: int | None = None) -> None:
 
 def call(options: Options, function: Callable[..., T], *arguments: Any, crash_hint: str = "") -> T:
     """`function(*arguments)` in a worker, within the limits on time and memory."""
-    with _borrow(options.num_compile_threads) as chosen:
+    lent = contextlib.nullcontext(_spare_worker()) if _speculating.get() else _borrow(options.num_compile_threads)
+    with lent as chosen:
         chosen.memory_limit = MEMORY_LIMIT
         try:
             scratch.directory()

@@ -26,6 +26,7 @@ class Product:
     entries: tuple[Entry, ...] = ()
     notes: tuple[str, ...] = ()
     digest: str = ""  # The unit's.
+    headers: dict[str, str] = field(default_factory=dict)  # The unit's.
     dependencies: tuple[Stamp, ...] = ()  # The files that nvcc read, but for those that the digest covers.
     seconds: float | None = field(default=None, compare=False)  # Not stored, so None from the cache.
 
@@ -49,5 +50,6 @@ def make_build(request: Request, key: str, compiles: Sequence[Product], link: Pr
         log="\n".join(step.log for step in steps if step.log),
         notes=tuple(dict.fromkeys(note for step in steps for note in step.notes)),
         digests=tuple(step.digest for step in steps if step.digest),
+        headers={name: digest for step in steps for name, digest in step.headers.items()},
         dependencies=tuple(each for step in steps for each in step.dependencies),
     )

@@ -47,10 +47,7 @@ def register(shell: InteractiveShell) -> None:
     shell.events.register("pre_run_cell", running.note)
     for name, (function, table) in magics.items():
         _add(shell, name, function, table, running)
-    if completer := getattr(shell, "Completer", None):
-        ours = completion.matcher({name: table for name, (_, table) in magics.items()})
-        others = [each for each in completer.custom_matchers if getattr(each, "__name__", "") != ours.__name__]
-        completer.custom_matchers[:] = [*others, ours]
+    completion.register(shell, {name: table for name, (_, table) in magics.items()})
 
 
 def _add(shell: Any, name: str, function: Callable[..., None], table: Sequence[Flag], running: _RunningCell) -> None:
@@ -66,7 +63,7 @@ def _add(shell: Any, name: str, function: Callable[..., None], table: Sequence[F
             function(line, *body, shell.user_ns)
         except KeyboardInterrupt as interrupt:
             # Our frames would tell the user nothing, and IPython takes half a second to draw them.
-            vars(interrupt)["_render_traceback_"] = lambda: [f"KeyboardInterrupt: {name} was stopped."]
+            vars(interrupt).setdefault("_render_traceback_", lambda: [f"KeyboardInterrupt: {name} was stopped."])
             raise
 
     listed = f"\n\nFlags:\n{flags.describe(table)}" if table else ""

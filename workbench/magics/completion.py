@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench import compiler
@@ -31,13 +31,20 @@ def complete(line: str, tables: Mapping[str, Sequence[Flag]]) -> tuple[str, list
     return word, [choice for choice in choices if choice.startswith(word)]
 
 
-def matcher(tables: Mapping[str, Sequence[Flag]]) -> Callable[..., Any]:
-    from IPython.core.completer import SimpleCompletion, context_matcher
+def register(shell: Any, tables: Mapping[str, Sequence[Flag]]) -> None:
+    from IPython.core import completer
+
+    if not (completing := getattr(shell, "Completer", None)):
+        return
+    if not hasattr(completer, "context_matcher"):  # IPython 7, as on Colab.
+        completing.magic_arg_matchers.append(lambda _: complete(completing.text_until_cursor, tables)[1])
+        return
 
     def workbench_flags(context: Any) -> Any:
         word, choices = complete(context.text_until_cursor, tables)
-        completions = [SimpleCompletion(choice, type="param") for choice in choices]
+        completions = [completer.SimpleCompletion(choice, type="param") for choice in choices]
         return {"completions": completions, "matched_fragment": word, "suppress": bool(choices)}
 
-    marked: Callable[..., Any] = context_matcher(identifier="workbench.flags", priority=100)(workbench_flags)
-    return marked
+    matcher = completer.context_matcher(identifier="workbench.flags", priority=100)(workbench_flags)
+    others = [each for each in completing.custom_matchers if getattr(each, "__name__", "") != matcher.__name__]
+    completing.custom_matchers[:] = [*others, matcher]

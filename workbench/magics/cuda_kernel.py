@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import MutableMapping
 from typing import Any
 
 from workbench import compiler
-from workbench.errors import OptionError
+from workbench.errors import CompileError, OptionError
 from workbench.magics import build_flags, flags, program
 from workbench.magics.kernel_cell import CELL_FLAGS, Cell
 
 FLAGS = (*build_flags.BUILD_FLAGS, *CELL_FLAGS, *flags.OPTION_FLAGS)
+
+_PYTHON = re.compile(r"^@[\w.]*(jit|rawkernel)\b|^def \w+\(", re.MULTILINE)
 
 
 def cuda_kernel(line: str, body: compiler.Source, namespace: MutableMapping[str, Any]) -> None:
@@ -26,7 +29,14 @@ def cuda_kernel(line: str, body: compiler.Source, namespace: MutableMapping[str,
     request = build_flags.request_of(parsed, body)
     if not parsed.has("--quiet") and (cell.case is not None or runtime.backend_for(request.options).hardware):
         runtime.warm_up(request.options)  # It starts while the compiler works.
-    module = runtime.make_module(compiler.build(request), build_flags.knobs_of(parsed))
+    try:
+        build = compiler.build(request)
+    except CompileError as error:
+        if not _PYTHON.search(body.text):
+            raise
+        hint = "This cell is Python, and %%cuda_kernel takes CUDA C++. For Triton, Numba or CuPy, use %%py_kernel."
+        raise CompileError(f"{hint}\n{error}", log=error.log, line=error.line) from None
+    module = runtime.make_module(build, build_flags.knobs_of(parsed))
     cell.bind(module)
     cell.show(module)
     program.run_if_asked(request, parsed.has("--run"))

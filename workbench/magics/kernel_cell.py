@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import keyword
 import re
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ CELL_FLAGS = (
     Flag("--sizes", "2**12..2**24", "a..b doubles, a..b:step adds, a,b,c lists; or the name of a Python list."),
     Flag("--where", "EXPR", "A condition on the knobs; Tune leaves out the points that fail it."),
     Flag("--name", "VAR", "Binds the module to this name too."),
+    Flag("--panel", "VAR", "Binds the panel to this name, for its .bench and .widget."),
     Flag("--quiet", None, "Shows no panel."),
 )
 
@@ -45,10 +47,23 @@ class Family:
         return f"<{self._name}: {'; '.join(self._members)}>"
 
 
-def python_names(module: Module) -> dict[str, Kernel | Family]:
-    """A kernel goes by its bare name, without namespace or arguments; a Python keyword gains an underscore."""
+def python_names(module: Module, namespace: Mapping[str, Any]) -> dict[str, Kernel | Family]:
+    """A kernel goes by its bare name, without namespace or arguments; a Python keyword gains an underscore.
+
+    A template beside other kernels may be a spare, so it takes only a name that is free or holds a kernel.
+    """
+    from workbench.runtime import Kernel
+
+    def is_free(name: str) -> bool:
+        return isinstance(namespace[name], Kernel | Family) if name in namespace else not hasattr(builtins, name)
+
+    templates = {name: kernel for name, kernel in _by_bare_name(module, module.templates).items() if is_free(name)}
+    return templates | _by_bare_name(module, module.kernels)
+
+
+def _by_bare_name(module: Module, kernels: Iterable[str]) -> dict[str, Kernel | Family]:
     groups: dict[str, list[str]] = {}
-    for name in module.kernels:
+    for name in kernels:
         groups.setdefault(symbols.bare_name(name), []).append(name)
     return {
         bare + "_" * keyword.iskeyword(bare): module[names[0]] if len(names) == 1 else Family(bare, module, names)
@@ -70,9 +85,10 @@ class Cell:
     @classmethod
     def read(cls, line: str, parsed: Parsed, namespace: MutableMapping[str, Any]) -> Cell:
         """Checks all that it can, so that a mistake in a flag is not found after a long build."""
-        name, case, sizes = (parsed.value(flag) for flag in ("--name", "--case", "--sizes"))
-        if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
-            raise OptionError(f"{parsed.origin} --name: {name!r} is not a Python name.")
+        case, sizes = parsed.value("--case"), parsed.value("--sizes")
+        for flag in ("--name", "--panel"):
+            if (name := parsed.value(flag)) is not None and (not name.isidentifier() or keyword.iskeyword(name)):
+                raise OptionError(f"{parsed.origin} {flag}: {name!r} is not a Python name.")
         if sizes is not None and case is None:
             raise OptionError(f"{parsed.origin}: --sizes needs --case, the function that takes each size.")
         if case is None:
@@ -85,12 +101,16 @@ class Cell:
     def bind(self, module: Module) -> None:
         if self.binding:
             self.binding(module)
-        self.namespace.update(python_names(module))
+        self.namespace.update(python_names(module, self.namespace))
         if name := self.parsed.value("--name"):
             self.namespace[name] = module
 
     def show(self, module: Module) -> None:
-        if self.parsed.has("--quiet"):
+        if (where := self.parsed.value("--where")) is not None:
+            from workbench.measure.tuning.space import check_where
+
+            check_where(where, module.knob_space)
+        if self.parsed.has("--quiet") and not self.parsed.has("--panel"):
             return
         from workbench import panels
 
@@ -102,8 +122,11 @@ class Cell:
             rewrite=lambda knobs, options: whole(build_flags.rewrite(self.line, self.parsed, knobs, options)),
             bind=self.bind,
         )
-        where = self.parsed.value("--where")
-        panels.KernelPanel(module, case=self.case, sizes=self.sizes, where=where, cell=link).show()
+        panel = panels.KernelPanel(module, case=self.case, sizes=self.sizes, where=where, cell=link)
+        if name := self.parsed.value("--panel"):
+            self.namespace[name] = panel
+        if not self.parsed.has("--quiet"):
+            panel.show()
 
 
 def _find_case(name: str, namespace: MutableMapping[str, Any], origin: str) -> Any:

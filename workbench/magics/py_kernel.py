@@ -16,7 +16,7 @@ FLAGS = (SIG, *_SHARED, *CELL_FLAGS, *flags.OPTION_FLAGS)
 
 
 def py_kernel(line: str, body: compiler.Source, namespace: dict[str, Any]) -> None:
-    """Runs the cell, builds its @cuda.jit (Numba) and @jit.rawkernel() (CuPy) kernels, and shows the panel.
+    """Runs the cell, builds its @triton.jit, @cuda.jit and @jit.rawkernel() kernels, and shows the panel.
 
     %%py_kernel --knob TILE=16,[32] --sig 'float32[::1], float32'
     from numba import cuda

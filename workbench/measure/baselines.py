@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from workbench.compiler.frontends.python.capture import is_installed
 from workbench.compiler.toolchain.toolkit import stamp
 from workbench.errors import LaunchError
+from workbench.measure import tensors
 from workbench.measure.conform import conform, fits
 from workbench.measure.verdict.tolerance import finfo
 from workbench.options import Options
@@ -64,14 +66,20 @@ class Baseline:
     function: Travelling
     arguments: tuple[Any, ...]
     keywords: Mapping[str, Any]
+    arrays: str | None = None
 
     @property
     def windows(self) -> Iterator[Window]:
         return (value for value in (*self.arguments, *self.keywords.values()) if isinstance(value, Window))
 
-    def bound(self, session: HardwareSession, hardware: Hardware) -> Callable[[], Any]:
+    @contextlib.contextmanager
+    def bound(self, session: HardwareSession, hardware: Hardware) -> Iterator[Callable[[], Any]]:
+        """Yields a call of the function on the session's arrays."""
+
         def real(value: Any) -> Any:
-            return session.array(value) if isinstance(value, Window) else value
+            if not isinstance(value, Window):
+                return value
+            return tensors.over(session, value, hardware.index) if self.arrays else session.array(value)
 
         function = arrived(self.function)
         arguments = [real(value) for value in self.arguments]
@@ -83,9 +91,11 @@ class Baseline:
             except Exception as error:
                 if hardware.raised(error):
                     raise
-                raise LaunchError(f"The baseline {self.name!r} raised {type(error).__name__}: {error}") from error
+                cause = f"{type(error).__name__}: {error}{tensors.hint(error, self.arrays)}"
+                raise LaunchError(f"The baseline {self.name!r} raised {cause}") from error
 
-        return call
+        with tensors.as_baseline(hardware.index) if self.arrays else contextlib.nullcontext():
+            yield call
 
 
 def results_in(returned: Any, outputs: Mapping[str, Window], memory: Sequence[range]) -> dict[str, Any]:

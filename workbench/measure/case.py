@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import importlib.util
 import inspect
 import math
 import numbers
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from workbench.errors import LaunchError
 from workbench.measure.records import Size
@@ -20,20 +21,11 @@ from workbench.runtime.interop import Blank, as_dtype
 from workbench.runtime.shape import Dims
 
 
-def cdiv(a: int, b: int) -> int:
-    """`a / b` rounded up: how many blocks of `b` cover `a`.
-
-    >>> wb.cdiv(1000, 256)
-    4
-    """
-    return -(-operator.index(a) // operator.index(b))
-
-
-def out(shape: Dims, dtype: DTypeLike) -> Blank:
+def out(shape: Dims, dtype: Any) -> Blank:
     """An output or scratch array of a case. It starts poisoned, so an element that is not written fails.
 
     Raises:
-        LaunchError: `shape` is not a length or a tuple of them, or `dtype` is not a NumPy dtype.
+        LaunchError: `shape` is not a length or a tuple of them, or `dtype` is not one of NumPy's or PyTorch's.
     Example:
         >>> wb.out((2, 3), np.float32).shape
         (2, 3)
@@ -42,7 +34,9 @@ def out(shape: Dims, dtype: DTypeLike) -> Blank:
         lengths = tuple(map(operator.index, shape if isinstance(shape, Sequence) else (shape,)))
         element = as_dtype(dtype)
     except TypeError as error:
-        raise LaunchError(f"wb.out({shape!r}, {dtype!r}) needs whole lengths and a NumPy dtype: {error}.") from None
+        raise LaunchError(
+            f"wb.out({shape!r}, {dtype!r}) needs whole lengths and a NumPy or PyTorch dtype: {error}."
+        ) from None
     if any(length < 0 for length in lengths):
         raise LaunchError(f"wb.out: the shape {shape!r} has a negative length.")
     return Blank(lengths, element)
@@ -54,7 +48,8 @@ class Launch:
 
     Args:
         kernel: A name in the module under test, or any kernel object.
-        grid, block, shared, cluster, cooperative: The launch's shape; `shared` is in dynamic bytes.
+        grid, block, shared, cluster, cooperative: The launch's shape; `shared` is in dynamic bytes. A Triton kernel
+            takes a grid alone, which may be a function of a dict of its arguments and knobs.
         args: A tuple of all the kernel's arguments, or a dict of some by name. A string stands for the case's
             argument of that name. By default the kernel takes the case's.
     Example:
@@ -63,8 +58,8 @@ class Launch:
     """
 
     kernel: str | Kernel
-    grid: Dims
-    block: Dims
+    grid: Dims | Callable[[dict[str, Any]], Dims]
+    block: Dims | None = None
     _: KW_ONLY
     args: Sequence[Any] | Mapping[str, Any] | None = None
     shared: int = 0
@@ -95,7 +90,8 @@ class Case:
 
     Args:
         args: A tuple, or a dict by parameter name.
-        grid, block, shared: Launch each kernel of the module with this shape, as rivals.
+        grid, block, shared: Launch each kernel of the module with this shape, as rivals. A Triton kernel takes a
+            grid alone, which may be a function of a dict of its arguments and knobs.
         run: In their place: a `wb.Launch`, a list of them (one timed sequence), or a dict of rivals by name.
         expect: The values that arguments should end with, by name or position.
         reference: In its place: a function of the arguments that it names, which gives the one output or a dict.
@@ -103,6 +99,7 @@ class Case:
         rtol, atol: A number, or a dict by output. An output passes if `max|got - ref| <= atol + rtol * max|ref|`.
             Without either, each element is judged by its own magnitude.
         baselines: By name, functions of the arguments as CuPy arrays, checked and timed like the kernels.
+        arrays: "torch" gives the baselines, `reference` and `compare` tensors.
         globals: Values of the module's variables.
         bytes, flops: The work of one run.
     Raises:
@@ -115,7 +112,7 @@ class Case:
 
     args: Sequence[Any] | Mapping[str, Any]
     _: KW_ONLY
-    grid: Dims | None = None
+    grid: Dims | Callable[[dict[str, Any]], Dims] | None = None
     block: Dims | None = None
     shared: int = 0
     run: Run | Mapping[str, Run] | None = None
@@ -123,6 +120,7 @@ class Case:
     reference: Callable[..., Any] | None = None
     compare: Callable[[Any, Any], Any] | None = None
     baselines: Mapping[str, Callable[..., Any]] | None = None
+    arrays: Literal["torch"] | None = None
     globals: Mapping[str, Any] | None = None
     bytes: float | None = None
     flops: float | None = None
@@ -141,8 +139,8 @@ class Case:
     def _problem(self) -> str | None:
         if not isinstance(self.args, tuple | list | Mapping):
             return f"args must be a tuple or a dict, not a {type(self.args).__name__}. For one argument, write (x,)."
-        if self.run is None and (self.grid is None or self.block is None):
-            return "give grid= and block=, or run=."
+        if self.run is None and self.grid is None:
+            return "give grid= and block=, or run=. A Triton kernel needs no block=."
         if self.run is not None and (self.grid is not None or self.block is not None or self.shared):
             return "with run=, each Launch has its own grid, block and shared; leave them out of the Case."
         runs = self.run.values() if isinstance(self.run, Mapping) else [] if self.run is None else [self.run]
@@ -164,6 +162,10 @@ class Case:
         return self._problem_with_functions()
 
     def _problem_with_functions(self) -> str | None:
+        if self.arrays is not None and not (isinstance(self.arrays, str) and self.arrays == "torch"):
+            return f'arrays cannot be {self.arrays!r:.40}. Give "torch" for tensors, or leave it out.'
+        if self.arrays and not importlib.util.find_spec("torch"):
+            return 'arrays="torch" needs PyTorch. Install it with: pip install torch'
         if self.reference is not None and not callable(self.reference):
             return "reference must be a function of the arguments. Values go in expect=, by name."
         if self.reference is not None and self.expect:

@@ -25,6 +25,7 @@ from workbench.runtime.backends.backend import Session
 from workbench.runtime.job import Buffer, Job, Report, Window
 
 _REDUCTION = 8  # An output this many times smaller than an input is taken for sums over it.
+_TF32_ERROR = 1e-2
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ def evaluate(evaluation: Evaluation, l2: str | None) -> Result:
 
     Before any reruns it emits a `Result`, which stands if one of them faults or hangs, and perhaps ends this process.
     """
+    for compare in {expected.compare for expected in evaluation.expectations if isinstance(expected.compare, bytes)}:
+        arrived(compare)  # It may import PyTorch, which is no part of the effort.
     job, began = evaluation.job, time.perf_counter()
     for step in job.steps:
         runnable_on(job.options, step.program.build.arch)
@@ -88,7 +91,7 @@ def evaluate(evaluation: Evaluation, l2: str | None) -> Result:
 
     def result(*why_unsettled: str) -> Result:
         check = dataclasses.replace(verdict.check(*why_unsettled), modelled=report.modelled) if outputs else None
-        return Result(report, check, timing, time.perf_counter() - began)
+        return Result(report, _with_rounding(check, job), timing, time.perf_counter() - began)
 
     def rerun(moved: Job) -> list[Output]:
         limited = job.options.replace({"launch_timeout": min(job.options.launch_timeout, patience)})
@@ -101,6 +104,14 @@ def evaluate(evaluation: Evaluation, l2: str | None) -> Result:
     return result()
 
 
+def _with_rounding(check: Check | None, job: Job) -> Check | None:
+    """Names a compiler's own rounding to TF32, in a failure that is small enough to come from that."""
+    said = next(filter(None, (step.entry.metadata.get("rounding") for step in job.steps)), None)
+    if check is None or check.mismatch is None or not said or not check.rel_l2 < _TF32_ERROR:
+        return check
+    return dataclasses.replace(check, mismatch=dataclasses.replace(check.mismatch, reason=said))
+
+
 @contextlib.contextmanager
 def _running(evaluation: Evaluation, job: Job) -> Iterator[_Run]:
     backend, options = backend_for(job.options), job.options
@@ -108,14 +119,15 @@ def _running(evaluation: Evaluation, job: Job) -> Iterator[_Run]:
         with backend.open(job) as untimed:
             yield _Run(untimed, untimed.run())
         return
-    with hardware.open(job) as session:
-        work = evaluation.baseline.bound(session, hardware) if evaluation.baseline else session.enqueue
+    with hardware.open(job) as session, contextlib.ExitStack() as stack:
+        baseline = evaluation.baseline
+        work = stack.enter_context(baseline.bound(session, hardware)) if baseline else session.enqueue
 
         def timed(l2: str) -> Timing:
             with session.silenced():  # What it prints was shown for the first run.
                 return time_work(hardware, work, restore=session.restore, l2=l2, limit=options.launch_timeout)
 
-        if evaluation.baseline is None:
+        if baseline is None:
             yield _Run(session, session.run(), time=timed)
             return
         with worker.time_limit(options.launch_timeout + options.compile_timeout):  # It may compile kernels first.

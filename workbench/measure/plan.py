@@ -16,14 +16,16 @@ from workbench.measure.conform import conform
 from workbench.measure.evaluation import Evaluation, Expectation
 from workbench.measure.records import Size
 from workbench.measure.reference import call_reference, is_output
+from workbench.measure.tensors import TakesTensors
 from workbench.options import Options
 from workbench.runtime import ArrayView, Kernel, Module, backend_for, view_array
-from workbench.runtime.binding.arguments import bind
+from workbench.runtime.binding.arguments import Binding, bind
 from workbench.runtime.binding.staging import Staging
 from workbench.runtime.interop import to_host
 from workbench.runtime.job import Job, Window
 from workbench.runtime.launch import stored_to
-from workbench.runtime.shape import checked_shape, dim3
+from workbench.runtime.shape import Shape, checked_shape, dim3
+from workbench.runtime.triton.kernel import Call, TritonKernel
 
 Target = Module | Kernel
 
@@ -75,7 +77,8 @@ class Plan:
     """A `Launch` that holds a kernel of `stands_for` gets the target's kernel of that name: a sweep or a panel
     tests rebuilds of the module that the case was written against.
 
-    `references` keeps what each case's `reference` gave. Plans that share one call it once.
+    `references` keeps what each case's `reference` gave. Plans that share one call it once. A Triton kernel is
+    often built anew for each size: a plan `aside` leaves its module showing the build that it had.
     """
 
     def __init__(
@@ -84,7 +87,10 @@ class Plan:
         case: Case,
         stands_for: Module | None = None,
         references: MutableMapping[Case, Any] | None = None,
+        *,
+        aside: bool = False,
     ) -> None:
+        self._aside = aside
         self._references = {} if references is None else references
         self.target, self.module = target, module_of(target)
         self.case = case
@@ -109,6 +115,10 @@ class Plan:
         views = {id(value): view_array(value) for value in self._arguments.values()}
         return sum(view.size * view.dtype.itemsize for view in views.values() if view)
 
+    @property
+    def _is_empty(self) -> bool:
+        return any(view and not view.size for view in map(view_array, self._arguments.values()))
+
     def kernel(self, launch: Launch) -> Kernel:
         if isinstance(launch.kernel, str):
             return self.module[launch.kernel]
@@ -118,13 +128,58 @@ class Plan:
 
     def specialised(self, launch: Launch) -> Kernel:
         """The launch's kernel, built for its arguments' types if it takes them from there."""
-        return self.kernel(launch).specialise(self._values(launch, self.kernel(launch)))
+        if isinstance(kernel := self.kernel(launch), TritonKernel):
+            return self._call(launch, kernel).kernel
+        return kernel.specialise(self._values(launch, kernel))
+
+    def _call(self, launch: Launch, kernel: TritonKernel, options: Options | None = None) -> Call:
+        """A name that the case has no argument for is text, which a constexpr may be."""
+        given, own = self.case.args, launch.args or {}
+        if isinstance(own, Mapping):
+            own = {
+                name: self._arguments.get(each, each) if isinstance(each, str) else each for name, each in own.items()
+            }
+        else:
+            given, own = (
+                (),
+                kernel.generic.bound([self._arguments.get(e, e) if isinstance(e, str) else e for e in own], {}),
+            )
+        if not isinstance(given, Mapping):
+            return kernel.planned(given, {}, own, options, self._aside)
+        names = (*kernel.generic.parameters, *kernel.generic.knob_names)
+        return kernel.planned((), {name: given[name] for name in names if name in given}, own, options, self._aside)
+
+    def shape(self, launch: Launch) -> Shape:
+        """As it is asked for, or as a Triton kernel's compiler chooses it. It is not held against the limits."""
+        if isinstance(kernel := self.kernel(launch), TritonKernel):
+            return kernel.shape_of(self._call(launch, kernel), launch.grid, launch.block)
+        if callable(launch.grid):
+            raise LaunchError(f"{kernel.name}: give grid= as numbers. Only a Triton kernel's grid can be a function.")
+        if launch.block is None:
+            raise LaunchError(
+                f"{kernel.name}: its Case or Launch has no block=. Give the threads in a block, as in block=256. "
+                "Only a Triton kernel chooses its own."
+            )
+        return Shape(dim3(kernel.name, "grid", launch.grid), dim3(kernel.name, "block", launch.block), launch.shared)
+
+    def _bound(self, launch: Launch, options: Options | None = None) -> tuple[Kernel, Shape, Binding]:
+        if isinstance(kernel := self.kernel(launch), TritonKernel):
+            if launch.shared or launch.cluster or launch.cooperative:
+                raise LaunchError(
+                    f"{kernel.name}: Triton chooses the shared memory and the cluster. Give a grid alone."
+                )
+            call = self._call(launch, kernel, options)
+            shape = kernel.shape_of(call, launch.grid, launch.block)
+            return call.kernel, shape, kernel.binding_of(call, shape)
+        values, kernel, asked = self._values(launch, kernel), self.specialised(launch), self.shape(launch)
+        layout = asked.grid, asked.block, launch.shared, launch.cluster, launch.cooperative
+        shape = checked_shape(kernel.entry, kernel.module.build.arch, *layout)
+        return kernel, shape, bind(kernel.name, kernel.parameters, values)
 
     def _rivals(self, target: Target) -> dict[str, Sequence[Launch]]:
         case = self.case
         if case.run is None:
             assert case.grid is not None
-            assert case.block is not None
             kernels = [target] if isinstance(target, Kernel) else list(target.kernels.values())
             if not kernels:
                 raise LaunchError(" ".join(["The module has no kernel to run.", *self.module.build.notes]))
@@ -168,8 +223,7 @@ class Plan:
         """The arguments that are a `wb.out`, or that some kernel can write."""
         written = set()
         for launch in (launch for launches in self.launches.values() for launch in launches):
-            kernel = self.specialised(launch)
-            binding = bind(kernel.name, kernel.parameters, self._values(launch, self.kernel(launch)))
+            kernel, _, binding = self._bound(launch)
             written |= {_place(each.view) for each in stored_to(kernel.module.build, kernel.entry, binding)}
         views = {key: view for key, value in self._arguments.items() if (view := view_array(value))}
         return [key for key, view in views.items() if is_output(view.owner) or _place(view) in written]
@@ -178,7 +232,7 @@ class Plan:
         """What the case's `reference` gives; None if it has none."""
         if self.case.reference is not None and self.case not in self._references:
             named = {name: self._arguments[key] for name, key in self._names().items() if isinstance(name, str)}
-            self._references[self.case] = call_reference(self.case.reference, named)
+            self._references[self.case] = call_reference(self.case.reference, named, self.case.arrays)
         return self._references.get(self.case)
 
     def _from_reference(self) -> Mapping[Any, Any]:
@@ -229,18 +283,28 @@ class Plan:
                 raise UnknownNameError(f"Case: globals names {name!r}, and the module's variables are: {known}.")
         return {name: value for name, value in values.items() if name in module.globals}
 
+    def keeps_baselines_here(self, options: Options) -> bool:
+        """Compiled functions, operators and Triton's kernels cannot be pickled, and a worker would lack PyTorch's
+        settings, such as TF32.
+        """
+        return self.case.arrays is not None and options.isolate == "auto"
+
     @explaining_memory("The case")
     def evaluation(self, rival: str, options: Options, *, counts: bool = False) -> Evaluation:
         """Checks every argument and shape; nothing has run when this raises."""
+        if rival in self.baselines and self.keeps_baselines_here(options):
+            options = options.replace({"isolate": "never"}, 'arrays="torch"')
         bound = []
         for launch in self.launches.get(rival, ()):
-            kernel, values = self.specialised(launch), self._values(launch, self.kernel(launch))
-            layout = launch.grid, launch.block, launch.shared, launch.cluster, launch.cooperative
-            shape = checked_shape(kernel.entry, kernel.module.build.arch, *layout)
-            binding = bind(kernel.name, kernel.parameters, values)
+            kernel, shape, binding = self._bound(launch, options)
             if binding.raw_pointers:
                 raise LaunchError(binding.raw_pointers[0])
             bound.append((kernel, shape, binding))
+        if bound and not any(shape.blocks for _, shape, _ in bound) and not self._is_empty:
+            # Launching nothing would be a sweep's fastest trial.
+            raise LaunchError(
+                f"{rival}: the grid is empty, and none of the case's arrays is. To round up, use wb.cdiv(n, block)."
+            )
 
         expected = self._expected()
         given = {key: view_array(value) for key, value in self._arguments.items()} if rival in self.baselines else {}
@@ -252,8 +316,11 @@ class Plan:
             ]
         )
         programs = {k.module: k.module.globals.program(self._globals(k.module)) for k, _, _ in bound}
-        steps = tuple(staging.step(programs[k.module], k.entry, shape, binding) for k, shape, binding in bound)
-        compare = None if self.case.compare is None else sent("compare", self.case.compare, options)
+        steps = tuple(
+            staging.step(programs[k.module], k.entry, shape, binding) for k, shape, binding in bound if shape.blocks
+        )
+        own = self.case.compare
+        compare = None if own is None else sent("compare", TakesTensors(own) if self.case.arrays else own, options)
         expectations = tuple(each.at(staging.window(each.view), compare) for each in expected)
         baseline = self._baseline(rival, given, staging, options) if rival in self.baselines else None
         job = backend_for(options).prepare(Job(options, staging.buffers(), steps, counts))
@@ -280,8 +347,9 @@ class Plan:
         if parameters and all(parameter in values for parameter in required):
             every = parameters[-1].kind is inspect.Parameter.VAR_KEYWORD
             wanted = {parameter.name for parameter in parameters}
-            return Baseline(name, travelling, (), {str(k): v for k, v in values.items() if every or k in wanted})
-        return Baseline(name, travelling, tuple(values.values()), {})
+            named = {str(key): value for key, value in values.items() if every or key in wanted}
+            return Baseline(name, travelling, (), named, self.case.arrays)
+        return Baseline(name, travelling, tuple(values.values()), {}, self.case.arrays)
 
 
 def give_types(target: Target, case: CaseSource, size: Size = None, *, stands_for: Module | None = None) -> None:
@@ -301,7 +369,6 @@ def launch_shape(
     shapes: dict[str, tuple[int, int]] = {}
     for launches in plan.launches.values():
         for launch in launches:
-            name = plan.kernel(launch).name
-            x, y, z = dim3(name, "block", launch.block)
-            shapes.setdefault(name, (x * y * z, launch.shared))
+            shape = plan.shape(launch)
+            shapes.setdefault(plan.kernel(launch).name, (shape.threads, shape.shared))
     return shapes

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from workbench.measure import exports
 from workbench.measure.summary import seconds, status_line, table
-from workbench.simulator.counts import LineCounts
+from workbench.simulator.counts import LineCounts, total
 
 Status = Literal["ok", "wrong", "invalid", "compile_error", "fault", "timeout"]
 
@@ -15,6 +16,7 @@ Status = Literal["ok", "wrong", "invalid", "compile_error", "fault", "timeout"]
 Size = int | float | str | tuple[int | float | str, ...] | None
 
 _MOST_WARNED = 3
+_OWN_COLUMNS = ("bytes_per_second", "flops_per_second", "baseline", "block", "shared")
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,9 @@ class Point:
     block: int | None = None  # Threads in a block, and dynamic shared bytes, of the rival's first launch.
     shared: int = 0
     counts: tuple[LineCounts, ...] = ()
+    # These two speak of the module's own source. A case may also launch kernels from other sources.
+    line: int | None = field(default=None, compare=False, repr=False)  # Where it faulted.
+    own_counts: tuple[LineCounts, ...] | None = field(default=None, compare=False, repr=False)  # None: all are.
 
     @property
     def label(self) -> str:
@@ -174,7 +179,7 @@ class Ceilings:
 
 
 @dataclass(frozen=True, repr=False)
-class Bench:
+class Bench(exports.Exports):
     """Rivals over sizes. `notes` say why any were `skipped`; `output` is what the kernels printed."""
 
     origin: Origin
@@ -192,6 +197,17 @@ class Bench:
     def warnings(self) -> list[str]:
         """What the checks of the first few points warn of."""
         return warning_lines((point.label, point.check) for point in self.points)
+
+    def _columns(self) -> exports.Columns:
+        points = self.points
+        totals = (total(point.counts) if point.counts else None for point in points)
+        return {
+            "size": [point.size for point in points],
+            **exports.columns_of(points, exports.MEASURED | {name: name for name in _OWN_COLUMNS}),
+            **exports.columns_of(totals, {name: name for name in exports.COUNTED}),
+            **exports.columns_of([self] * len(points), exports.ORIGIN | {"recorded": "origin.recorded"}),
+            **exports.columns_of(points, exports.REMARKS),
+        }
 
     def __repr__(self) -> str:
         header = ["size", "rival", "time", "GB/s", "of copy", "GFLOP/s", "sectors/request", "bank conflicts"]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from workbench import worker
+from workbench.compiler.bounds.message import quote_line
 from workbench.errors import (
     CompileError,
     DeviceFault,
@@ -30,13 +30,18 @@ from workbench.runtime import Module, run_on_device
 from workbench.runtime.backends import backend_for, counting
 from workbench.runtime.backends.backend import warn_once
 from workbench.runtime.progress import progress_line
-from workbench.runtime.shape import dim3
 
 SIMULATOR_BUDGET_SECONDS = 3.0
 _OVERHEAD_THREADS = 4096  # Starting a simulated instruction costs about as much as running it on this many.
 
 # What one rival can do wrong without the others being at fault.
 FAILURES = (LaunchError, DeviceFault, OutOfBoundsError, CompileError)
+FATAL = ("fault", "timeout")  # To the process that the kernel ran in.
+
+
+def baselines_withheld(rival: str) -> str:
+    """One that runs in this process may launch the same kernel, through an operator, and take the process down."""
+    return f"Baselines run in this process, so they were left out where {rival} failed."
 
 
 def status_of(error: WorkbenchError) -> Status:
@@ -71,6 +76,7 @@ def run(plan: Plan, evaluation: Evaluation, l2: str | None, on_event: Callable[[
 def point_of(plan: Plan, evaluation: Evaluation, result: Result, size: Size) -> Point:
     wrong = result.check is not None and not result.check.ok
     shape = evaluation.job.steps[0].shape if evaluation.job.steps else None
+    counted, source = result.report.counts_by_source, plan.module.build.request.source
     return Point(
         evaluation.rival,
         size,
@@ -84,7 +90,15 @@ def point_of(plan: Plan, evaluation: Evaluation, result: Result, size: Size) -> 
         block=shape.threads if shape else None,
         shared=shape.shared if shape else 0,
         counts=result.report.counts,
+        own_counts=counted.get(source, ()) if counted.keys() - {source} else None,
     )
+
+
+def _own_line(plan: Plan, error: WorkbenchError) -> int | None:
+    """The line of the error, if it is one of the module's own source: the message quotes the line that it means."""
+    line: int | None = getattr(error, "line", None)
+    quoted = quote_line(plan.module.build.request.source, line)
+    return line if quoted and f"{quoted}\n" in f"{error}\n" else None
 
 
 def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
@@ -122,8 +136,8 @@ def _simulated_work(plan: Plan) -> float:
     """In proportion to the time that it will take, if the kernels' work follows their bytes."""
     threads = 1
     for launch in (launch for launches in plan.launches.values() for launch in launches):
-        with contextlib.suppress(LaunchError):  # Running it will say so.
-            threads = max(threads, math.prod(dim3("", "grid", launch.grid) + dim3("", "block", launch.block)))
+        with contextlib.suppress(*FAILURES):  # Running it will say so.
+            threads = max(threads, (shape := plan.shape(launch)).blocks * shape.threads)
     return plan.bytes * (1 + _OVERHEAD_THREADS / threads)
 
 
@@ -149,7 +163,7 @@ class _Budget:
         self._times[-1] += seconds
 
 
-class _Sweep:
+class BenchRun:
     """The state of one `bench` call."""
 
     def __init__(self, options: Options, l2: str, counts: bool, on_event: Callable[[Any], None]) -> None:
@@ -158,6 +172,7 @@ class _Sweep:
         self.budget = _Budget()
         self.points: list[Point] = []
         self.notes: dict[str, None] = {}
+        self.targets: set[str] = set()
         self.outputs: dict[str, str] = {}
         self.errors: list[WorkbenchError] = []
 
@@ -173,9 +188,9 @@ class _Sweep:
         if not plan.case.checked:
             self.notes["The case has no expect=, so results were not checked."] = None
         stopped = {point.rival for point in self.points if point.status == "timeout"}
-        points = [
-            self._point(plan, r, size) for r in (plan.rivals if self.timed else plan.launches) if r not in stopped
-        ]
+        points = [self._point(plan, rival, size) for rival in plan.launches if rival not in stopped]
+        if self.timed and not self._withholds_baselines(plan, points, stopped):
+            points += [self._point(plan, rival, size) for rival in plan.baselines if rival not in stopped]
         if self.timed and simulate:
             points = [self._counted(plan, point) for point in points]
         elif self.timed and self.counts:
@@ -184,6 +199,12 @@ class _Sweep:
         if len(self.errors) == len(self.points) and all(isinstance(each, UnsupportedError) for each in self.errors):
             raise self.errors[0]  # No other size would fare better.
         return True
+
+    def _withholds_baselines(self, plan: Plan, points: Sequence[Point], stopped: set[str]) -> bool:
+        broken = stopped & plan.launches.keys() or {point.rival for point in points if point.status in FATAL}
+        if withheld := bool(broken and plan.baselines and plan.keeps_baselines_here(self.options)):
+            self.notes[baselines_withheld(min(broken))] = None
+        return withheld
 
     def reject(self, size: Size, error: Exception) -> None:
         """Marks a size at which the case could not be made, for each rival so far."""
@@ -200,9 +221,11 @@ class _Sweep:
             self.errors.append(error)
             if status_of(error) == "timeout":
                 self.notes[f"{rival} timed out at size {size}, and was not run at later sizes."] = None
-            return Point(rival, size, status_of(error), str(error), baseline=rival in plan.baselines)
+            baseline, line = rival in plan.baselines, _own_line(plan, error)
+            return Point(rival, size, status_of(error), str(error), baseline=baseline, line=line)
         if not self.timed:
             self.budget.charge(result.effort)
+        self.targets |= {step.program.build.arch for step in evaluation.job.steps}
         self.outputs.setdefault(rival, result.report.output)
         return point_of(plan, evaluation, result, size)
 
@@ -216,11 +239,37 @@ class _Sweep:
             self.notes[f"The simulator gave no counts for {point.rival}: {error}"] = None
             return point
         self.budget.charge(result.effort)
-        return dataclasses.replace(point, counts=result.report.counts)
+        counted = point_of(plan, evaluation, result, point.size)
+        return dataclasses.replace(point, counts=counted.counts, own_counts=counted.own_counts)
+
+    def over(
+        self,
+        sizes: Sequence[Size],
+        target: Target,
+        case: CaseSource,
+        stands_for: Module | None,
+        on_size: Callable[[Bench], None],
+    ) -> Bench:
+        """Gives the record even if every point has failed."""
+        for position, size in enumerate(sizes):
+            worker.check_cancelled()
+            plan = None  # The last size's arrays go before the next are made.
+            try:
+                plan = Plan(target, make_case(case, size, module_of(target).knobs), stands_for, aside=position > 0)
+            except Exception as error:  # The case function is the user's, and may run out of memory.
+                if not self.points:
+                    raise
+                self.reject(size, error)
+            if plan and not self.measure(plan, size):
+                names = ", ".join(map(str, sizes[position:]))
+                self.notes[f"The simulator stops a sweep at {SIMULATOR_BUDGET_SECONDS:g} s. Skipped: {names}."] = None
+                return self.record(sizes[position:])
+            on_size(self.record())
+        return self.record()
 
     def record(self, skipped: Iterable[Size] = ()) -> Bench:
         return Bench(
-            timing.origin_of(self.options, self.l2),
+            timing.as_run(timing.origin_of(self.options, self.l2), self.targets),
             tuple(self.points),
             timing.ceilings(self.options),
             tuple(skipped),
@@ -260,33 +309,13 @@ def bench(
     """
     module = module_of(target)
     listed: list[Size] = [None] if sizes is None else size_list(sizes)
-    skipped: list[Size] = []
     with progress_line() as show:
-        sweep = _Sweep(
-            at_launch(module.options),
-            timing.checked_l2(l2),
-            counts,
-            (lambda _: None) if on_progress else show,
+        run = BenchRun(
+            at_launch(module.options), timing.checked_l2(l2), counts, (lambda _: None) if on_progress else show
         )
-        for position, size in enumerate(listed):
-            worker.check_cancelled()
-            plan = None  # The last size's arrays go before the next are made.
-            try:
-                plan = Plan(target, make_case(case, size, module.knobs), stands_for)
-            except Exception as error:  # The case function is the user's, and may run out of memory.
-                if not sweep.points:
-                    raise
-                sweep.reject(size, error)
-            if plan and not sweep.measure(plan, size):
-                skipped = listed[position:]
-                names = ", ".join(map(str, skipped))
-                sweep.notes[f"The simulator stops a sweep at {SIMULATOR_BUDGET_SECONDS:g} s. Skipped: {names}."] = None
-                break
-            if on_progress:
-                on_progress(sweep.record())
-    if len(sweep.errors) == len(sweep.points):
-        raise sweep.errors[0]
-    record = sweep.record(skipped)
+        record = run.over(listed, target, case, stands_for, on_progress or (lambda _: None))
+    if len(run.errors) == len(run.points):
+        raise run.errors[0]
     if on_progress is None:
         sys.stdout.write(record.output)
     return record

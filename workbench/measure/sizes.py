@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import contextlib
 import itertools
+import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,6 +67,32 @@ def plain_size(size: Any) -> Size:
     if isinstance(size, tuple | list | np.ndarray):
         return tuple(_plain(part) for part in size)
     return _plain(size)
+
+
+def nearest(size: Size, known: Collection[Size]) -> Size:
+    """The one of `known` whose numbers are nearest by ratio, and whose labels match. A tie goes to the larger."""
+
+    def parts(each: Size) -> tuple[Any, ...]:
+        return each if isinstance(each, tuple) else (each,)
+
+    def distance(other: Size) -> float:
+        if len(parts(size)) != len(parts(other)):
+            return math.inf
+        total = 0.0
+        for one, two in zip(parts(size), parts(other), strict=True):
+            numbers = isinstance(one, int | float) and isinstance(two, int | float)
+            total += (_logarithm(one) - _logarithm(two)) ** 2 if numbers else 0 if one == two else math.inf
+        return total
+
+    if list(known) == [None]:  # A fixed case.
+        return None
+    if not (alike := [other for other in known if distance(other) < math.inf]):
+        raise OptionError(f"The size {size!r} is like none that has a best trial: {', '.join(map(repr, known))}.")
+    return min(sorted(alike, key=parts, reverse=True), key=distance)
+
+
+def _logarithm(number: float) -> float:
+    return math.log2(max(number, sys.float_info.min))
 
 
 def _plain(size: Any) -> int | float | str:

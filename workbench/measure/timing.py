@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from workbench import worker
+from workbench.compiler.model import compute_capability
 from workbench.errors import OptionError
 from workbench.measure.records import Ceilings, Origin, Timing
 from workbench.options import Options
@@ -18,6 +20,7 @@ _WARM_UP_SECONDS = 0.005
 _BUDGET_SECONDS = 0.25
 _FEWEST_SAMPLES, _BATCH, _MOST_SAMPLES = 3, 15, 600
 _SETTLED = 0.002  # The median's standard error, as a share of it.
+_EVENT_TICK_SECONDS = 32e-9  # Events read in steps of this, so no number of samples resolves a finer difference.
 
 _ceilings: dict[Hardware, Ceilings] = {}
 
@@ -35,11 +38,17 @@ def origin_of(options: Options, l2: str = "cold") -> Origin:
     return Origin(backend.kind, backend.name, backend.arch or options.arch, backend.driver, method)
 
 
+def as_run(origin: Origin, targets: Collection[str]) -> Origin:
+    """With the targets of the builds that were simulated, which for a Triton kernel may not be the one asked for."""
+    other = origin.kind == "sim" and {*map(compute_capability, targets)} - {compute_capability(origin.arch)}
+    return dataclasses.replace(origin, arch=" and ".join(sorted(targets))) if other else origin
+
+
 def settled(samples: list[float]) -> bool:
     """Whether more samples would hardly move the median. The quartiles give the spread, so outliers do not count."""
     low, median, high = statistics.quantiles(samples, n=4)
     deviation = (high - low) / 1.349
-    return 1.253 * deviation / math.sqrt(len(samples)) <= _SETTLED * median
+    return 1.253 * deviation / math.sqrt(len(samples)) <= max(_SETTLED * median, _EVENT_TICK_SECONDS)
 
 
 def time_work(

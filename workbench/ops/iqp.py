@@ -156,7 +156,6 @@ def iqp_encode(
     Raises:
         LaunchError: An array, `num_qubits` or `dtype` does not suit, or memory ran out.
         OptionError: `method` or `path` is unknown.
-        UnsupportedError: `path="tc"` on a target below sm_80.
 
     Example:
         >>> wb.iqp_encode([np.pi / 2], 1).round(6).tolist()

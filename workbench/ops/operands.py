@@ -14,6 +14,7 @@ from workbench.errors import LaunchError
 from workbench.runtime import ArrayView, view_array
 from workbench.runtime.backends import explained
 from workbench.runtime.interop import Blank, host_memory, streams
+from workbench.runtime.interop.contexts import on_gpu
 from workbench.runtime.interop.library import DType, is_instance
 
 _REAL_PARTS: dict[DType, DType] = {
@@ -113,7 +114,7 @@ class Workspace:
             with self.current():
                 streams.order([self.stream or 0], self._others)
         if self._out:
-            self._out.library.mark_written(self._out)
+            self._out.library.mark_written(self._out.owner)
         for view in self._views:
             view.library.release(view, self.stream)
 
@@ -125,7 +126,7 @@ class Workspace:
             return
         import cupy
 
-        with explained(self._operation, f"GPU {self.device}"), cupy.cuda.Device(self.device):
+        with explained(self._operation, f"GPU {self.device}"), on_gpu(self.device):
             if cupy.cuda.get_current_stream().ptr == self.stream:
                 yield cupy
             else:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.errors import OptionError, UnsupportedError
+from workbench.errors import OptionError, UnsupportedError, WorkbenchWarning
 from workbench.ops.tiles import Element, Method, Tile
 from workbench.runtime.limits import capability
 
@@ -53,17 +54,28 @@ class Problem:
         return self.outer * self.inner << self.bits
 
 
+def why_no_tensor_cores(element: Element, arch: str) -> str | None:
+    needed = 80 if element.name == "__nv_bfloat16" else 75
+    if capability(arch) >= needed:
+        return None
+    return f'path="tc" needs the mma of sm_{needed} or later for this dtype, and the target is {arch}.'
+
+
+def served_path(path: str, element: Element, arch: str) -> str:
+    """Where `tc` is missing it gives way to `fwt`, with a warning. A comparison of the two leaves it out instead."""
+    if path == "tc" and (reason := why_no_tensor_cores(element, arch)):
+        warnings.warn(f'{reason} path="fwt" is used instead.', WorkbenchWarning, stacklevel=2)
+        return "fwt"
+    return path
+
+
 def choose_method(path: str, element: Element, arch: str, bits: int = 0, inner: int = 1) -> Method:
     """`auto` takes tensor cores only where they measured faster. At equal speed, the butterfly rounds less."""
     if not isinstance(path, str) or path not in ("auto", *PATHS):
         raise OptionError(f'path must be "auto", "fwt" or "tc", not {path!r}.')
-    has_mma = capability(arch) >= 80
-    if path == "tc" and not has_mma:
-        shape = "INT8 m16n8k32" if element.slices else "16-bit m16n8k16"
-        raise UnsupportedError(
-            f'path="tc" needs the {shape} mma of sm_80 or later, and the target is {arch}. Use path="fwt".'
-        )
-    tensor_wins = has_mma and not element.slices and inner == 1 and bits >= _TENSOR_WINS_FROM
+    if path == "tc" and (reason := why_no_tensor_cores(element, arch)):
+        raise UnsupportedError(reason)
+    tensor_wins = capability(arch) >= 80 and not element.slices and inner == 1 and bits >= _TENSOR_WINS_FROM
     if path == "tc" or (path == "auto" and tensor_wins):
         return Method("sliced" if element.slices else "tensor", element, arch)
     return Method("butterfly", element, arch)

@@ -15,7 +15,7 @@ from workbench.errors import LaunchError
 from workbench.ops import library, operands
 from workbench.ops.library import BuiltPass
 from workbench.ops.operands import DType, Workspace
-from workbench.ops.passes import Pass, Problem, choose_method, transform_passes
+from workbench.ops.passes import Pass, Problem, choose_method, served_path, transform_passes
 from workbench.ops.tiles import ELEMENTS
 from workbench.options import Options
 from workbench.runtime import ArrayView
@@ -57,6 +57,7 @@ def _launches(
     device: int | None,
 ) -> tuple[BuiltPass, ...]:
     options = library.targeting(options, device)
+    path = served_path(path, ELEMENTS[dtype.name], options.arch)
     return library.prepare(plan(shape, axis, dtype, path, options.arch, scale=scale, aligned=aligned), options)
 
 
@@ -98,7 +99,8 @@ def fwt(x: Any, *, path: str = "auto", scale: float = 1.0, axis: int = -1, out: 
 
     Args:
         x: A float16, bfloat16, float32, float64, complex64 or complex128 array, on the host or a GPU.
-        path: `"fwt"` for butterflies, `"tc"` for tensor cores, or `"auto"` for the faster.
+        path: `"fwt"` for butterflies, `"tc"` for tensor cores, or `"auto"` for the faster. Turing has no
+            tensor cores for bfloat16, so there `"tc"` gives way to `"fwt"`, with a warning.
         scale: Applied before rounding. `length**-0.5` makes the transform its own inverse.
         axis: Its length is a power of two, up to 2**30.
         out: An array like `x` for the result. `out=x` works in place.
@@ -110,7 +112,6 @@ def fwt(x: Any, *, path: str = "auto", scale: float = 1.0, axis: int = -1, out: 
     Raises:
         LaunchError: An array, `axis` or `scale` does not suit, or memory ran out.
         OptionError: `path` is unknown.
-        UnsupportedError: `path="tc"` on a target below sm_80.
 
     Example:
         >>> wb.fwt([1.0, 2.0, 3.0, 4.0]).tolist()

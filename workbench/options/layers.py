@@ -6,9 +6,10 @@ import contextlib
 import difflib
 import os
 import warnings
+import weakref
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Protocol
 
 from workbench.errors import WorkbenchWarning
 from workbench.options import config
@@ -39,8 +40,16 @@ def _environment() -> dict[str, Given]:
 
 def resolve(values: Mapping[str, Any] | None = None, origin: str = "a keyword") -> Options:
     """The options in force, with `values` on top. A value of `None` counts as not given."""
-    below = {**config.load(), **_environment(), **_initialised, **(_scoped.get() or {})}
-    return Options.of(below | overlay({}, values or {}, origin))
+    return Options.of(_layered(_initialised) | overlay({}, values or {}, origin))
+
+
+def _layered(initial: Mapping[str, Given]) -> dict[str, Given]:
+    return {**config.load(), **_environment(), **initial, **(_scoped.get() or {})}
+
+
+def if_initialised(values: Mapping[str, Any], origin: str) -> Options:
+    """The options that would be in force after `set_initial`."""
+    return Options.of(_layered(overlay(_initialised, values, origin, INIT)))
 
 
 def at_launch(built: Options) -> Options:
@@ -80,7 +89,21 @@ def set_initial(values: Mapping[str, Any], origin: str, *, reset: bool = False) 
     """`init`, for callers with another name. A bad value changes nothing."""
     global _initialised
     _initialised = overlay({} if reset else _initialised, values, origin, INIT)
+    for watcher in list(_watchers):
+        watcher.options_changed()
     return resolve()
+
+
+class Watcher(Protocol):
+    def options_changed(self) -> None: ...
+
+
+_watchers: weakref.WeakSet[Watcher] = weakref.WeakSet()
+
+
+def watch(watcher: Watcher) -> None:
+    """Tells `watcher`, for as long as it lives, of each call of `init`."""
+    _watchers.add(watcher)
 
 
 @contextlib.contextmanager

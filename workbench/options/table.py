@@ -12,6 +12,7 @@ from workbench.errors import OptionError
 from workbench.options import kinds
 
 DEFAULT = "the default"
+WITHOUT_CARD = "the default with no GPU"  # The origin of a target that nothing has chosen.
 AMBIENT, INIT, USING, KEYWORD = range(4)  # The ranks of a value's origin, lowest first.
 
 
@@ -122,6 +123,8 @@ class Options:
 
     offline_cache: bool = _switch(True, "cache", "Off: the disk cache is neither read nor written.")
     cache_dir: str = _row(_user_cache(), kinds.FilePath(), "cache", "Where the disk cache lives.")
+    build_ahead: bool = _switch(True, "cache",
+        "An idle panel compiles the values next to its knobs', so that a move need not wait.")
 
     jit_debug: bool = _switch(False, "diagnostics",
         "Turns on ptxas_verbose, print_compiler_command and print_load_time.")

@@ -2,17 +2,40 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench import files
+from workbench.measure.exports import Exports
 from workbench.panels.state import PanelState
 from workbench.panels.views import display, page, text
+
+if TYPE_CHECKING:
+    from workbench.panels.views.widget import PanelWidget
+
+
+def download(result: Exports | None, form: str) -> dict[str, str]:
+    """The answer to a button that saves a result as `csv` or `json`."""
+    assert result is not None
+    return {
+        "file": f"{type(result).__name__.lower()}.{form}",
+        "text": result.to_csv() if form == "csv" else result.to_json(),
+    }
 
 
 class Panel(PanelState):
     """Shown by ending a cell with it, `show`, `print` or `export`. `set` and `act` drive it from a script."""
+
+    @functools.cached_property
+    def widget(self) -> PanelWidget:
+        """The live panel as an ipywidgets widget, for `HBox`, `observe` and `link`.
+
+        Its traits `knobs` and `options` are dicts of every widget's value. Assigning one moves the widgets that it
+        names, as in `panel.widget.knobs = {"BLOCK": 128}`, and a bad name or value raises `OptionError`.
+        """
+        return display.widget(self)
 
     def show(self) -> None:
         """Displays the panel: live in a notebook, finished in a headless run, and as text in a terminal."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,10 +17,11 @@ from workbench.ops import compare
 from workbench.ops.compare import OPERATIONS, Comparison, PathCode
 from workbench.options import Options
 from workbench.panels import controls, machine, units
-from workbench.panels.base import Panel
+from workbench.panels.base import Panel, download
 from workbench.panels.charts import plots
 from workbench.panels.inspection import Inspection
 from workbench.panels.payload import Action, Control, Fact, KernelView, Pane, Payload, Results, Status, Table
+from workbench.panels.running import Run
 from workbench.panels.state import describe
 
 _KEPT = 24
@@ -43,7 +45,7 @@ class _Code:
     notes: list[str] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Run:
     asked: Comparison
     options: Options
@@ -157,6 +159,7 @@ class ComparePanel(Panel):
         self._runs: Lru[_Run] = Lru(_KEPT)
         self._run = self._runs.put((asked, options), _Run(asked, options))  # The one that the widgets describe.
         self._pin: _Run | None = None
+        self._in_cell: _Run | None = None  # The one that `_begin` is measuring.
         self._results = Results()
         self._failure = ""
         self._builds = self._queue("build", grace=3.0)
@@ -165,11 +168,16 @@ class ComparePanel(Panel):
     def _move(self, control: str, value: Any) -> None:
         self._request(self._moved(control, value))
 
-    def _press(self, action: str, argument: str) -> None:
+    def _press(self, action: str, argument: str) -> Mapping[str, str] | None:
         if action == "reset":
             self._request(self._first)
+        elif action == "rerun":
+            self._request(self._wanted)
+        elif action == "save_bench":
+            return download(self._run.bench or self._run.simulated, "csv")
         else:
             self._pin = self._run if action == "pin" else None
+        return None
 
     def _moved(self, control: str, value: Any) -> _Wanted:
         wanted, asked = self._wanted, self._wanted.asked
@@ -196,24 +204,49 @@ class ComparePanel(Panel):
         return _Wanted(asked, wanted.size if wanted.size in asked.sizes else _middle(asked), wanted.options)
 
     def _request(self, wanted: _Wanted) -> None:
-        old, self._wanted, self._failure, self._refusal = self._wanted, wanted, "", ""
-        self._builds.submit(functools.partial(self._build, wanted))
-        if (key := (wanted.asked, wanted.options)) != (old.asked, old.options):
+        old, self._wanted, self._failure = self._wanted, wanted, ""
+        if (key := (wanted.asked, wanted.options)) != (old.asked, old.options) or self._run.problem:
             run = self._runs.get(key)
             self._run = run if run and run.done and not run.problem else self._runs.put(key, _Run(*key))
             if old.asked.operation != wanted.asked.operation:  # Its curves would stand under another's title.
                 self._pin, self._results = None, Results()
-            self._measuring.submit(functools.partial(self._measure, self._run))
+
+    @property
+    def _building(self) -> bool:
+        return not self._failure and (self._code is None or self._code.wanted != self._wanted)
+
+    def _reconcile(self) -> None:
+        builds = [build for _, build, _ in self._code.builds] if self._code else []
+        if self._building:
+            self._builds.submit(functools.partial(self._build, self._wanted), self._wanted)
+        elif build := next((build for build in builds if build.sass is None), None):
+            self._builds.submit(functools.partial(build.disassemble, self._publish), build)
+        if self._run.done or self._run is self._in_cell:
+            self._measuring.drop()
+        else:
+            self._measuring.submit(functools.partial(self._measure, self._run), self._run)
+
+    def _stop(self) -> None:
+        self._measuring.drop(at_once=True)
+        if self._building:
+            self._builds.drop(at_once=True)
+            self._failure = "The build was stopped."
+        if not self._run.done:
+            self._run.problem, self._run.done = "Stopped before every size had run.", True
 
     def _begin(self) -> None:
-        self._builds.submit(functools.partial(self._build, self._wanted))
-        run = self._run
+        with self._lock:
+            if self._measuring.working:
+                return
+            self._in_cell = run = self._run
         try:
+            self._publish()
             self._measure(run)
         except KeyboardInterrupt:
             run.problem, run.done = "Interrupted before every size had run.", True
-            self._publish()
             raise
+        finally:
+            self._in_cell = None
 
     def _build(self, wanted: _Wanted) -> None:
         code = _Code(wanted)
@@ -222,20 +255,15 @@ class ComparePanel(Panel):
                 code.notes += [f"{path}: {shown.reason}"] if shown.reason else []
                 for number, launch in enumerate(shown.launches, 1):
                     build = Inspection(launch.kernel.module, (launch.kernel.name,))
-                    build.shapes = {launch.kernel.name: (launch.block, launch.shared)}
+                    build.run = Run(wanted.options, {launch.kernel.name: (launch.block, launch.shared)})
                     step = f", pass {number} of {len(shown.launches)}" if len(shown.launches) > 1 else ""
                     code.builds.append((f"{path}{step}: {launch.kernel.name}", build, shown))
         except Exception as error:
             with self._lock:
                 self._failure = describe(error) if wanted == self._wanted else self._failure
-                self._publish()
             return
         with self._lock:
             self._code = code if wanted == self._wanted else self._code
-            self._publish()
-        for _, build, _ in code.builds:
-            if self._code is code and wanted == self._wanted:
-                build.disassemble(self._publish)
 
     def _measure(self, run: _Run) -> None:
         def store(name: str, so_far: Bench) -> None:
@@ -255,7 +283,6 @@ class ComparePanel(Panel):
         except Exception as error:
             run.problem = describe(error)
         run.done = True
-        self._publish()
 
     def _code_sizes(self) -> list[int]:
         return sorted({*self._wanted.asked.sizes, self._wanted.size})
@@ -265,10 +292,16 @@ class ComparePanel(Panel):
         offered: dict[Action, bool] = {
             "pin": run.done and not run.problem and run is not self._pin,
             "unpin": self._pin is not None,
+            "cancel": self._active and not self._crash and (self._building or not (run.done or run is self._in_cell)),
+            "rerun": bool(self._crash or self._failure or run.problem),
+            "save_bench": run.done and bool(run.bench or run.simulated),
             "reset": self._wanted != self._first,
             "export": True,
         }
         return tuple(action for action, on in offered.items() if on)
+
+    def _options(self) -> Options:
+        return self._wanted.options
 
     def _controls(self) -> tuple[Control, ...]:
         asked, options = self._wanted.asked, self._wanted.options
@@ -296,7 +329,7 @@ class ComparePanel(Panel):
             done = len({point.size for point in latest.points}) if latest and not latest.origin.recorded else 0
             stale = stale or ("results" if self._results.figures else "")
             return Status("Measuring", done / len(run.asked.sizes), stale, error)
-        if not self._failure and (code is None or stale):
+        if self._building:
             return Status("Building", None, stale, error)
         awaited = code is not None and not stale and any(build.sass is None for _, build, _ in code.builds)
         return Status("Disassembling" if awaited else "", None, stale, error)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from workbench import compiler
@@ -17,14 +17,21 @@ _PROMINENT = ("fast_math", "gpu_max_reg", "arch")
 _LONGEST_MENU = 8
 
 
+def _slides(values: Sequence[Any]) -> bool:
+    return len(values) > 2 and all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
+
+
+def in_order(values: Sequence[Any]) -> Sequence[Any]:
+    """As their widget lists them."""
+    return sorted(values) if _slides(values) else values
+
+
 def choice_control(id: str, label: str, values: Sequence[Any], current: Any, *, changed: bool = False) -> Control:
     """A switch for true and false, a slider for a run of numbers, and otherwise a menu."""
     if len(values) == 2 and all(isinstance(value, bool) for value in values):
         return Control(id, label, "switch", "on" if current else "off", changed=changed)
-    numbers = all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
-    if numbers and len(values) > 2:
-        return Control(id, label, "slider", spell(current), tuple(map(spell, sorted(values))), changed)
-    return Control(id, label, "select", spell(current), tuple(map(spell, values)), changed)
+    kind: Any = "slider" if _slides(values) else "select"
+    return Control(id, label, kind, spell(current), tuple(map(spell, in_order(values))), changed)
 
 
 def chosen(label: str, values: Sequence[Any], given: Any) -> Any:
@@ -93,6 +100,16 @@ def option_value(name: str, given: Any) -> Any:
     """What a widget's text means for an option. An emptied box is None: the option is no longer set."""
     if name not in OPTIONS:
         raise OptionError(f"There is no option {name!r}.")
-    if isinstance(given, str) and not given.strip():
+    if given is None or (isinstance(given, str) and not given.strip()):
         return () if isinstance(OPTIONS[name].default, tuple) else None
     return OPTIONS[name].parse(given, "The panel")
+
+
+def without_implied(values: Mapping[str, Any], in_force: Callable[[Mapping[str, Any]], Options]) -> dict[str, Any]:
+    """Leaves out each setting that changes nothing, which no widget could show. It would block what others imply."""
+    kept = dict(values)
+    for name in values:
+        others = {other: value for other, value in kept.items() if other != name}
+        if getattr(in_force(others), name) == getattr(in_force(kept), name):
+            kept = others
+    return kept

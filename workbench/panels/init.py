@@ -18,7 +18,11 @@ class InitPanel(Panel):
 
     def _move(self, control: str, value: Any) -> None:
         name = control.removeprefix("option:")
-        options.set_initial({name: controls.option_value(name, value)}, _ORIGIN)
+        moved = {key: given.value for key, given in options.resolve().given.items() if given.origin == _ORIGIN}
+        moved[name] = controls.option_value(name, value)
+        forgotten = dict.fromkeys(moved)
+        needed = controls.without_implied(moved, lambda some: options.if_initialised(forgotten | dict(some), _ORIGIN))
+        options.set_initial(forgotten | needed, _ORIGIN)
 
     def _press(self, action: str, argument: str) -> None:
         options.set_initial({}, _ORIGIN, reset=True)
@@ -27,8 +31,11 @@ class InitPanel(Panel):
     def _actions(self) -> tuple[Action, ...]:
         return ("reset",)
 
+    def _options(self) -> options.Options:
+        return options.resolve()
+
     def _compose(self) -> Payload:
-        present = options.resolve()
+        present = self._options()
         widgets = tuple(
             dataclasses.replace(control, help=f"{control.help} From {present.origin(control.label)}.")
             for control in controls.option_controls(present, present.given)

@@ -4,31 +4,33 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from workbench import compiler, measure, worker
+from workbench import compiler, measure
 from workbench.compiler import Knob, frontends
-from workbench.errors import CompileError, OptionError, UnsupportedError
+from workbench.errors import CompileError, OptionError, WorkbenchError
 from workbench.lru import Lru
-from workbench.measure.records import Bench
+from workbench.measure.records import Bench, Size
+from workbench.measure.reuse import KeptCases
 from workbench.measure.sizes import size_list
-from workbench.options import OPTIONS, Options
-from workbench.panels import controls, machine
-from workbench.panels.base import Panel
-from workbench.panels.charts import plots
-from workbench.panels.inspection import Inspection
-from workbench.panels.payload import Action, Control, Payload, Results, Status
-from workbench.panels.preview import Preview
+from workbench.options import OPTIONS, Options, at_launch
+from workbench.panels import ahead, controls, machine, pin
+from workbench.panels.base import Panel, download
+from workbench.panels.inspection import Inspection, family
+from workbench.panels.payload import Action, Control, KernelView, Payload, Results, Status
+from workbench.panels.preview import Preview, in_force
+from workbench.panels.running import Run
 from workbench.panels.state import describe
 from workbench.panels.tuning import Tuning
 from workbench.runtime import Kernel, Module
 
 _KEPT_BUILDS = 24
 
-# Two nvdisasm and a bench would take the cores just as the browser needs them to draw the registers and PTX.
-_HEAD_START = 0.1
+# Two nvdisasm or a bench would take the cores just as the browser needs them to draw the code.
+_HEAD_START = 0.05
 
 
 @dataclass(frozen=True)
@@ -62,31 +64,43 @@ class KernelPanel(Panel):
         super().__init__()
         self._base = target.module if isinstance(target, Kernel) else target
         self._only = target.name if isinstance(target, Kernel) else None
-        self._case, self._cell = case, cell
-        self._sizes = None if sizes is None else size_list(sizes)
+        self._case, self._cases, self._cell = case, KeptCases(case), cell
+        self._sizes: list[Size] = [None] if sizes is None else size_list(sizes)
         self._line = cell.line if cell else ""
 
         self._wanted = self._shown_for = self._kept = Preview()
+        self._last_moved = ""
+        self._ahead = ahead.BuildAhead(self._base, functools.partial(_inspection, self._only))
         self._seen: Lru[Inspection] = Lru(_KEPT_BUILDS)
         self._shown = self._seen.put(self._wanted.key, self._inspect(self._base))
         self._pin: Inspection | None = None
         self._previous: Inspection | None = None
-        self._results = Results()
+        self._in_cell: Module | None = None  # The one that `_begin` is measuring.
+        self._last_results = Results()
         self._failure: BaseException | None = None
-        self._progress: float | None = None
 
         self._builds = self._queue("build", grace=1.0)
-        self._disassembly = self._queue("disassemble", grace=60.0, delay=_HEAD_START)
+        self._disassembly = self._queue("disassemble", grace=600.0, delay=_HEAD_START)
         self._measuring = self._queue("measure", grace=1.5, delay=_HEAD_START)
-        self._queued: list[Inspection] = []
-        self._tuning = Tuning(self._base, case, self._sizes or (), where, self._queue("tune", grace=0), self._publish)
+        tuned_sizes = () if sizes is None else self._sizes
+        self._tuning = Tuning(self._base, case, tuned_sizes, where, self._queue("tune", grace=0), self._publish)
         self._base.watch(self._retyped)
         self.follows_launches = bool(frontends.generics(self._base.build.request))
 
     @property
     def module(self) -> Module:
-        """The build on show."""
+        """The build on show. After a move it is the earlier one until the new one is built: see `wait`."""
         return self._shown.module
+
+    @property
+    def bench(self) -> Bench | None:
+        """The measurements at the widgets' values, after a `wait`. None with no case, or if nothing could be run."""
+        self.wait()
+        with self._lock:
+            return self._shown.run.bench if self._current and self._shown.run else None
+
+    def knob_values(self) -> Mapping[str, Sequence[Any]]:
+        return {name: knob.values for name, knob in self._base.knob_space.items()}
 
     def succeed(self, earlier: Panel) -> None:
         if isinstance(earlier, KernelPanel):
@@ -103,36 +117,54 @@ class KernelPanel(Panel):
             self._tuning.set(control.removeprefix("tune:"), value)
         else:
             self._request(self._wanted.moved(self._base, control, value))
+            self._last_moved = control
 
     def _press(self, action: str, argument: str) -> Mapping[str, str] | None:
         if action == "keep":
             return self._keep()
+        if action == "save_bench":
+            return download(self._shown.run.bench if self._shown.run else None, "csv")
         if action.startswith("save_"):
             return self._tuning.download(action.removeprefix("save_"))
+        if action == "load":
+            preview, rival = self._tuning.trial(argument)
+            self._request(dataclasses.replace(preview, counts=self._wanted.counts))
+            return {"kernel": rival}
         if action == "reset":
             self._request(self._kept)
-        elif action == "load":
-            self._request(self._wanted.at(self._base, self._tuning.trial(argument).knobs))
+        elif action == "rerun":
+            self._cases.forget()
+            self._shown.run = None
+            self._request(self._wanted)
         elif action == "tune":
             self._tune()
-        elif action == "cancel":
-            self._tuning.cancel()
         else:
             self._pin = {"pin": self._shown, "pin_previous": self._previous, "unpin": None}[action]
-            self._follow_up()
         return None
 
     def _request(self, preview: Preview) -> None:
-        self._wanted, self._failure, self._refusal = preview, None, ""
+        self._wanted, self._failure = preview, None
         if seen := self._seen.get(preview.key):
-            self._builds.drop()
-            if seen.problem:  # Interrupted, or the case has been mended since.
-                seen.problem, seen.measured, self._queued = "", False, []
-            self._show(preview, seen)
-        else:
-            self._measuring.drop()
-            self._queued = []
-            self._builds.submit(functools.partial(self._build, preview))
+            # It was stopped, or the case may have been mended since, or wb.init has changed how it would run.
+            if (run := seen.run) and (run.problem or run.options != at_launch(seen.module.options)):
+                seen.run = None
+            self._shown, self._shown_for = seen, preview
+
+    def _stop(self) -> None:
+        self._tuning.cancel()
+        for queue in (self._builds, self._measuring):
+            queue.drop(at_once=True)
+        if self._building:
+            self._failure = WorkbenchError("The build was stopped.")
+        for build in self._unmeasured():
+            build.run = build.run or Run(build.module.options)
+            build.run.stop("Stopped", build.module)
+
+    def _rest(self) -> None:
+        self._tuning.cancel()
+        self._ahead.plan([], self._base.options)
+        self._cases.forget()
+        super()._rest()
 
     def _tune(self) -> None:
         """Uses the preview's options but not its knobs, so that a stopped sweep resumes after a knob has moved."""
@@ -141,7 +173,7 @@ class KernelPanel(Panel):
         def target() -> Module | Kernel:
             return self._target(self._inspect(self._base.rebuild(**options) if options else self._base))
 
-        self._tuning.start(target, on_gpu=machine.can_time(self._options()))
+        self._tuning.start(target, Preview(options=options), on_gpu=machine.can_time(self._options()))
 
     def _keep(self) -> Mapping[str, str]:
         assert self._cell is not None
@@ -157,22 +189,51 @@ class KernelPanel(Panel):
 
     # The work, on the queues
 
+    @property
+    def _current(self) -> bool:
+        """Whether the build on show is the one that the widgets describe."""
+        return self._seen.get(self._wanted.key) is self._shown
+
+    @property
+    def _building(self) -> bool:
+        return not self._current and self._failure is None
+
+    def _in_sight(self) -> list[Inspection]:
+        return list(dict.fromkeys(filter(None, (self._shown, self._pin))))
+
+    def _unmeasured(self) -> list[Inspection]:
+        """A build that is only dimmed, behind the next one or its error, is not worth running."""
+        wanted = (build for build in self._in_sight() if self._current or build is not self._shown)
+        return [build for build in wanted if not build.measured and build.module is not self._in_cell]
+
+    def _reconcile(self) -> None:
+        if self._building:
+            self._builds.submit(functools.partial(self._build, self._wanted), self._wanted.key)
+        else:
+            self._builds.drop()
+        if build := next((build for build in self._in_sight() if build.sass is None), None):
+            self._disassembly.submit(functools.partial(build.disassemble, self._publish), build)
+        if not self._building and (build := next(iter(self._unmeasured()), None)):
+            self._measuring.submit(functools.partial(self._measure, build), build.module)
+        else:
+            self._measuring.drop()
+        if self._listeners and not self.working and self._in_cell is None:
+            near = itertools.islice(ahead.neighbours(self._base, self._wanted, self._last_moved), ahead.MOST_NEIGHBOURS)
+            seen = {key for key, _ in self._seen.items()}
+            self._ahead.plan([each for each in near if each.key not in seen], self._options())
+
     def _inspect(self, module: Module) -> Inspection:
-        if self._case is not None:
-            measure.give_types(module, self._case, self._sizes[0] if self._sizes else None, stands_for=self._base)
-        if self._only is None:
-            return Inspection(module)
-        family = self._only.partition("<")[0]
-        names = [name for name in module.kernels if name == self._only]
-        return Inspection(module, tuple(names or (n for n in module.kernels if n.partition("<")[0] == family)))
+        if self._case is not None and module.typed is not module:
+            measure.give_types(module, self._cases.source(), self._sizes[0], stands_for=self._base)
+        return _inspection(self._only, module, self._ahead.ready(module))
 
     def _retyped(self) -> None:
-        """A launch has given a Python kernel new types. Previews that were built without them are forgotten."""
+        """A launch or the case has given a kernel new types. Previews that were built without them are forgotten."""
         with self._lock:
             if moved := {key: seen for key, seen in self._seen.items() if seen.build.key != seen.module.build.key}:
                 self._seen.clear()
                 for key, seen in moved.items():
-                    self._seen.put(key, self._inspect(seen.module))
+                    self._seen.put(key, _inspection(self._only, seen.module)).run = seen.run
                 self._request(self._wanted)
                 self._publish()
 
@@ -181,116 +242,72 @@ class KernelPanel(Panel):
 
     def _build(self, preview: Preview) -> None:
         try:
-            built = self._seen.get(preview.key) or self._inspect(self._base.rebuild(preview.knobs, **preview.options))
+            built = self._inspect(self._base.rebuild(preview.knobs, **preview.options))
         except Exception as error:
             with self._lock:
-                if preview == self._wanted:
-                    self._failure = error
-                    self._publish()
-                    self._follow_up()
+                self._failure = error if preview == self._wanted else self._failure
             return
         with self._lock:
             self._seen.put(preview.key, built)
-            if preview == self._wanted:
-                self._show(preview, built)
-                self._publish()
-
-    def _show(self, preview: Preview, build: Inspection) -> None:
-        self._shown, self._shown_for = build, preview
-        self._follow_up()
-
-    def _follow_up(self) -> None:
-        """Queues the disassembly and the measuring that the build on show and the pin still lack."""
-        builds = [build for build in (self._shown, self._pin) if build]
-        if any(build.sass is None for build in builds):
-            self._disassembly.submit(self._disassemble)
-        lacking = [build for build in builds if not build.measured]
-        if any(build not in self._queued for build in lacking):
-            self._queued = lacking
-            self._measuring.submit(functools.partial(self._measure_all, lacking, self._shown_for.counts))
+            if preview.key == self._wanted.key:
+                self._request(preview)
 
     def _begin(self) -> None:
         # The case runs in its own cell: Interrupt reaches it, and no later cell has rebound its names yet.
-        self._disassembly.submit(self._disassemble)
-        only_loading = self._case is None and machine.can_time(self._base.options)
-        error = None if only_loading else self._measure(self._shown, False)
+        if self._case is None and machine.can_time(self._base.options):
+            return
         with self._lock:
-            self._follow_up()
-        if error:
-            raise error
-
-    def _disassemble(self) -> None:
-        for build in (self._shown, self._pin):
-            if build and build.sass is None:
-                build.disassemble(self._publish)
-
-    def _measure_all(self, builds: Iterable[Inspection], counts: bool) -> None:
-        for build in builds:
-            self._measure(build, counts)
-
-    def _measure(self, build: Inspection, counts: bool) -> BaseException | None:
-        """Loads and benches a build, and gives back the error, if any, that the panel now shows."""
-        if build.measured:
-            return None
-        failure: BaseException | None = None
+            if self._shown not in self._unmeasured() or self._measuring.working:
+                return
+            build, self._in_cell = self._shown, self._shown.module
         try:
-            build.module.load()
-            if self._case is not None:
-                self._bench(build, counts)
-        except UnsupportedError as reason:
-            build.remark = describe(reason)
-        except KeyboardInterrupt as interrupt:
-            build.problem, failure = "Interrupted before every size had run.", interrupt
-        except Exception as error:
-            build.problem, failure = describe(error), error
-        with self._lock:
-            build.measured, self._progress = True, None
             self._publish()
-        return failure
+            if error := self._measure(build):
+                raise error
+        finally:
+            self._in_cell = None
 
-    def _bench(self, build: Inspection, counts: bool) -> None:
-        module, target = build.module, self._target(build)
-        first = self._sizes[0] if self._sizes else None
-        build.shapes = measure.launch_shape(target, self._case, first, stands_for=self._base)
-        self._publish()
-        if reason := module.why_not_runnable:
-            raise UnsupportedError(reason)
+    def _measure(self, build: Inspection) -> BaseException | None:
+        with self._lock:
+            if build.measured:
+                return None
+            build.run = run = Run(at_launch(build.module.options))
+            counts = build is self._shown and self._shown_for.counts
 
-        def progress(so_far: Bench) -> None:
-            worker.check_cancelled()
-            with self._lock:
-                build.bench = so_far
-                if build is self._shown:
-                    self._progress = len({point.size for point in so_far.points}) / len(self._sizes or [None])
-                    self._publish()
+        def wanted() -> bool:
+            awaited = (each.run for each in self._unmeasured())
+            return build.module is self._in_cell or (not self._building and run in awaited)
 
-        build.bench = measure.bench(
-            target, self._case, sizes=self._sizes, counts=counts, on_progress=progress, stands_for=self._base
-        )
+        case = self._cases.source()
+        return run.fill(self._target(build), case, self._sizes, self._base, counts, self._publish, wanted)
 
     # The payload
 
     def _actions(self) -> tuple[Action, ...]:
-        current = self._wanted == self._shown_for
+        run, runs = self._shown.run, self._case is not None
+        working = self._building or (runs and bool(self._unmeasured())) or self._tuning.running
         offered: dict[Action, bool] = {
             "pin_previous": self._previous is not None and self._previous is not self._pin,
-            "pin": current and bool(self._shown.kernels) and self._pin is not self._shown,
+            "pin": self._current and bool(self._shown.kernels) and self._pin is not self._shown,
             "unpin": self._pin is not None,
-            "tune": self._case is not None and not self._tuning.running,
-            "cancel": self._tuning.running,
+            "tune": runs and not self._tuning.running,
+            "cancel": working and self._active and not self._crash,
+            "rerun": bool(self._crash or self._failure or (runs and self._current and self._shown.measured)),
+            "save_bench": bool(run and run.done and run.bench and self._current),
             "load": self._tuning.downloadable,
             "save_csv": self._tuning.downloadable,
             "save_json": self._tuning.downloadable,
             "reset": self._wanted != self._kept,
-            "keep": self._cell is not None and current and self._wanted != self._kept,
+            "keep": self._cell is not None and self._current and self._wanted != self._kept,
             "export": True,
         }
         return tuple(action for action, on in offered.items() if on)
 
+    def _knobs(self) -> dict[str, Any]:
+        return {name: self._wanted.knobs.get(name, knob.current) for name, knob in self._base.knob_space.items()}
+
     def _options(self) -> Options:
-        if self._wanted == self._shown_for:
-            return self.module.options
-        return self._base.options.replace(self._wanted.options)
+        return at_launch(self.module.options) if self._current else in_force(self._base, self._wanted.options)
 
     def _controls(self) -> tuple[Control, ...]:
         runs = self._case is not None
@@ -300,43 +317,51 @@ class KernelPanel(Panel):
     def _status(self) -> Status:
         if (error := self._failure) is not None:
             line = error.line if isinstance(error, CompileError) else None
-            return Status(stale="all", error=self._refusal or describe(error), error_line=line)
-        if self._wanted != self._shown_for or self._seen.get(self._wanted.key) is None:
+            tuning = "Tuning" * self._tuning.running
+            return Status(tuning, stale="all", error=self._refusal or describe(error), error_line=line)
+        if self._building:
             return Status("Building", stale="all", error=self._refusal)
+        run = self._shown.run
+        status = Status(error=self._refusal, error_line=run.error_line if run else None)
+        if self._case is not None and (build := next((b for b in self._in_sight() if not b.measured), None)):
+            run = build.run
+            activity = str(run.position) if run and run.position else "Running the case"
+            progress = run.sizes_done / len(self._sizes) if run and run.bench else None
+            stale: Any = "results" if self._awaiting_results else ""
+            return dataclasses.replace(status, activity=activity, progress=progress, stale=stale)
         if self._tuning.running:
-            return Status("Tuning", self._tuning.progress, error=self._refusal)
-        if not all(build.measured for build in (self._shown, self._pin) if build) and self._case is not None:
-            stale: Any = "results" if self._results.figures else ""
-            return Status("Running the case", self._progress, stale, self._refusal)
-        if any(build and build.sass is None for build in (self._shown, self._pin)):
-            return Status("Disassembling", error=self._refusal)
-        return Status("" if self._shown.measured else "Loading", error=self._refusal)
+            return dataclasses.replace(status, activity="Tuning", progress=self._tuning.progress)
+        if any(build.sass is None for build in self._in_sight()):
+            return dataclasses.replace(status, activity="Disassembling")
+        return dataclasses.replace(status, activity="" if self._shown.measured else "Loading")
 
-    def _current_results(self) -> Results:
-        """While a new build runs, the last complete plots stay, dimmed; a first run's fill in as they come."""
-        shown, pin = self._shown, self._pin
-        if not shown.measured and self._results.figures:
-            return self._results
-        pinned = pin.bench if pin and pin is not shown else None
-        results = plots.results(shown.bench, pinned) if shown.bench else Results()
-        if shown.remark:
-            results = dataclasses.replace(results, notes=(shown.remark, *results.notes))
-        if shown.problem and not any(shown.problem in each for each in results.problems):
-            results = dataclasses.replace(results, problems=(shown.problem, *results.problems))
-        if shown.measured:
-            self._results = results
-        return results
+    @property
+    def _awaiting_results(self) -> bool:
+        """Until the first size has run, the last build's plots stay, dimmed."""
+        run = self._shown.run
+        return bool(self._last_results.figures) and not (run and (run.done or run.bench))
 
-    def _pinned(self) -> str:
-        """The pinned build, by how it differs from the one on show."""
-        if self._pin is None:
-            return ""
-        old, new = self._pin.module, self.module
-        words = [f"{name}={controls.spell(v)}" for name, v in old.knobs.items() if new.knobs.get(name) != v]
-        words += controls.differences(old.options, new.options)
-        if old.build.request.source.text != new.build.request.source.text:
-            words.insert(0, "the earlier source")
-        return ", ".join(words) or "this build"
+    def _results(self) -> Results:
+        if not self._awaiting_results:
+            run, pinned = self._shown.run, None
+            if (old := self._pin) and old is not self._shown and old.run and old.run.bench:
+                pinned = pin.on_present_lines(old.run.bench, old.build.request.source, self._shown.build.request.source)
+            self._last_results = run.results(self._sizes, pinned) if run else Results()
+        return self._last_results
+
+    def _outdated(self) -> Iterator[str]:
+        """`wb.init` moves the widgets of how a kernel runs, and must not start every panel's case again."""
+        run = self._shown.run
+        if run and run.bench and self._current and (old := controls.differences(run.options, self._options())):
+            yield f"The case ran with {', '.join(old)}, which wb.init has since changed. Press Run again."
+
+    def _kernels(self) -> Iterator[KernelView]:
+        shown, pinned = self._shown, self._pin if self._pin is not self._shown else None
+        others = pin.counterparts(shown, pinned) if pinned else {}
+        for name in shown.kernels:
+            view = shown.view(name, pinned, others.get(name))
+            yield dataclasses.replace(view, note=pin.note(name, others.get(name))) if pinned else view
+        yield from map(shown.view, shown.waiting)
 
     def _compose(self) -> Payload:
         shown, build = self._shown, self._shown.build
@@ -344,15 +369,29 @@ class KernelPanel(Panel):
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
         return Payload(
             title=", ".join(names[:3]) + more or "No kernels",
-            context=(build.arch, machine.device_name(self.module.options), build.compiler),
+            context=(
+                build.arch,
+                machine.device_name(shown.run.options if shown.run else self._options()),
+                build.compiler,
+            ),
             controls=self._controls(),
             actions=self._actions(),
             status=self._status(),
-            pinned=self._pinned(),
+            pinned=pin.description(shown, self._pin) if self._pin else "",
             sources=(shown.source,),
-            kernels=tuple(shown.view(name, self._pin) for name in names),
-            results=self._current_results(),
+            kernels=tuple(self._kernels()),
+            results=self._results(),
             sweep=self._tuning.results,
-            notes=tuple(note for note in build.notes if note not in shown.waiting.values()),
+            loaded=self._tuning.keys_at(self._wanted),
+            notes=(*self._outdated(), *(note for note in build.notes if note not in shown.waiting.values())),
             log=(build.log if self.module.options.ptxas_verbose else compiler.warnings_of(build)).strip(),
         )
+
+
+def _inspection(only: str | None, module: Module, ready: Inspection | None = None) -> Inspection:
+    """Of all the module's kernels, or of the one called `only`, whose template's arguments a knob may have changed."""
+    if only is None:
+        return Inspection(module, None, ready)
+    names = [*module.typed.kernels, *module.waiting]
+    chosen = [only] if only in names else [name for name in names if family(name) == family(only)]
+    return Inspection(module, tuple(chosen), ready)

@@ -14,9 +14,14 @@ from typing import Any, Literal
 MIME = "application/vnd.kernel-workbench.panel+json"
 SCHEMA = 1
 
+# What a series's `colour` counts through.
+COLOURS = ("#2f7ed8", "#e8710a", "#12a37f", "#c550b5", "#a08c00", "#7b68ee", "#d64550", "#1ba3c6")
+SHAPES = ("circle", "square", "diamond", "triangle-up", "triangle-down")
+
 Action = Literal[
-    "pin", "unpin", "pin_previous", "tune", "cancel", "load", "save_csv", "save_json", "keep", "reset", "export"
-]
+    "pin", "unpin", "pin_previous", "tune", "cancel", "load", "save_csv", "save_json", "keep", "reset", "export",
+    "save_bench", "rerun",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Pane:
     """A listing, as `listings.encode` writes it. `rows` is None while it is pending or, with a `note`, if it failed."""
 
     title: str
-    language: Literal["cuda", "python", "ptx", "sass"]
+    language: Literal["cuda", "python", "ptx", "sass", "ir"]
     rows: str | None
     note: str = ""
     compared: bool = False
@@ -65,7 +70,10 @@ class Bar:
 
 @dataclass(frozen=True)
 class KernelView:
-    """`source` indexes `Payload.sources`. `occupancy` is percent by block size, noted with its limiter."""
+    """`source` indexes `Payload.sources`. `occupancy` is percent by block size, noted with its limiter.
+
+    `slot` stays the same when a knob changes a template's arguments, and so `name`.
+    """
 
     name: str
     source: int
@@ -73,6 +81,8 @@ class KernelView:
     panes: tuple[Pane, ...]
     mix: tuple[Bar, ...] = ()
     occupancy: tuple[Bar, ...] = ()
+    slot: str = ""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -87,7 +97,10 @@ class Axis:
 
 @dataclass(frozen=True)
 class Mark:
-    """One point. `failure` draws it hollow with that label; a click loads the trial called `key`."""
+    """One point. `failure` draws it hollow with that label; a click loads the trial called `key`.
+
+    `z` is for the `cells` of a heat map, which only saved notebooks hold.
+    """
 
     x: float
     y: float
@@ -97,6 +110,7 @@ class Mark:
     high: float | None = None
     z: float | None = None
     key: str = ""
+    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -122,13 +136,18 @@ class Figure:
 
 @dataclass(frozen=True)
 class Table:
-    """`keys`, where given, name the trial that each row loads."""
+    """`keys`, where given, name the trial that each row loads.
+
+    `orders` makes it sortable. For each column it has the numbers of the rows with a value there, in ascending order
+    of that value, as one text with spaces between them.
+    """
 
     title: str
     columns: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
     open: bool = False
     keys: tuple[str, ...] = ()
+    orders: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -145,6 +164,7 @@ class Count:
 @dataclass(frozen=True)
 class Results:
     headline: str = ""
+    findings: tuple[str, ...] = ()
     figures: tuple[Figure, ...] = ()
     tables: tuple[Table, ...] = ()
     counts: tuple[Count, ...] = ()
@@ -167,7 +187,10 @@ class Status:
 
 @dataclass(frozen=True)
 class Payload:
-    """`pinned` describes the pinned build. With `stacked`, the plots lead and rivals are shown together."""
+    """`pinned` describes the pinned build. With `stacked`, the plots lead and rivals are shown together.
+
+    `loaded` has the keys of the sweep's trials that the widgets now describe.
+    """
 
     title: str
     context: tuple[str, ...] = ()
@@ -180,6 +203,7 @@ class Payload:
     stacked: bool = False
     results: Results = Results()
     sweep: Results = Results()
+    loaded: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     log: str = ""
     revision: int = 0

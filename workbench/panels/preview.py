@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from workbench.errors import OptionError
-from workbench.options import OPTIONS, Options
+from workbench.options import OPTIONS, Options, at_launch
 from workbench.panels import controls, machine
 from workbench.panels.payload import Control
 from workbench.runtime import Module
 
 _COUNTS_HELP = "Also run the case in the simulator, to count sectors, bank conflicts and divergence."
+
+
+def in_force(base: Module, moved: Mapping[str, Any]) -> Options:
+    return at_launch(base.options.replace(moved))
 
 
 @dataclass(frozen=True)
@@ -37,12 +42,10 @@ class Preview:
                 del knobs[name]
             return dataclasses.replace(self, knobs=knobs)
         if kind == "option":
-            parsed = controls.option_value(name, value)
-            others = {other: given for other, given in self.options.items() if other != name}
-            # Compared with what the other widgets imply, so that ftz can be switched off under fast_math.
-            if parsed != getattr(base.options.replace(others), name):
-                others[name] = parsed
-            return dataclasses.replace(self, options=others)
+            options = {**self.options, name: controls.option_value(name, value)}
+            return dataclasses.replace(
+                self, options=controls.without_implied(options, functools.partial(in_force, base))
+            )
         if control == "measure:counts":
             return dataclasses.replace(self, counts=controls.chosen("counts", (False, True), value))
         raise OptionError(f"The panel has no widget {control!r}.")

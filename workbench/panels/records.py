@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
+from typing import Any
 
+from workbench.measure.exports import Exports
 from workbench.measure.records import Bench
 from workbench.measure.tuning.sweep import Sweep
 from workbench.panels.charts import plots, sweeps
@@ -19,3 +22,13 @@ def payload(record: Bench | Sweep) -> Payload:
     tables = tuple(dataclasses.replace(table, open=single or not results.figures) for table in results.tables)
     results = dataclasses.replace(results, tables=tables, counts=(), output="")
     return Payload("Bench", (record.origin.arch, record.origin.card), results=results)
+
+
+def figures(record: Exports) -> dict[str, Any]:
+    """By title. Where several cards or sizes give one title, each has its origin after it."""
+    from workbench.panels.views.figures import plotly_figure
+
+    assert isinstance(record, Bench | Sweep)
+    drawn = plots.results(record).figures if isinstance(record, Bench) else sweeps.figures(record)
+    titles = Counter(figure.title for figure in drawn)
+    return {f.title if titles[f.title] == 1 else f"{f.title} ({f.origin})": plotly_figure(f) for f in drawn}

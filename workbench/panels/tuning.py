@@ -13,8 +13,10 @@ from workbench.errors import OptionError
 from workbench.measure.records import Size
 from workbench.measure.tuning.sweep import Sweep, Trial
 from workbench.panels import units
-from workbench.panels.charts import sweeps
+from workbench.panels.base import download
+from workbench.panels.charts import sweeps, trials
 from workbench.panels.payload import Control, Results
+from workbench.panels.preview import Preview
 from workbench.panels.state import describe
 from workbench.panels.task_queue import TaskQueue
 from workbench.runtime import Kernel, Module
@@ -45,6 +47,7 @@ class Tuning:
         self.sweep: Sweep | None = None
         self.results = Results()
         self._showing: Sweep | None = None
+        self._around = self._shown_around = Preview()  # The options that all trials of a sweep share.
 
     @property
     def running(self) -> bool:
@@ -74,29 +77,38 @@ class Tuning:
             _option_axes(text)
         self._settings[name] = text
 
-    def start(self, target: Callable[[], Module | Kernel], on_gpu: bool) -> None:
-        """`target` builds what is to be tuned; it is called on the queue."""
+    def start(self, target: Callable[[], Module | Kernel], around: Preview, on_gpu: bool) -> None:
+        """`target` builds what is to be tuned, which `around` describes; it is called on the queue."""
         sizes = list(self._sizes.values()) or [None]
         size = self._sizes.get(self._settings["size"], sizes[-1 if on_gpu else 0])
-        self._run, self.sweep = object(), None
+        self._run, self.sweep, self._around = object(), None, around
         self._queue.submit(functools.partial(self._tune, self._run, target, size))
 
     def cancel(self) -> None:
-        self._queue.drop(at_once=True)
-        self._run = None
-        self._draw()
-        self.results = dataclasses.replace(self.results, notes=("Stopped. Tune goes on from here.",))
+        if self.running:
+            self._queue.drop(at_once=True)
+            self._run = None
+            self._draw()
+            self.results = dataclasses.replace(self.results, notes=("Stopped. Tune goes on from here.",))
 
-    def trial(self, key: str) -> Trial:
-        """The trial that a mark or a row of the results on show stands for."""
-        trials = self._showing.trials if self._showing else ()
-        if not key.isdecimal() or int(key) >= len(trials):
+    def _trials(self) -> Sequence[Trial]:
+        return self._showing.trials if self._showing else ()
+
+    def trial(self, key: str) -> tuple[Preview, str]:
+        """The settings and the rival of the trial that a mark or a row of the results on show stands for."""
+        if (trial := next((each for each in self._trials() if trials.key(each) == key), None)) is None:
             raise OptionError(f"The sweep has no trial {key!r}.")
-        return trials[int(key)]
+        return self._shown_around.at(self._base, trial.knobs), trial.rival
+
+    def keys_at(self, preview: Preview) -> tuple[str, ...]:
+        """Of the trials that ran with these settings."""
+        knobs = (self._base.knobs | dict(preview.knobs)).items()
+        near = (trial for trial in self._trials() if knobs <= trial.knobs.items())
+        around = dataclasses.replace(self._shown_around, counts=preview.counts)
+        return tuple(trials.key(trial) for trial in near if around.at(self._base, trial.knobs).key == preview.key)
 
     def download(self, form: str) -> Mapping[str, str]:
-        assert self._showing is not None
-        return {"file": f"sweep.{form}", "text": self._showing.to_csv() if form == "csv" else self._showing.to_json()}
+        return download(self._showing, form)
 
     @property
     def downloadable(self) -> bool:
@@ -104,7 +116,8 @@ class Tuning:
 
     def _draw(self) -> None:
         if sweep := self.sweep:
-            self._showing, self.results, self._drawn = sweep, sweeps.results(sweep), time.monotonic()
+            self.results, self._drawn = sweeps.results(sweep, self._base.knobs), time.monotonic()
+            self._showing, self._shown_around = sweep, self._around
 
     def _tune(self, run: object, target: Callable[[], Module | Kernel], size: Size) -> None:
         def progress(so_far: Sweep) -> None:
@@ -137,4 +150,3 @@ class Tuning:
         finally:
             if self._run is run:
                 self._run = None
-                self._changed()

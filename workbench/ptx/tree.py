@@ -261,12 +261,15 @@ class Module:
 
     def source_line(self, location: Location | None, file_name: str) -> int | None:
         """The innermost line of the file `file_name` at `location`, following inlining out of headers."""
+        return next(self.source_lines(location, file_name), None)
+
+    def source_lines(self, location: Location | None, file_name: str) -> Iterator[int]:
+        """That line, then those of the calls in the same file that it was inlined at."""
         while location:
             path = self.files.get(location.file, "")
             if location.line and file_name in (path, os.path.basename(path)):
-                return location.line
+                yield location.line
             location = location.inlined_at
-        return None
 
     def reachable(self, function: Function) -> tuple[Function | Variable, ...]:
         """`function`, then the module's functions and variables that it names, directly or not."""

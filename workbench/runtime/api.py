@@ -33,7 +33,7 @@ def compile(
     """Builds kernels. It needs no GPU.
 
     Args:
-        source: CUDA C++ as text or as a path, or a CuPy or Numba kernel.
+        source: CUDA C++ as text or as a path, or a Triton, CuPy or Numba kernel.
         sig: A Python kernel's types, as in "float32[::1], int32". Without it they come from its arguments.
         knobs: By name, a value or several, of which the first is current.
         defines: Macros by name.
@@ -133,6 +133,7 @@ def _read(given: SourceLike, options: Mapping[str, Any], knobs: Any, **rest: Any
         (source, script), space = given.generic.alone(given.module.build.request), {**given.module.knob_space, **space}
     else:
         source, script = frontends.read(given, space)
+        space = frontends.named(source.language).knobs(script) | space
     return dataclasses.replace(make_request(source, resolve(options), knobs=space, **rest), script=script), space
 
 

@@ -11,8 +11,10 @@ from workbench import worker
 from workbench.errors import DeviceFault, DeviceWorkerKilled, explaining_memory
 from workbench.options import Options, adopting
 from workbench.runtime.backends import Backend, backend_for
+from workbench.runtime.backends.backend import warn_once
 from workbench.runtime.interop import Bytes
 from workbench.runtime.job import Job, Report
+from workbench.runtime.progress import Position, note_position
 
 T = TypeVar("T")
 
@@ -32,9 +34,23 @@ def device_worker(options: Options) -> worker.Worker:
     return _workers[backend]
 
 
+def runs_here(options: Options) -> bool:
+    """Whether device work stays in this process. A worker would lock the user's own arrays out of an exclusive GPU."""
+    if options.isolate == "never" or worker.in_worker():
+        return True
+    if options.isolate != "auto" or not (backend := backend_for(options)).exclusive:
+        return False
+    notice = (
+        f'{backend.name} is in exclusive-process mode, so kernels run in this process, as under isolate="never": '
+        "a fault needs a restart, and launch_timeout cannot stop one."
+    )
+    warn_once(backend.name, [notice])
+    return True
+
+
 def warm_up(options: Options) -> None:
     """Starts the device worker without waiting for it."""
-    if options.isolate != "never" and not worker.in_worker():
+    if not runs_here(options):
         device_worker(options).start()
 
 
@@ -54,13 +70,24 @@ def run_on_device(
 
     It runs with `options` in force and the device current. What it gives to `worker.emit` reaches `on_event`.
     """
-    if options.isolate == "never" or worker.in_worker():
-        with worker.listening(on_event), explaining_memory(subject):
-            return _serve(options, function, arguments)
+    position: Position | None = None
+
+    def listen(event: Any) -> None:
+        nonlocal position
+        position = event if isinstance(event, Position) else position
+        if on_event:
+            on_event(event)
+
     try:
         with explaining_memory(subject):
-            result: T = device_worker(options).call(_serve, options, function, arguments, on_event=on_event)
+            if runs_here(options):
+                with worker.listening(on_event and listen):
+                    return _serve(options, function, arguments)
+            result: T = device_worker(options).call(_serve, options, function, arguments, on_event=listen)
         return result
+    except (KeyboardInterrupt, worker.Cancelled) as stop:
+        note_position(stop, position, subject)
+        raise
     except worker.WorkerTimeout:
         message = f"{subject} did not finish within launch_timeout ({options.launch_timeout:g} s) and was stopped."
         raise DeviceFault(message, timed_out=True) from None

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from workbench.compiler.bounds.assemble import Guarded
-from workbench.compiler.model import Build, Entry, Strided, Variable
+from workbench.compiler.model import Build, Entry, Source, Strided, Variable
 from workbench.options import Options
 from workbench.runtime.interop import Bytes
 from workbench.runtime.relocations import Relocation
 from workbench.runtime.shape import Shape
-from workbench.simulator.counts import LineCounts
+from workbench.simulator.counts import LineCounts, by_line
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,10 @@ class Report:
 
     output: str = ""
     loads: Mapping[str, float] = field(default_factory=dict)
-    counts: tuple[LineCounts, ...] = ()
+    counts_by_source: Mapping[Source, tuple[LineCounts, ...]] = field(default_factory=dict)
     modelled: bool = False
     unchecked: tuple[str, ...] = ()  # What the bounds check had to let through, a sentence each.
+
+    @property
+    def counts(self) -> tuple[LineCounts, ...]:
+        return by_line(line for lines in self.counts_by_source.values() for line in lines)

@@ -18,10 +18,10 @@ from workbench.runtime.backends.backend import FastLaunch, Hardware, Resident, w
 from workbench.runtime.binding.arguments import Binding, Reference, bind
 from workbench.runtime.binding.staging import Staging
 from workbench.runtime.dispatch import execute, run_on_device
-from workbench.runtime.interop import Blank, streams
+from workbench.runtime.interop import Blank, dynamo, skips_launch, streams
 from workbench.runtime.job import Job, Program
 from workbench.runtime.progress import progress_line
-from workbench.runtime.shape import Dims, Shape, checked_shape
+from workbench.runtime.shape import Dim3, Dims, Shape, checked_shape
 from workbench.runtime.variables import Globals
 
 
@@ -31,7 +31,8 @@ class Loader:
     def __init__(self, build: Build) -> None:
         self.build, self.globals = build, Globals(build)
         self.seconds: float | None = None
-        self._residents: dict[int, Resident] = {}
+        dynamo.mark_untraced()
+        self.residents: dict[int, Resident] = {}
 
     def load(self) -> float | None:
         options = at_launch(self.build.request.options)
@@ -50,10 +51,10 @@ class Loader:
 
     def resident(self, hardware: Hardware) -> Resident:
         """The copy that launches on device arrays use."""
-        if hardware.index not in self._residents:
-            self._residents.setdefault(hardware.index, hardware.resident(self.globals.program()))
-            self.note_load(self._residents[hardware.index].seconds)
-        self.globals.hold_in(resident := self._residents[hardware.index])
+        if hardware.index not in self.residents:
+            self.residents.setdefault(hardware.index, hardware.resident(self.globals.program()))
+            self.note_load(self.residents[hardware.index].seconds)
+        self.globals.hold_in(resident := self.residents[hardware.index])
         return resident
 
 
@@ -61,16 +62,27 @@ class Loader:
 Resolver = Callable[[Sequence[Any]], tuple[Loader, Entry, Sequence[Parameter]]]
 
 
-class Configured:
-    """A kernel with its grid and block. Call it with the kernel's arguments."""
+# A fast path, with all but the grid and the arguments that it was made for.
+FastPath = tuple[object, FastLaunch]
 
-    def __init__(self, name: str, resolve: Resolver, grid: Dims, block: Dims) -> None:
+_KEPT_FAST_PATHS = 8
+
+
+class Configured:
+    """A kernel with its grid and block. Call it with the kernel's arguments.
+
+    `fast_paths` are the kernel's latest, which serve any grid.
+    """
+
+    def __init__(self, name: str, resolve: Resolver, grid: Dim3, block: Dim3, fast_paths: list[FastPath]) -> None:
         self._name, self._resolve, self._grid, self._block = name, resolve, grid, block
-        self._fast: tuple[object, FastLaunch] | None = None
+        self._fast_paths = fast_paths
+        self._last: FastPath | None = None
 
     def __repr__(self) -> str:
         return f"<{self._name}[{self._grid!r}, {self._block!r}]: call it with the kernel's arguments>"
 
+    @dynamo.untraced
     def __call__(
         self,
         *arguments: Any,
@@ -85,22 +97,39 @@ class Configured:
                 f"{self._name}: a launch takes no {next(iter(others))}=. The kernel's arguments go by position, "
                 "and the keywords are shared, stream, cluster and cooperative."
             )
-        setting = shared, cluster, cooperative, stamp()
-        last = self._fast
-        if last is not None and last[0] == setting and last[1](arguments, stream):
+        setting = self._block, shared, cluster, cooperative, stamp()
+        last = self._last
+        if last is not None and last[0] == setting and last[1](self._grid, arguments, stream):
+            return
+        for path in self._fast_paths:
+            if path is not last and path[0] == setting and path[1](self._grid, arguments, stream):
+                self._last = path
+                return
+        dynamo.mark_untraced()
+        if skips_launch(self._name, arguments):
             return
         loader, entry, parameters = self._resolve(arguments)
-        shape = checked_shape(entry, loader.build.arch, self._grid, self._block, *setting[:3])
-        binding = bind(entry.name, parameters, arguments)
-        fast = _launch(loader, entry, shape, binding, stream)
-        if any(each.written and each.view.library.tracks_writes for each in binding.references):
-            for each in stored_to(loader.build, entry, binding):
-                each.view.library.mark_written(each.view)
+        shape = checked_shape(entry, loader.build.arch, self._grid, *setting[:4])
+        fast = _launch(loader, entry, shape, bind(entry.name, parameters, arguments), stream)
         if fast and not isinstance(cluster, list):
-            self._fast = setting, fast
+            self._last = setting, fast
+            self._fast_paths[:] = [self._last, *self._fast_paths[: _KEPT_FAST_PATHS - 1]]
 
 
 def _launch(loader: Loader, entry: Entry, shape: Shape, binding: Binding, stream: Any) -> FastLaunch | None:
+    """Launches, marks what is written, and gives a fast path for like arguments if there is one."""
+    resident = launch_bound(loader, entry, shape, binding, stream)
+    marked = _mark_written(loader.build, entry, binding) if shape.blocks else []
+    if resident is None:
+        return None
+    fast = resident.fast_path(entry, shape, binding, marked)
+    if fast and len(loader.globals):  # A launch on another GPU, or of another build, takes them away.
+        return lambda *given: not loader.globals.must_move_to(resident) and fast(*given)
+    return fast
+
+
+def launch_bound(loader: Loader, entry: Entry, shape: Shape, binding: Binding, stream: Any) -> Resident | None:
+    """Gives the module that it was queued on, if the launch stayed in this process and did not wait."""
     for reference in binding.references:
         _require_usable(reference)
     if stream is not None:
@@ -108,13 +137,36 @@ def _launch(loader: Loader, entry: Entry, shape: Shape, binding: Binding, stream
     on_device = [reference for reference in binding.references if reference.view.device is not None]
     options = _on_device_of(at_launch(loader.build.request.options), on_device)
     hardware = runnable_on(options, loader.build.arch).hardware
+    if not shape.blocks:
+        return None
     here = hardware is not None and options.isolate != "always" and bool(on_device or binding.raw_pointers)
     if hardware and here and len(on_device) == len(binding.references) and not options.check_out_of_bound:
-        return loader.resident(hardware).launch(entry, shape, binding, stream, options.cuda_stack_limit)
+        if loader.globals.must_move_to(loader.residents.get(hardware.index)):
+            why = "its module's variables must first be copied to the GPU. Launch it once just before the capture"
+            _refuse_capture(entry, binding, stream, why)
+        resident = loader.resident(hardware)
+        resident.launch(entry, shape, binding, stream, options.cuda_stack_limit)
+        return resident
     if binding.raw_pointers and not here:
         raise LaunchError(binding.raw_pointers[0])
     _launch_as_job(loader, entry, options, shape, binding, stream, here)
     return None
+
+
+def _refuse_capture(entry: Entry, binding: Binding, stream: Any, why: str) -> None:
+    """For a launch that waits for the GPU, which would spoil the whole capture."""
+    handle, _ = streams.choose_stream(stream, [reference.view for reference in binding.references])
+    if streams.is_capturing(handle):
+        raise LaunchError(f"{entry.name}: this launch cannot be captured in a CUDA graph, as {why}.")
+
+
+def _mark_written(build: Build, entry: Entry, binding: Binding) -> list[Reference]:
+    """Tells the libraries that track writes, and gives the arrays that they were told of."""
+    tracked = any(each.written and each.view.library.tracks_writes for each in binding.references)
+    marked = stored_to(build, entry, binding) if tracked else []
+    for each in marked:
+        each.view.library.mark_written(each.view.owner)
+    return marked
 
 
 def stored_to(build: Build, entry: Entry, binding: Binding) -> list[Reference]:
@@ -158,6 +210,8 @@ def _launch_as_job(
     views, backend = [reference.view for reference in binding.references], backend_for(options)
     devices = [view.device for view in views if view.device is not None]
     if devices or here:  # A raw address is on the device too.
+        why = 'it waits for the kernel. Pass only device arrays, without check_out_of_bound or isolate="always"'
+        _refuse_capture(entry, binding, stream, why)
         handle, others = streams.choose_stream(stream, views)
         streams.wait(backend.hardware.index if backend.hardware else devices[0], {handle, *others})
     staging = Staging(((r.view, r.written) for r in binding.references), in_place=here)

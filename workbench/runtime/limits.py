@@ -24,13 +24,19 @@ class Limits:
     shared_kib: int
     shared_reserved: int = 1024  # What the system takes of each block's shared memory.
     shared_unit: int = 128
+    opt_in: bool = True  # Whether a block can have more than 48 KiB of it.
 
     @property
     def shared_per_block(self) -> int:
-        return self.shared_kib * 1024 - self.shared_reserved
+        return self.shared_kib * 1024 - self.shared_reserved if self.opt_in else 48 * 1024
 
 
+# As in CCCL's arch_traits.h.
 _LIMITS = {
+    **{
+        number: Limits(2048, 32, kib, shared_reserved=0, shared_unit=256, opt_in=False)
+        for number, kib in {50: 64, 52: 96, 53: 64, 61: 96, 62: 64}.items()
+    },
     70: Limits(2048, 32, 96, shared_reserved=0, shared_unit=256),
     75: Limits(1024, 16, 64, shared_reserved=0, shared_unit=256),
     80: Limits(2048, 32, 164),
@@ -40,6 +46,7 @@ _LIMITS = {
     89: Limits(1536, 24, 100),
     90: Limits(2048, 32, 228),
     100: Limits(2048, 32, 228),
+    107: Limits(1024, 16, 228),
     110: Limits(1536, 24, 228),
     120: Limits(1536, 24, 100),
 }

@@ -6,7 +6,10 @@ import dataclasses
 import functools
 import math
 import operator
+import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -14,15 +17,28 @@ from workbench import compiler
 from workbench.compiler import Knob
 from workbench.compiler.bounds.notes import with_notes
 from workbench.compiler.model import Build, Entry, KnobValue, Parameter, Request, Resources, Timings
-from workbench.errors import LaunchError, OptionError, UnknownNameError
+from workbench.errors import (
+    CompileError,
+    LaunchError,
+    OptionError,
+    UnknownNameError,
+    UnsupportedError,
+    WorkbenchWarning,
+)
 from workbench.options import OPTIONS, Options, at_launch
 from workbench.runtime import limits
 from workbench.runtime.backends import backend_for, targeted, untargeted
-from workbench.runtime.launch import Configured, Loader
+from workbench.runtime.interop import dynamo
+from workbench.runtime.launch import Configured, FastPath, Loader
 from workbench.runtime.shape import Dims, dim3
 from workbench.runtime.variables import Globals
 
 _KEPT_CONFIGURATIONS = 256
+
+
+def _holds_array(shape: Any) -> bool:
+    """A tensor of one element serves as a size. It is hashed by identity, and may be changed in place."""
+    return any(map(_holds_array, shape)) if isinstance(shape, tuple) else hasattr(shape, "__len__")
 
 
 class Kernel:
@@ -40,6 +56,17 @@ class Kernel:
     @property
     def name(self) -> str:
         return self.entry.name
+
+    @property
+    def symbol(self) -> str:
+        """Its mangled name, by which `cuModuleGetFunction` finds it in `module.cubin`."""
+        name = self.entry.name  # In an anonymous namespace, its symbol is another in each build.
+        return next(entry.symbol for entry in self.module._whole_build().entries if entry.name == name)
+
+    @property
+    def is_template(self) -> bool:
+        """Whether it is a C++ template whose types are deduced at each launch."""
+        return False
 
     @property
     def resources(self) -> Resources:
@@ -71,6 +98,11 @@ class Kernel:
         """The machine code that is loaded for this kernel."""
         return compiler.format_sass(compiler.sass_listing(self.module.build, self.entry))
 
+    @property
+    def stages(self) -> dict[str, str]:
+        """The listings before PTX, by name: "ttir", "ttgir" and "llir" from Triton, and "cpp" from CuPy."""
+        return {stage.name: stage.text for stage in self.module.build.stages.get(self.name, {}).values()}
+
     def occupancy(self, block: Dims, shared: int = 0) -> limits.Occupancy:
         """How much of a multiprocessor blocks of this size and dynamic `shared` bytes can fill. It needs no GPU.
 
@@ -87,15 +119,19 @@ class Kernel:
         kernel = self.specialise(arguments)
         return kernel.module.loader, kernel.entry, kernel.parameters
 
+    @dynamo.untraced
     def __getitem__(self, shape: tuple[Dims, Dims]) -> Configured:
         try:
-            return self._configured[shape]
-        except KeyError:
+            configured = self._configured.get(shape)
+        except TypeError:  # A list cannot be a key, nor can a size that PyTorch is tracing.
+            return self._configure(shape)
+        if configured is None:
             if len(self._configured) >= _KEPT_CONFIGURATIONS:
                 self._configured.clear()
-            return self._configured.setdefault(shape, self._configure(shape))
-        except TypeError:  # A list cannot be a key.
-            return self._configure(shape)
+            configured = self._configure(shape)
+            if not _holds_array(shape):
+                self._configured[shape] = configured
+        return configured
 
     def _configure(self, shape: Any) -> Configured:
         if not isinstance(shape, tuple) or len(shape) != 2:
@@ -103,9 +139,12 @@ class Kernel:
                 f"Launch it as {self.name}[grid, block](...), not with {shape!r} in the brackets. "
                 "shared= and stream= go after the arguments."
             )
-        return Configured(
-            self.name, self._resolve, dim3(self.name, "grid", shape[0]), dim3(self.name, "block", shape[1])
-        )
+        name, (grid, block) = self.name, shape
+        return Configured(name, self._resolve, dim3(name, "grid", grid), dim3(name, "block", block), self._fast_paths)
+
+    @functools.cached_property
+    def _fast_paths(self) -> list[FastPath]:
+        return []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, (self.module, self.name)
@@ -119,6 +158,8 @@ class Kernel:
 
 class Module:
     """The kernels of one source, built with one choice of knobs and options."""
+
+    templates: Mapping[str, Kernel] = MappingProxyType({})  # By name, those that deduce their types at each launch.
 
     def __init__(self, build: Build, knobs: Mapping[str, Knob] | None = None) -> None:
         self.loader = Loader(with_notes(build))
@@ -146,12 +187,56 @@ class Module:
         return self.build.log
 
     @property
+    def cubin(self) -> bytes:
+        """The machine code, as `cuModuleLoadData` takes it. It holds every instantiation so far."""
+        return self._code_of(None).cubin
+
+    def _whole_build(self) -> Build:
+        return self.build
+
+    def _code_of(self, kernel: str | None) -> Build:
+        build = self._whole_build()
+        if kernel is not None:
+            return build.of(self[kernel].entry)
+        if build.parts and len(build.entries) > 1:
+            names = [entry.name for entry in build.entries]
+            raise UnsupportedError(
+                f"Triton makes a cubin for each kernel, and this module has {', '.join(names)}. "
+                f"Name one, as in m.export('k.cubin', kernel={names[0]!r})."
+            )
+        if build.waiting and not build.entries:
+            raise CompileError(" ".join(build.waiting.values()))
+        return build.of(build.entries[0]) if build.entries else build
+
+    def export(self, path: str | os.PathLike[str], *, kernel: str | None = None) -> Path:
+        """Writes one file that needs nothing of the workbench, with the nvcc command that builds it at the top.
+
+        Args:
+            path: A `.cu` file gets the source with its knobs, macros, instantiations and own headers written in.
+                A `.ptx` or a `.cubin` gets the compiled code, which Python kernels and linked modules have too.
+            kernel: Of several Triton kernels, the one to write.
+        Returns:
+            The path.
+        Raises:
+            CompileError: There is no kernel with code yet. UnsupportedError: The module has no such form.
+        Example:
+            >>> m = wb.compile("__global__ void fill(int* y) { *y = K; }", knobs={"K": 7}, arch="sm_80")
+            >>> m.export("fill.cu").read_text().startswith("// nvcc -arch=sm_80 ")
+            True
+        """
+        written = compiler.export(self._code_of(kernel), path)
+        if assigned := ", ".join(self.globals.assigned):
+            message = f"{written.name} does not hold what was assigned to {assigned}. Its user must set that."
+            warnings.warn(message, WorkbenchWarning, stacklevel=2)
+        return written
+
+    @property
     def timings(self) -> Timings:
         return dataclasses.replace(self.build.timings, load=self.loader.seconds)
 
     @property
     def waiting(self) -> Mapping[str, str]:
-        """The Python kernels that have no types yet, and so no code; each with a sentence that says so."""
+        """The Python kernels and templates with no types yet, and so no code; each with a sentence that says so."""
         return self.build.waiting
 
     @property
@@ -169,10 +254,10 @@ class Module:
 
     def __contains__(self, name: str) -> bool:
         try:
-            self[name]
+            kernel = self[name]
         except UnknownNameError:
             return False
-        return True
+        return not kernel.is_template or kernel.name in self.kernels
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.kernels)

@@ -10,6 +10,7 @@ from typing import Any
 
 from workbench.compiler.model import Entry
 from workbench.errors import LaunchError
+from workbench.runtime.interop import is_symbolic
 from workbench.runtime.limits import MAX_THREADS, REGISTERS, WARP, capability, limits, warps_by_registers
 
 Dim3 = tuple[int, int, int]
@@ -37,9 +38,25 @@ class Shape:
         return math.prod(self.grid)
 
 
+def cdiv(a: int, b: int) -> int:
+    """`a / b` rounded up: how many blocks of `b` cover `a`.
+
+    >>> wb.cdiv(1000, 256)
+    4
+    """
+    if type(a) is not int or type(b) is not int:
+        a, b = (each if is_symbolic(each) else operator.index(each) for each in (a, b))
+    return -(-a // b)
+
+
 def dim3(kernel: str, what: str, value: Any) -> Dim3:
+    """A grid may be empty. So is one whose size PyTorch is only tracing."""
+    least = 0 if what == "grid" else 1
+    if type(value) is int and least <= value <= _LARGEST[what][0]:
+        return value, 1, 1
     try:
-        sizes = [operator.index(size) for size in (value if isinstance(value, tuple | list) else (value,))]
+        given = value if isinstance(value, tuple | list) else (value,)
+        sizes = [size if type(size) is int else least if is_symbolic(size) else operator.index(size) for size in given]
     except TypeError:
         sizes = []
     if not 1 <= len(sizes) <= 3:
@@ -47,8 +64,9 @@ def dim3(kernel: str, what: str, value: Any) -> Dim3:
         raise LaunchError(f"{kernel}: {what} must be one to three whole numbers, not {value!r}.{hint}")
     x, y, z = [*sizes, 1, 1][:3]
     for axis, size, largest in zip("xyz", (x, y, z), _LARGEST[what], strict=True):
-        if not 1 <= size <= largest:
-            raise LaunchError(f"{kernel}: {what}.{axis} is {size}; it must be from 1 to {largest}.")
+        if not least <= size <= largest:
+            empty = "" if least else ", or 0 for no launch"
+            raise LaunchError(f"{kernel}: {what}.{axis} is {size}; it must be from 1 to {largest}{empty}.")
     return x, y, z
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+import pkgutil
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -11,20 +13,34 @@ from typing import Any
 
 from workbench import compiler
 from workbench.compiler import Build, Entry, Knob, Parameter, frontends
+from workbench.compiler.bounds.notes import with_notes
 from workbench.compiler.frontends.frontend import Generic
+from workbench.compiler.model import Request
 from workbench.errors import CompileError, LaunchError, UnknownNameError
 from workbench.runtime.binding.arguments import bind
 from workbench.runtime.interop import view_array
+from workbench.runtime.launch import Loader
 from workbench.runtime.module import Kernel, Module
 from workbench.runtime.shape import Dims
 
 _FORALL_BLOCK = 256
 
+# By `Generic.convention`: the kernels that are launched in a form of their own.
+_CONVENTIONS = {"triton": "workbench.runtime.triton.kernel:TritonKernel"}
+
 Launcher = Callable[..., None]
 
 
 def make_module(build: Build, knobs: Mapping[str, Knob] | None = None) -> Module:
-    return (GenericModule if frontends.generics(build.request) else Module)(build, knobs)
+    return (GenericModule if _generics(build) else Module)(build, knobs)
+
+
+def _generics(build: Build) -> list[Generic]:
+    return [each for each in frontends.generics(build.request) if each.applies_to(build)]
+
+
+def _kernel_class(generic: Generic) -> type[GenericKernel]:
+    return pkgutil.resolve_name(_CONVENTIONS[generic.convention]) if generic.convention else GenericKernel
 
 
 def _viewed(value: Any) -> Any:
@@ -50,13 +66,17 @@ class GenericKernel(Kernel):
         return self.generic.name
 
     @property
+    def is_template(self) -> bool:
+        return self.generic.is_template
+
+    @property
     def parameter_names(self) -> list[str]:
         return list(self.generic.parameters)
 
     def _latest(self) -> Kernel:
-        if self.name not in (typed := self.module.typed).kernels:
-            raise CompileError(typed.build.waiting[self.name])
-        return typed.kernels[self.name]
+        if self.name in (typed := self.module.typed).waiting:
+            raise CompileError(typed.waiting[self.name])
+        return typed[self.name]
 
     @property
     def entry(self) -> Entry:  # type: ignore[override]
@@ -71,10 +91,13 @@ class GenericKernel(Kernel):
         return self._latest().ptx
 
     @property
+    def stages(self) -> dict[str, str]:
+        return self._latest().stages
+
+    @property
     def cpp(self) -> str | None:
         """The C++ that CuPy made of it. Numba makes none."""
-        lines = self._latest().module.build.stages.get(self.name, {}).get("C++")
-        return None if lines is None else "\n".join(line.text for line in lines)
+        return self.stages.get("cpp")
 
     def specialise(self, arguments: Sequence[Any]) -> Kernel:
         viewed = list(arguments)
@@ -87,7 +110,7 @@ class GenericKernel(Kernel):
         return self.module.built_for(self.name, types)
 
     def _configure(self, shape: Any) -> Any:
-        if not isinstance(shape, tuple) or not 2 <= len(shape) <= 4:
+        if self.is_template or not isinstance(shape, tuple) or not 2 <= len(shape) <= 4:
             return super()._configure(shape)
         configured = super()._configure(shape[:2])
         if len(shape) == 2 and not self.generic.called_with_shape:
@@ -123,50 +146,128 @@ class GenericKernel(Kernel):
         signature = self.module.build.types.get(self.name)
         if signature is None:
             return f"<Kernel {self.name}({', '.join(self.parameter_names)}): waiting for its types>"
-        return f"<Kernel {self.name}({signature}): {self.module.build.arch}, {self.resources.registers} registers>"
+        typed = self.entry.name if self.is_template else f"{self.name}({signature})"
+        return f"<Kernel {typed}: {self.module.build.arch}, {self.resources.registers} registers>"
+
+
+class FixedKernel(Kernel):
+    """A kernel beside generic ones. It runs in the module's latest build, where its symbol may be another."""
+
+    def __init__(self, module: GenericModule, name: str) -> None:
+        self.module, self._name, self._configured = module, name, {}
+
+    @property
+    def entry(self) -> Entry:  # type: ignore[override]
+        return self.specialise(()).entry
+
+    def specialise(self, arguments: Sequence[Any]) -> Kernel:
+        return self.module.typed.kernels[self._name]
 
 
 class TypedModule(Module):
-    """One build of generic kernels, with its types fixed."""
+    """One build of generic kernels, with its types fixed. A kernel that is a part of it has a module of its own."""
+
+    def __init__(self, build: Build, knobs: Mapping[str, Knob] | None = None) -> None:
+        super().__init__(build, knobs)
+        self._parts = {name: TypedModule(part, knobs) for name, part in build.parts.items()}
+        self._build = self.loader.build
+        if self._parts:
+            notes = (note for part in self._parts.values() for note in part.build.notes)
+            linked = tuple(entry for entry in build.entries if entry.name not in build.parts)
+            own = [Loader(with_notes(dataclasses.replace(build, entries=linked, parts={})))] if linked else []
+            self.loader = [*own, *(part.loader for part in self._parts.values())][0]
+            self._build = dataclasses.replace(build, notes=tuple(dict.fromkeys([*build.notes, *notes])))
+            self.kernels |= {name: part.kernels[name] for name, part in self._parts.items()}
+
+    @property
+    def build(self) -> Build:
+        return self._build
+
+    def load(self) -> float | None:
+        for part in self._parts.values():
+            part.load()
+        return self.loader.load() if self.loader.build.cubin else None
 
     def _rebuilt(self, build: Build, knobs: Mapping[str, Knob]) -> Module:
         return GenericModule(build, knobs)
 
 
 class GenericModule(TypedModule):
-    """`build` is the latest: each new set of types for one kernel gives a build with the others' as they were."""
+    """`build` is the latest: each new set of types for one kernel gives a build with the others' as they were.
+
+    `moved` names the knobs that a rebuild has set. `templates` are among `kernels` only where there are no others,
+    so that a spare template does not join every loop and every case.
+    """
 
     def __init__(self, build: Build, knobs: Mapping[str, Knob] | None = None) -> None:
         self.knob_space = MappingProxyType(dict(knobs or {}))
+        self.moved: frozenset[str] = frozenset()
         self._lock = threading.RLock()
         self._watchers: list[weakref.WeakMethod[Callable[[], None]]] = []
         self._built: dict[tuple[str, Hashable], Kernel] = {}
         self._adopt(TypedModule(build, knobs))
-        own = {each.name: GenericKernel(self, each) for each in frontends.generics(build.request)}
-        self.kernels = {**own, **{name: k for name, k in self._typed.kernels.items() if name not in own}}
+        own = {each.name: _kernel_class(each)(self, each) for each in _generics(build)}
+        instances = {self._typed[name].name for name in build.types}
+        fixed = {name: FixedKernel(self, name) for name in self._typed.kernels if name not in {*own, *instances}}
+        self.templates = {name: kernel for name, kernel in own.items() if kernel.is_template}
+        self.kernels = {name: kernel for name, kernel in (own | fixed).items() if not kernel.is_template} or dict(own)
 
     def _adopt(self, typed: Module) -> None:
         self._typed, self.loader = typed, typed.loader
-        self._built |= {(name, types): typed.kernels[name] for name, types in typed.build.types.items()}
+        for name, types in typed.build.types.items():
+            if name not in typed.build.parts or (name, types) not in self._built:  # A part stays loaded.
+                self._built[name, types] = typed[name]
 
-    def built_for(self, name: str, signature: Hashable) -> Kernel:
-        """The kernel `name` with these types, which are compiled if they are new."""
+    @property
+    def build(self) -> Build:
+        return self._typed.build
+
+    def load(self) -> float | None:
+        return self._typed.load()
+
+    def variant(self, knobs: Mapping[str, Any] | None, options: Mapping[str, Any]) -> tuple[Request, dict[str, Knob]]:
+        """A kernel's own knobs need no declaration, and the types that it has learnt follow them."""
+        own = {name for each in frontends.generics(self.build.request) for name in each.knob_names}
+        known = copy.copy(self)
+        new = {name: value for name, value in (knobs or {}).items() if name in own - self.knob_space.keys()}
+        known.knob_space = MappingProxyType({**self.knob_space, **compiler.knobs_from(new)})
+        request, space = Module.variant(known, knobs, options)
+        learnt = (each for each in frontends.generics(request) if knobs and each.name in request.types)
+        types = {**request.types, **{each.name: each.moved(request.types[each.name]) for each in learnt}}
+        return dataclasses.replace(request, types=types), space
+
+    def rebuild(self, knobs: Mapping[str, Any] | None = None, **options: Any) -> Module:
+        module = super().rebuild(knobs, **options)
+        assert isinstance(module, GenericModule)
+        module.moved = self.moved | frozenset(knobs or ())
+        return module
+
+    def built_for(self, name: str, signature: Hashable, *, aside: bool = False) -> Kernel:
+        """The kernel `name` with these types, compiled if they are new. A build `aside` does not become the latest."""
         with self._lock:
-            assigned = self._typed.globals.assigned
             if kernel := self._built.get((name, signature)):
-                if kernel.module.globals.assigned != assigned:
-                    kernel.module.globals.inherit(assigned)
                 return kernel
             request = self.build.request
             request = dataclasses.replace(request, types={**request.types, name: signature})
             typed = TypedModule(compiler.build(request), self.knob_space)
-            typed.globals.inherit(assigned)
+            typed.globals.share(self.globals)
+            if aside and name in self.build.types:
+                return self._built.setdefault((name, signature), typed[name])
             self._adopt(typed)
             self._watchers = [each for each in self._watchers if each()]
         for watcher in [each() for each in self._watchers]:
             if watcher:
                 watcher()
-        return typed.kernels[name]
+        return typed[name]
+
+    def _whole_build(self) -> Build:
+        with self._lock:
+            request = self.build.request
+            built = [(name, str(types)) for name, types in self._built if name in self.templates]
+        earlier = sorted(instance for name, instance in built if instance != request.types[name])
+        if not earlier:
+            return self.build
+        return compiler.build(dataclasses.replace(request, instantiate=(*request.instantiate, *earlier)))
 
     @property
     def typed(self) -> Module:
@@ -177,9 +278,20 @@ class GenericModule(TypedModule):
             self._watchers.append(weakref.WeakMethod(method))
 
     def __getitem__(self, name: str) -> Kernel:
+        if not isinstance(name, str) or name in self.kernels:
+            return super().__getitem__(name)
+        if name in self.templates:
+            return self.templates[name]
+        for kernels in (self.kernels, self.templates):
+            if len(scoped := [kernel for own, kernel in kernels.items() if own.endswith(f"::{name}")]) == 1:
+                return scoped[0]
+        for kernel in reversed(self._built.values()):  # An instantiation, as in `scale<float>`.
+            if "<" in name and name in kernel.module and kernel.module[name] is kernel:
+                return kernel
         only_generic = all(isinstance(kernel, GenericKernel) for kernel in self.kernels.values())
-        if isinstance(name, str) and name not in self.kernels and only_generic:
+        if only_generic and "<" not in name and name not in self.build.templates:
             raise UnknownNameError(
                 f"There is no kernel {name!r}. The kernels are: {', '.join(self.kernels) or 'none'}."
             )
-        return super().__getitem__(name)
+        entry = compiler.find_entry(self.build, name)
+        return self.kernels.get(entry.name) or self._typed.kernels[entry.name]

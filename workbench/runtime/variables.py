@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import threading
 import warnings
+import weakref
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,17 @@ def _converted(data: bytes, old: Variable, new: Variable) -> bytes:
     return encode(new, items if old.dtype.names or new.dtype.names else items.tolist())
 
 
+@dataclass
+class _State:
+    """`values` go by symbol, and `assigned` by name."""
+
+    values: dict[str, bytes] = field(default_factory=dict)
+    assigned: dict[str, bytes] = field(default_factory=dict)
+    holder: Resident | None = None
+    loaded: weakref.WeakSet[Resident] = field(default_factory=weakref.WeakSet)  # The holder, and those before it.
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+
 class Globals(Mapping[str, Any]):
     """Reading gives a NumPy copy; assigning sets the variable for every later launch.
 
@@ -64,10 +77,15 @@ class Globals(Mapping[str, Any]):
 
     def __init__(self, build: Build, variables: tuple[Variable, ...] | None = None) -> None:
         self._build, self._known = build, variables
-        self._values: dict[str, bytes] = {}
-        self.assigned: dict[str, bytes] = {}
-        self._holder: Resident | None = None
-        self._lock = threading.RLock()
+        self._state = _State()
+
+    @property
+    def assigned(self) -> dict[str, bytes]:
+        return self._state.assigned
+
+    def share(self, other: Globals) -> None:
+        """Makes these the variables of another build of the same module, whichever of the two runs."""
+        self._state = other._state
 
     @property
     def _variables(self) -> tuple[Variable, ...]:
@@ -106,20 +124,23 @@ class Globals(Mapping[str, Any]):
     def __setitem__(self, name: str, value: Any) -> None:
         variable = self._find(name)
         data = encode(variable, value)
-        with self._lock:
+        with self._state.lock:
             self.assigned[variable.name] = data
             self.update({**self.program().values, variable.symbol: data})
+            for earlier in set(self._state.loaded) - {self._state.holder}:  # A CUDA graph may still launch it.
+                earlier.push_variables(self._state.values)
 
     def held(self) -> contextlib.AbstractContextManager[Any]:
         """Keeps other threads from the variables, if there are any."""
-        return self._lock if len(self) else contextlib.nullcontext()
+        return self._state.lock if len(self) else contextlib.nullcontext()
 
     def program(self, overrides: Mapping[str, Any] | None = None) -> Program:
         """The build with its variables as they stand, and `overrides` (by name) on top."""
-        with self._lock:
-            if self._holder:
-                self._values = self._holder.pull_variables(self._values)
-            values = dict(self._values)
+        with self._state.lock:
+            if self._state.holder:
+                self._state.values = self._state.holder.pull_variables(self._state.values)
+            own = {variable.symbol for variable in self._variables}
+            values = {symbol: data for symbol, data in self._state.values.items() if symbol in own}
         for name, value in (overrides or {}).items():
             variable = self._find(name)
             values[variable.symbol] = encode(variable, value)
@@ -127,16 +148,18 @@ class Globals(Mapping[str, Any]):
 
     def update(self, values: Mapping[str, bytes]) -> None:
         """Takes the variables that differ from the source's, as a job left them."""
-        with self._lock:
-            self._values = dict(values)
-            if self._holder:
-                self._holder.push_variables(self._values)
+        with self._state.lock:
+            own = {variable.symbol for variable in self._variables}
+            others = {symbol: data for symbol, data in self._state.values.items() if symbol not in own}
+            self._state.values = {**others, **values}
+            if self._state.holder:
+                self._state.holder.push_variables(self._state.values)
 
     def inherit(self, assigned: Mapping[str, bytes]) -> None:
         """Takes over what the user assigned on a build with the same knobs."""
         for name, data in assigned.items():
             if name in self and (variable := self._find(name)).size == len(data):
-                self.assigned[name] = self._values[variable.symbol] = data
+                self.assigned[name] = self._state.values[variable.symbol] = data
 
     def carry_over(self, earlier: Globals) -> None:
         """Takes over what the user assigned on a build with other knobs, as values rather than bytes."""
@@ -148,11 +171,16 @@ class Globals(Mapping[str, Any]):
                     message = f"An assigned value does not fit the new build, and was left behind: {error}"
                     warnings.warn(message, WorkbenchWarning, stacklevel=3)
 
+    def must_move_to(self, loaded: Resident | None) -> bool:
+        """Whether there are variables, and `loaded` is not their keeper."""
+        return (loaded is None or loaded is not self._state.holder) and bool(self._variables)
+
     def hold_in(self, loaded: Resident) -> None:
         """Makes a module that is loaded in this process the keeper of the variables."""
-        with self._lock:
-            if loaded is not self._holder and self._variables:
-                if self._holder:
-                    self._values = self._holder.pull_variables(self._values)
-                self._holder = loaded
-                loaded.push_variables(self._values)
+        with self._state.lock:
+            if loaded is not self._state.holder and self._variables:
+                if self._state.holder:
+                    self._state.values = self._state.holder.pull_variables(self._state.values)
+                self._state.holder = loaded
+                self._state.loaded.add(loaded)
+                loaded.push_variables(self._state.values)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
 
 
 @dataclass(frozen=True)
@@ -22,3 +23,17 @@ class LineCounts:
     branches: int = 0
     divergent_branches: int = 0
     flops: int = 0
+
+
+def total(lines: Iterable[LineCounts], line: int | None = None) -> LineCounts:
+    listed = list(lines)
+    names = [field.name for field in fields(LineCounts) if field.name != "line"]
+    return LineCounts(line, **{name: sum(getattr(each, name) for each in listed) for name in names})
+
+
+def by_line(lines: Iterable[LineCounts]) -> tuple[LineCounts, ...]:
+    """In order, with those of one line added up."""
+    groups: dict[int | None, list[LineCounts]] = {}
+    for each in lines:
+        groups.setdefault(each.line, []).append(each)
+    return tuple(total(groups[line], line) for line in sorted(groups, key=lambda line: (line is None, line)))

@@ -74,7 +74,8 @@ class Device:
         self._console = Console()
         self._heap = Heap()
         self._regions[addresses.HEAP_SLOT] = self._heap.region
-        self._tally = Tally() if counting else None
+        self._counting = counting
+        self._tallies: dict[Source, Tally] = {}
         self.modelled = False  # An instruction has run whose exact result NVIDIA does not define.
 
     @property
@@ -82,8 +83,9 @@ class Device:
         return self._console.text()
 
     @property
-    def counts(self) -> tuple[LineCounts, ...]:
-        return self._tally.counts() if self._tally else ()
+    def counts(self) -> dict[Source, tuple[LineCounts, ...]]:
+        """By the source whose lines they are."""
+        return {source: tally.counts() for source, tally in self._tallies.items()}
 
     def attach(self, data: Array) -> int:
         """Makes these bytes global memory, which kernels change in place, and gives their address."""
@@ -94,8 +96,10 @@ class Device:
         self._regions[slot] = Region(space, name, addresses.slot_base(slot), data)
         return addresses.slot_base(slot)
 
-    def launch(self, program: Program, launch: Launch, pulse: Callable[[int], None] = lambda _: None) -> None:
-        """Runs the kernel to its end. `pulse` is called often with the number of finished blocks, and may raise."""
+    def launch(
+        self, program: Program, launch: Launch, pulse: Callable[[int, int | None], None] = lambda *_: None
+    ) -> None:
+        """Runs the kernel to its end. `pulse` often gets the number of finished blocks and the line, and may raise."""
         image = program.image
         if launch.symbol not in image.module.kernels:
             raise UnsupportedError(f"{launch.name} was linked from machine code, and the simulator runs only PTX.")
@@ -109,7 +113,8 @@ class Device:
         def regions(slot: int) -> Region | None:
             return self._regions.get(slot) or program.region(slot)
 
-        run = Run(image, program.source, launch, regions, self._console, self._heap, self._tally, pulse)
+        tally = self._tallies.setdefault(program.source, Tally()) if self._counting else None
+        run = Run(image, program.source, launch, regions, self._console, self._heap, tally, pulse)
         blocks = math.prod(launch.grid)
         with np.errstate(all="ignore"):
             step = _blocks_a_batch(image, launch)

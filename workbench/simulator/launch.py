@@ -36,6 +36,7 @@ class Launch:
     dynamic_shared: int = 0
     cluster: Dim3 | None = None
     cooperative: bool = False
+    checks_shared: bool = True  # For races and unwritten reads.
 
     def thread_index(self, rank: int) -> Dim3:
         """The `threadIdx` of the thread with that number in its block."""

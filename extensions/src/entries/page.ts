@@ -2,6 +2,7 @@
 
 import { PanelView } from "../view/panel";
 import type { Plotly } from "../view/plot";
+import { EXPORTED } from "../view/state";
 
 const host = { plotly: async () => (window as unknown as { Plotly: Plotly }).Plotly };
 
@@ -11,5 +12,5 @@ for (const place of document.querySelectorAll<HTMLElement>(".wb-embedded")) {
   place.replaceChildren(view.node);
   view.addStyles();
   view.show(saved);
-  view.connect(null, "Exported view");
+  view.disconnect(EXPORTED);
 }

@@ -12,7 +12,10 @@ import type { Message } from "../view/connection";
 
 export interface ChannelEvents {
   message(message: Message): void;
+  /** Also after each break. */
   opened(): void;
+  /** The connection to the server is down. It may come back. */
+  broken(): void;
   closed(): void;
 }
 
@@ -28,6 +31,7 @@ export class Channel {
     session.iopubMessage.connect(this.receive, this);
     session.statusChanged.connect(this.statusChanged, this);
     session.kernelChanged.connect(this.kernelChanged, this);
+    session.connectionStatusChanged.connect(this.connectionChanged, this);
     void this.find();
   }
 
@@ -49,6 +53,7 @@ export class Channel {
     this.session.iopubMessage.disconnect(this.receive, this);
     this.session.statusChanged.disconnect(this.statusChanged, this);
     this.session.kernelChanged.disconnect(this.kernelChanged, this);
+    this.session.connectionStatusChanged.disconnect(this.connectionChanged, this);
   }
 
   /** Asks the kernel whether the widget still exists: after a reload it does, after a restart it does not. */
@@ -92,7 +97,14 @@ export class Channel {
     if (["restarting", "autorestarting", "terminating", "dead"].includes(status)) this.close();
   }
 
-  private kernelChanged(): void {
-    if (this.open) this.close();
+  private connectionChanged(_: unknown, status: Kernel.ConnectionStatus): void {
+    if (status === "connected") return void this.find();
+    if (!this.open && status === "connecting") return;
+    this.open = false;
+    this.events.broken();
+  }
+
+  private kernelChanged(_: unknown, { oldValue }: { oldValue: unknown }): void {
+    if (oldValue) this.close();
   }
 }

@@ -1,4 +1,4 @@
-/** The protocol of `workbench/panels/views/live.py`, over whichever channel the front end has. */
+/** The protocol of `workbench/panels/views/link.py`, over whichever channel the front end has. */
 
 import type { Plotly } from "./plot";
 
@@ -9,8 +9,10 @@ export type Answer = Record<string, string | undefined>;
 export type Message =
   | { type: "payload"; payload: Saved }
   | { type: "patch"; base: number; changes: Saved }
-  | { type: "saved"; revision: number; html: string; text: string }
+  | { type: "saved"; html: string; text: string }
   | { type: "reply"; request: string; answer: Answer };
+
+const LOST = "The link to the kernel broke before it answered.";
 
 export class Connection {
   private readonly waiting = new Map<string, (answer: Answer) => void>();
@@ -52,8 +54,7 @@ export class Connection {
 
   receive(message: Message): void {
     if (message.type === "reply") {
-      this.waiting.get(message.request)?.(message.answer);
-      this.waiting.delete(message.request);
+      this.settle(message.request, message.answer);
     } else if (message.type === "payload") {
       this.adopt(message.payload);
     } else if (message.type === "patch") {
@@ -69,10 +70,20 @@ export class Connection {
     this.changed?.(saved);
   }
 
+  /** Requests that were under way when the link broke will never be answered. */
+  forgetRequests(): void {
+    for (const request of [...this.waiting.keys()]) this.settle(request, { error: LOST });
+    this.syncing = false;
+  }
+
   close(): void {
     this.closed = true;
-    for (const resolve of this.waiting.values()) resolve({});
-    this.waiting.clear();
+    for (const request of [...this.waiting.keys()]) this.settle(request, {});
+  }
+
+  private settle(request: string, answer: Answer): void {
+    this.waiting.get(request)?.(answer);
+    this.waiting.delete(request);
   }
 }
 

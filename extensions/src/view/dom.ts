@@ -55,3 +55,9 @@ export function watcher(): (...values: unknown[]) => boolean {
   let last: string | undefined;
   return (...values) => last !== (last = JSON.stringify(values));
 }
+
+export function download(name: string, content: Blob): void {
+  const url = URL.createObjectURL(content);
+  h("a", { href: url, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(url), 60_000);
+}

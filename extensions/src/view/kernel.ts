@@ -5,7 +5,7 @@ import { arrange, button, fill, h, watcher } from "./dom";
 import { explain } from "./opcodes";
 import { PaneView, type PaneSettings, ROW_HEIGHT } from "./pane";
 import type { Fact, KernelView as Kernel, Pane, Payload } from "./payload";
-import { isInstruction, type Row } from "./rows";
+import { comesFrom, currentInstructions, isInstruction, type Row } from "./rows";
 
 const HINT =
   "Hover over a line to follow it through the panes; click to hold it. SASS shows its source line, then live registers.";
@@ -15,8 +15,8 @@ const MOST_ROWS = 20;
 // A pointer that only crosses a pane should not scroll the others.
 const REVEAL_DELAY = 90;
 
-/** `scale<float>` and `scale<double>` are one kernel to the reader. */
-export const templateName = (name: string) => name.split("<")[0];
+/** Names a kernel whatever the knobs make of its template's arguments. Saved panels may have no slot. */
+export const slotOf = (kernel: Kernel) => kernel.slot || kernel.name;
 
 function factTile(fact: Fact): HTMLElement {
   const change =
@@ -61,10 +61,11 @@ export class KernelView {
     this.found,
     this.search,
   );
-  readonly node = h("div", "wb-kernel", this.facts, this.tools, this.grid, this.hint);
+  private readonly note = h("div", "wb-kernel-note");
+  readonly node = h("div", "wb-kernel", this.note, this.facts, this.tools, this.grid, this.hint);
 
   private panes: PaneView[] = [];
-  private name = "";
+  private slot = "";
   private held: number | null = null;
   private pointed: Row | null = null;
   private match = -1;
@@ -99,7 +100,9 @@ export class KernelView {
     const source = payload.sources.at(kernel?.source ?? 0);
     const panes = [...(source ? [source] : []), ...(kernel?.panes ?? [])];
     const name = kernel?.name ?? "";
-    const sameKernel = templateName(this.name) === templateName(name);
+    const slot = kernel ? slotOf(kernel) : "";
+    const sameKernel = slot === this.slot;
+    fill(this.note, kernel?.note ?? "");
     if (this.changed.titles(panes.map((pane) => pane.title))) this.makePanes(panes);
     if (this.changed.facts(kernel?.facts)) fill(this.facts, (kernel?.facts ?? []).map(factTile));
 
@@ -114,10 +117,10 @@ export class KernelView {
     }
     this.diff.hidden = !panes.some((pane) => pane.compared);
 
-    // A long source opens at the error or else at the kernel's first line, which its first instruction carries.
-    const line = this.settings.errorLine ?? (name === this.name ? undefined : this.compiledLines().at(0));
-    if (this.changed.place(name, this.settings.errorLine) && line !== undefined) this.panes[0]?.openAt(line);
-    this.name = name;
+    // A long source opens at the error or else at the kernel's first line.
+    const line = this.settings.errorLine ?? (sameKernel ? undefined : this.firstLine());
+    if (this.changed.place(slot, this.settings.errorLine) && line !== undefined) this.panes[0]?.openAt(line);
+    this.slot = slot;
     if (this.changed.charts(kernel?.mix, kernel?.occupancy) || fresh) this.drawCharts(kernel);
   }
 
@@ -156,8 +159,16 @@ export class KernelView {
 
   private compiledLines(): number[] {
     return this.panes.flatMap((pane) =>
-      pane.all.flatMap((r) => (r.line && isInstruction(r) ? [r.line] : [])),
+      pane.all.flatMap((r) => (r.line && isInstruction(r) ? [r.line, ...r.callers] : [])),
     );
+  }
+
+  /** The kernel's own, which its first instruction carries, though that may be inlined from a helper. */
+  private firstLine(): number | undefined {
+    const first = this.panes
+      .flatMap((pane) => pane.all.find((row) => row.line && isInstruction(row)) ?? [])
+      .at(0);
+    return first?.callers.at(-1) ?? first?.line ?? undefined;
   }
 
   /** Numbers the source lines that have instructions. Colours cycle by this number, so neighbours differ. */
@@ -231,18 +242,20 @@ export class KernelView {
     if (from.assembly) {
       const [opcode, meaning] = explain(from.pane.language, row.text) ?? ["", ""];
       const live = row.live === null ? "" : ` ${row.live} registers are live.`;
-      return opcode ? [h("code", {}, opcode), ` ${meaning}.${live}`] : [row.text];
+      const inlined = row.callers.length ? ` Inlined at line ${row.callers.join(", from line ")}.` : "";
+      return opcode ? [h("code", {}, opcode), ` ${meaning}.${live}${inlined}`] : [row.text];
     }
     if (row.line === null) return [HINT];
     const became = this.panes
       .filter((pane) => pane.assembly)
       .map((pane) => {
-        const own = pane.all.filter((other) => other.line === row.line && isInstruction(other));
+        const own = currentInstructions(pane.all).filter((other) => comesFrom(other, row.line));
         const live = own.reduce((most, other) => Math.max(most, other.live ?? 0), 0);
-        return `${own.length} ${pane.pane.title}${live ? ` (up to ${live} live registers)` : ""}`;
+        const inlined = own.filter((other) => other.line !== row.line).length;
+        return `${own.length} ${pane.pane.title}${inlined ? `, ${inlined} of them inlined` : ""}${live ? ` (up to ${live} live registers)` : ""}`;
       });
     const counted = this.settings.counts.get(row.line)?.detail ?? "";
-    return [h("code", {}, `line ${row.line}`), became.length ? ` ${became.join(", ")}. ${counted}` : ""];
+    return [h("code", {}, `line ${row.line}`), became.length ? ` ${became.join("; ")}. ${counted}` : ""];
   }
 
   private drawCharts(kernel: Kernel | null): void {

@@ -3,7 +3,7 @@
 import { button, fill, h } from "./dom";
 import { explain } from "./opcodes";
 import { type Count, type Pane, RowKind } from "./payload";
-import { currentInstructions, decode, type Row } from "./rows";
+import { comesFrom, currentInstructions, decode, type Row } from "./rows";
 import { type State, tokens } from "./syntax";
 
 export const ROW_HEIGHT = 18;
@@ -82,7 +82,7 @@ export class PaneView {
       this.all = decode(pane.rows ?? "");
       this.closers.clear();
       const state: State = { closer: "" };
-      for (const row of this.assembly ? [] : this.all) {
+      for (const row of this.isSource ? this.all : []) {
         this.closers.set(row, state.closer);
         tokens(pane.language, row.text, state);
       }
@@ -94,13 +94,17 @@ export class PaneView {
     return this.pane.language === "ptx" || this.pane.language === "sass";
   }
 
+  private get isSource(): boolean {
+    return this.pane.language === "cuda" || this.pane.language === "python";
+  }
+
   private get drawsAll(): boolean {
-    return this.rows.length <= (this.assembly ? MOST_ASSEMBLY_ROWS : MOST_SOURCE_ROWS);
+    return this.rows.length <= (this.isSource ? MOST_SOURCE_ROWS : MOST_ASSEMBLY_ROWS);
   }
 
   /** Long source lines wrap. Row heights then differ, so a virtualised pane cannot wrap. */
   private get wrapping(): boolean {
-    return this.drawsAll && !this.assembly;
+    return this.drawsAll && this.isSource;
   }
 
   /** In characters, ignoring the longest 8% of the rows. */
@@ -143,8 +147,7 @@ export class PaneView {
   highlight(): void {
     [...this.window.children].forEach((element, offset) => {
       const index = this.drawn.first + offset;
-      const { line } = this.rows[index];
-      element.classList.toggle("wb-lit", line !== null && line === this.settings.highlighted);
+      element.classList.toggle("wb-lit", comesFrom(this.rows[index], this.settings.highlighted));
       element.classList.toggle("wb-cursor", index === this.cursor);
     });
   }
@@ -152,8 +155,8 @@ export class PaneView {
   /** Scrolls to a source line's rows, unless one of them is visible. */
   revealLine(line: number): void {
     const [first, last] = this.visibleRange();
-    if (this.rows.slice(first, last).some((row) => row.line === line)) return;
-    const index = this.rows.findIndex((row) => row.line === line);
+    if (this.rows.slice(first, last).some((row) => comesFrom(row, line))) return;
+    const index = this.rows.findIndex((row) => comesFrom(row, line));
     if (index >= 0) this.scrollTo(index);
   }
 

@@ -2,11 +2,12 @@
 
 import type { Answer, Connection, Saved } from "./connection";
 import { Controls } from "./controls";
-import { arrange, button, fill, h, watcher } from "./dom";
-import { KernelView, templateName } from "./kernel";
+import { arrange, button, download, fill, h, watcher } from "./dom";
+import { KernelView, slotOf } from "./kernel";
 import { type Payload, readPayload, SCHEMA } from "./payload";
 import type { Plotly } from "./plot";
 import { ResultsView } from "./results";
+import { CONNECTING, LABELS, type Offline, stateOf } from "./state";
 import chartStyles from "./styles/charts.css";
 import codeStyles from "./styles/code.css";
 import frameStyles from "./styles/frame.css";
@@ -20,12 +21,15 @@ export interface Host {
 
 type Action = Payload["actions"][number];
 
-export const SAVED_VIEW = "Saved view: run the cell to use the widgets";
+type Buttons = Map<Action, [label: string, title: string]>;
 
-// The buttons are right-aligned. Those that come and go are first, so that the others never move under the pointer.
-const ACTIONS = new Map<Action, [label: string, title: string]>([
+const CASE_ACTIONS: Buttons = new Map([["save_bench", ["CSV", "Download the measurements at each size"]]]);
+const SWEEP_ACTIONS: Buttons = new Map([
   ["save_csv", ["Sweep CSV", "Download every trial of the sweep"]],
   ["save_json", ["Sweep JSON", "Download the sweep, for wb.load_sweep"]],
+]);
+// The buttons are right-aligned. Those that come and go are first, so that the others never move under the pointer.
+const ACTIONS: Buttons = new Map([
   ["reset", ["Reset", "Put the widgets back"]],
   ["keep", ["Keep in cell", "Write these values into the cell's first line, and rebind its names"]],
   ["pin_previous", ["Pin previous", "Compare with the build from before this cell was edited"]],
@@ -35,16 +39,21 @@ const ACTIONS = new Map<Action, [label: string, title: string]>([
 ]);
 const MOST_TABS = 6;
 const MOST_STACKED = 2;
-
-function download(name: string, text: string): void {
-  const url = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
-  h("a", { href: url, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(url), 60_000);
-}
+const OVERDUE_MILLISECONDS = 1000;
 
 export class PanelView {
   private readonly heading = h("div", "wb-heading");
   private readonly activity = h("span", { class: "wb-activity", role: "status" });
+  private readonly cancel = button(
+    "Cancel",
+    { "data-action": "cancel", title: "Stop this work", hidden: true },
+    () => this.press("cancel"),
+  );
+  private readonly rerun = button(
+    "Run again",
+    { "data-action": "rerun", title: "Make the case's data anew, and measure again", hidden: true },
+    () => this.press("rerun"),
+  );
   private readonly actions = h("div", "wb-actions");
   private readonly progress = h("div", {
     class: "wb-progress",
@@ -57,19 +66,27 @@ export class PanelView {
   private readonly picker = h("div", { class: "wb-picker", role: "group", "aria-label": "Kernel" });
   private readonly body = h("div", "wb-body");
   private readonly foot = h("div", "wb-foot");
-  private readonly controls = new Controls((name, value) => void this.move(name, value));
+  private readonly controls = new Controls((name, value) => void this.request({ type: "set", name, value }));
   private readonly results: ResultsView;
   private readonly sweep: ResultsView;
   readonly node: HTMLElement;
 
   private payload: Payload = readPayload({});
   private connection: Connection | null = null;
-  private offline = "";
-  private pendingMoves = 0;
+  private offline: Offline | null = CONNECTING;
+  private pending = 0;
+  private overdue = false;
+  private overdueTimer = 0;
   private picked = "";
   private kernels: { view: KernelView; heading: HTMLElement }[] = [];
   private readonly buttons = new Map<string, HTMLButtonElement>();
-  private readonly changed = { heading: watcher(), pinned: watcher(), picker: watcher(), foot: watcher() };
+  private readonly changed = {
+    heading: watcher(),
+    status: watcher(),
+    pinned: watcher(),
+    picker: watcher(),
+    foot: watcher(),
+  };
 
   constructor(private readonly host: Host) {
     const load = (key: string) => void this.act("load", key);
@@ -78,7 +95,13 @@ export class PanelView {
     this.node = h(
       "section",
       "wb-panel",
-      h("header", {}, this.heading, this.activity, this.actions),
+      h(
+        "header",
+        {},
+        this.heading,
+        h("div", "wb-status", this.activity, this.cancel, this.rerun),
+        this.actions,
+      ),
       this.controls.node,
       this.progress,
       this.error,
@@ -114,10 +137,14 @@ export class PanelView {
     this.draw();
   }
 
-  /** With no connection the widgets only show their values, and `offline` says why. */
-  connect(connection: Connection | null, offline = ""): void {
-    this.connection = connection;
-    this.offline = offline;
+  connect(connection: Connection): void {
+    [this.connection, this.offline] = [connection, null];
+    this.draw();
+  }
+
+  /** The widgets then only show their values. */
+  disconnect(why: Offline): void {
+    [this.connection, this.offline] = [null, why];
     this.draw();
   }
 
@@ -129,25 +156,43 @@ export class PanelView {
 
   private async request(message: object): Promise<Answer> {
     this.notify();
+    if (this.pending++ === 0) this.awaitAnswer();
+    this.drawStatus();
     const answer = (await this.connection?.request(message)) ?? {};
+    this.pending--;
+    this.awaitAnswer();
     if (answer.error) this.notify(answer.error);
+    this.drawFrame();
     return answer;
   }
 
-  private async move(name: string, value: string): Promise<void> {
-    this.pendingMoves++;
-    this.node.ariaBusy = "true";
-    await this.request({ type: "set", name, value });
-    this.pendingMoves--;
-    this.drawFrame();
+  private awaitAnswer(): void {
+    clearTimeout(this.overdueTimer);
+    this.overdue = false;
+    if (this.pending === 0) return;
+    this.overdueTimer = window.setTimeout(() => {
+      this.overdue = true;
+      this.drawStatus();
+    }, OVERDUE_MILLISECONDS);
   }
 
   private async act(name: Action, value = ""): Promise<void> {
-    const { file, text, old, line } = await this.request({ type: "act", name, value });
-    if (file && text) download(file, text);
+    const { file, text, old, line, kernel } = await this.request({ type: "act", name, value });
+    if (file && text) download(file, new Blob([text], { type: "application/octet-stream" }));
+    if (kernel) this.pickRival(kernel);
     if (line && !this.host.rewriteCell?.(old ?? "", line)) {
       this.notify("The names are rebound. To keep this, make the cell's first line: ", h("code", {}, line));
     }
+  }
+
+  /** A trial's build may not have come yet, so the kernel is looked for by its template's name too. */
+  private pickRival(name: string): void {
+    const { kernels } = this.payload;
+    const kin = kernels.filter((kernel) => kernel.name.split("<")[0] === name.split("<")[0]);
+    const found = kernels.find((kernel) => kernel.name === name) ?? (kin.length === 1 ? kin[0] : null);
+    if (!found) return;
+    this.picked = slotOf(found);
+    this.drawBody();
   }
 
   private notify(...words: (Node | string)[]): void {
@@ -180,18 +225,12 @@ export class PanelView {
     if (this.changed.heading(title, context)) {
       fill(this.heading, h("strong", { title }, title), h("span", {}, context.join(" · ")));
     }
-    const working = status.activity !== "" && this.offline === "";
-    this.node.dataset.state = live ? "live" : this.offline ? "saved" : "connecting";
-    this.node.setAttribute("aria-busy", String(working || this.pendingMoves > 0));
-    this.activity.textContent = working ? `${status.activity}…` : controls.length ? this.offline : "";
-    this.progress.classList.toggle("wb-working", working);
-    this.progress.classList.toggle("wb-endless", status.progress === null);
-    this.progress.style.setProperty("--wb-share", `${100 * (status.progress ?? 0)}%`);
-    this.progress.ariaValueNow =
-      working && status.progress !== null ? (100 * status.progress).toFixed() : null;
-    this.progress.ariaHidden = String(!working);
-    this.controls.update(controls, live, this.pendingMoves === 0);
-    this.drawActions(live ? actions : []);
+    this.drawStatus();
+    this.controls.update(controls, live, this.pending === 0);
+    const offered = live ? actions : [];
+    this.drawActions(this.actions, ACTIONS, offered);
+    this.drawActions(this.results.actions, CASE_ACTIONS, offered);
+    this.drawActions(this.sweep.actions, SWEEP_ACTIONS, offered);
     this.error.hidden = !status.error;
     if (this.error.textContent !== status.error) this.error.textContent = status.error;
     this.pinned.hidden = !pinned;
@@ -201,6 +240,28 @@ export class PanelView {
     }
   }
 
+  private drawStatus(): void {
+    const { status, controls, actions } = this.payload;
+    const unanswered = this.overdue ? "overdue" : this.pending ? "recent" : "none";
+    const [state, detail] = stateOf(this.payload, this.offline, unanswered);
+    const working = state === "working";
+    this.node.dataset.state = state;
+    this.node.setAttribute("aria-busy", String(working));
+    if (this.changed.status(state, detail, controls.length)) {
+      this.activity.title = detail;
+      // A result that ends a cell has no widgets, and was never live.
+      fill(this.activity, controls.length > 0 && [h("b", {}, LABELS[state]), detail && `: ${detail}`]);
+    }
+    this.cancel.hidden = !(this.connection && actions.includes("cancel"));
+    this.rerun.hidden = !(this.connection && actions.includes("rerun") && this.cancel.hidden);
+    this.progress.classList.toggle("wb-working", working);
+    this.progress.classList.toggle("wb-endless", status.progress === null);
+    this.progress.style.setProperty("--wb-share", `${100 * (status.progress ?? 0)}%`);
+    this.progress.ariaValueNow =
+      working && status.progress !== null ? (100 * status.progress).toFixed() : null;
+    this.progress.ariaHidden = String(!working);
+  }
+
   /** The Unpin button is about to be removed, so the keyboard focus moves to Pin. */
   private unpin(): void {
     this.buttons.get("pin")?.focus({ preventScroll: true });
@@ -208,38 +269,26 @@ export class PanelView {
   }
 
   /** A button that is not on offer just now stays where it is, greyed, so that its neighbours do not jump. */
-  private drawActions(offered: Action[]): void {
-    const shown = [...ACTIONS].flatMap(([name, [label, title]]) => {
-      const action = this.actionOf(name);
+  private drawActions(place: HTMLElement, buttons: Buttons, offered: Action[]): void {
+    const shown = [...buttons].flatMap(([name, [label, title]]) => {
       const known = this.buttons.get(name);
-      if (!offered.includes(action) && !(known && offered.length > 0)) return [];
+      if (!offered.includes(name) && !(known && offered.length > 0)) return [];
       const element = known ?? button(label, { title, "data-action": name }, () => this.press(name));
-      element.ariaDisabled = String(!offered.includes(action));
-      const text = action === "cancel" ? "Cancel" : label;
-      if (element.textContent !== text) element.textContent = text;
+      element.ariaDisabled = String(!offered.includes(name));
       this.buttons.set(name, element);
       return [element];
     });
-    arrange(this.actions, shown);
-  }
-
-  /** While a sweep runs, Tune is its Cancel. */
-  private actionOf(name: Action): Action {
-    return name === "tune" && this.payload.actions.includes("cancel") ? "cancel" : name;
+    arrange(place, shown);
   }
 
   private press(name: Action): void {
-    const action = this.actionOf(name);
-    if (this.payload.actions.includes(action)) void this.act(action);
+    if (this.payload.actions.includes(name)) void this.act(name);
   }
 
   private drawBody(): void {
     const { payload } = this;
     const { kernels, stacked, status } = payload;
-    const current =
-      kernels.find((kernel) => kernel.name === this.picked) ??
-      kernels.find((kernel) => templateName(kernel.name) === templateName(this.picked)) ??
-      kernels.at(0);
+    const current = kernels.find((kernel) => slotOf(kernel) === this.picked) ?? kernels.at(0);
     const together = stacked && kernels.length <= MOST_STACKED;
     const listed = together ? kernels : current ? [current] : payload.sources.length ? [null] : [];
     for (const { view } of this.kernels.splice(listed.length)) view.dispose();
@@ -255,7 +304,7 @@ export class PanelView {
       charts.push(...(together ? [] : [view.charts]));
     });
     this.body.classList.toggle("wb-stacked", stacked);
-    const picker = !together && kernels.length > 1 ? [this.drawPicker(current?.name ?? "")] : [];
+    const picker = !together && kernels.length > 1 ? [this.drawPicker(current ? slotOf(current) : "")] : [];
     const [results, sweep] = [this.results.node, this.sweep.node];
     arrange(
       this.body,
@@ -265,23 +314,29 @@ export class PanelView {
     listed.forEach((kernel, index) => this.kernels[index].view.update(payload, kernel));
     this.results.update(payload.results, this.connection !== null);
     this.sweep.update(payload.sweep, this.connection !== null);
+    this.sweep.markRows(payload.loaded);
     for (const part of [...code, ...charts]) part.classList.toggle("wb-stale", status.stale === "all");
     results.classList.toggle("wb-stale", status.stale !== "");
   }
 
   private drawPicker(current: string): HTMLElement {
     const { kernels } = this.payload;
-    const pick = (name: string) => {
-      this.picked = name;
+    const pick = (slot: string) => {
+      this.picked = slot;
       this.drawBody();
     };
     const registers = kernels.map((kernel) => `${kernel.facts[0]?.value ?? "?"} reg`);
     const names = kernels.map((kernel) => kernel.name);
-    if (this.changed.picker(names, registers)) {
-      const menu = h("select", { "aria-label": "Kernel" }, ...names.map((name) => new Option(name, name)));
+    const slots = kernels.map(slotOf);
+    if (this.changed.picker(names, slots, registers)) {
+      const menu = h(
+        "select",
+        { "aria-label": "Kernel" },
+        names.map((name, at) => new Option(name, slots[at])),
+      );
       menu.addEventListener("input", () => pick(menu.value));
       const tabs = names.map((name, index) => {
-        const tab = button(name, { value: name }, () => pick(name));
+        const tab = button(name, { value: slots[index] }, () => pick(slots[index]));
         tab.append(h("small", {}, registers[index]));
         return tab;
       });

@@ -4,6 +4,8 @@ import { flag, list, maybeNumber, maybeText, number, oneOf, record, someOf, text
 
 export const MIME = "application/vnd.kernel-workbench.panel+json";
 export const SCHEMA = 1;
+export const COLOURS = ["#2f7ed8", "#e8710a", "#12a37f", "#c550b5", "#a08c00", "#7b68ee", "#d64550", "#1ba3c6"];
+export const SHAPES = ["circle", "square", "diamond", "triangle-up", "triangle-down"];
 export const RowKind = {
   MEMORY: "m", SPILL: "s", ARITHMETIC: "a", TENSOR: "t", CONTROL: "c", MOVE: "o", LABEL: "l", NOISE: "n",
   TEXT: "x",
@@ -20,7 +22,8 @@ export const readFact = record({
 });
 export type Pane = ReturnType<typeof readPane>;
 export const readPane = record({
-  title: text, language: oneOf("cuda", "python", "ptx", "sass"), rows: maybeText, note: text, compared: flag,
+  title: text, language: oneOf("cuda", "python", "ptx", "sass", "ir"), rows: maybeText, note: text,
+  compared: flag,
 });
 export type Bar = ReturnType<typeof readBar>;
 export const readBar = record({
@@ -29,7 +32,7 @@ export const readBar = record({
 export type KernelView = ReturnType<typeof readKernelView>;
 export const readKernelView = record({
   name: text, source: number, facts: list(readFact), panes: list(readPane), mix: list(readBar),
-  occupancy: list(readBar),
+  occupancy: list(readBar), slot: text, note: text,
 });
 export type Axis = ReturnType<typeof readAxis>;
 export const readAxis = record({
@@ -38,7 +41,7 @@ export const readAxis = record({
 export type Mark = ReturnType<typeof readMark>;
 export const readMark = record({
   x: number, y: number, hover: text, failure: text, low: maybeNumber, high: maybeNumber, z: maybeNumber,
-  key: text,
+  key: text, label: text,
 });
 export type Series = ReturnType<typeof readSeries>;
 export const readSeries = record({
@@ -51,7 +54,7 @@ export const readFigure = record({
 });
 export type Table = ReturnType<typeof readTable>;
 export const readTable = record({
-  title: text, columns: list(text), rows: list(list(text)), open: flag, keys: list(text),
+  title: text, columns: list(text), rows: list(list(text)), open: flag, keys: list(text), orders: list(text),
 });
 export type Count = ReturnType<typeof readCount>;
 export const readCount = record({
@@ -59,8 +62,8 @@ export const readCount = record({
 });
 export type Results = ReturnType<typeof readResults>;
 export const readResults = record({
-  headline: text, figures: list(readFigure), tables: list(readTable), counts: list(readCount),
-  notes: list(text), problems: list(text), warnings: list(text), output: text,
+  headline: text, findings: list(text), figures: list(readFigure), tables: list(readTable),
+  counts: list(readCount), notes: list(text), problems: list(text), warnings: list(text), output: text,
 });
 export type Status = ReturnType<typeof readStatus>;
 export const readStatus = record({
@@ -70,7 +73,8 @@ export const readStatus = record({
 export type Payload = ReturnType<typeof readPayload>;
 export const readPayload = record({
   title: text, context: list(text), controls: list(readControl), actions: someOf("pin", "unpin",
-  "pin_previous", "tune", "cancel", "load", "save_csv", "save_json", "keep", "reset", "export"),
-  status: readStatus, pinned: text, sources: list(readPane), kernels: list(readKernelView), stacked: flag,
-  results: readResults, sweep: readResults, notes: list(text), log: text, revision: number, schema: number,
+  "pin_previous", "tune", "cancel", "load", "save_csv", "save_json", "keep", "reset", "export", "save_bench",
+  "rerun"), status: readStatus, pinned: text, sources: list(readPane), kernels: list(readKernelView),
+  stacked: flag, results: readResults, sweep: readResults, loaded: list(text), notes: list(text), log: text,
+  revision: number, schema: number,
 });

@@ -1,10 +1,11 @@
 /** A figure, drawn by plotly. Its text takes its colour from the style sheet, so a theme change needs no redraw. */
 
-import { fill, h, watcher } from "./dom";
-import type { Axis, Figure, Mark, Series } from "./payload";
+import { button, download, fill, h, watcher } from "./dom";
+import { type Axis, COLOURS, type Figure, type Mark, type Series, SHAPES } from "./payload";
 
 export interface Plotly {
   react(node: HTMLElement, data: object[], layout: object, config: object): Promise<unknown>;
+  toImage(figure: object, options: object): Promise<string>;
   purge(node: HTMLElement): void;
 }
 
@@ -12,8 +13,6 @@ interface Graph extends HTMLElement {
   on(event: "plotly_click", listener: (event: { points: { customdata?: unknown }[] }) => void): void;
 }
 
-const COLOURS = ["#2f7ed8", "#e8710a", "#12a37f", "#c550b5", "#a08c00", "#7b68ee", "#d64550", "#1ba3c6"];
-const SHAPES = ["circle", "square", "diamond", "triangle-up", "triangle-down"];
 const LIMIT_DASHES = ["dot", "dashdot", "longdash"];
 const WIDEST_BAR = 56;
 const GREY = "#8a929c";
@@ -67,7 +66,9 @@ function curve(series: Series, colour: string, shape: string): object[] {
   };
   const passing = {
     ...common(series, good),
-    mode: series.style === "points" ? "markers" : "lines+markers",
+    mode: series.style === "points" ? "markers" : "lines+markers+text",
+    text: good.map((mark) => escaped(mark.label)),
+    textposition: "bottom center",
     line: { color: colour, width: pinned ? 1.5 : 2, dash: pinned ? "6px,4px" : "solid" },
     // The first is drawn larger, so that it still shows where another lies on top of it.
     marker: { color: colour, symbol: shape, size: pinned ? 5 : series.colour === 0 ? 9 : 6 },
@@ -178,13 +179,17 @@ function layout(figure: Figure, width: number, height: number, font: string): ob
 export class PlotView {
   private readonly caption = h("figcaption");
   private readonly graph = h("div", "wb-graph");
-  readonly node = h("figure", "wb-plot", this.caption, this.graph);
+  private readonly saver = button(
+    "PNG",
+    { class: "wb-image", title: "Download this plot as an image" },
+    () => void this.save(),
+  );
+  readonly node = h("figure", "wb-plot", this.caption, this.saver, this.graph);
   private readonly resizing = new ResizeObserver(() => this.schedule());
   private readonly changed = watcher();
   private figure: Figure | null = null;
   private library: Plotly | null = null;
-  private frame = 0;
-  private timer = 0;
+  private scheduled = false;
   private width = 0;
 
   constructor(
@@ -207,11 +212,36 @@ export class PlotView {
     this.library?.purge(this.graph);
   }
 
+  /** On white whatever the theme, and with its title and origin, so that it stands alone. */
+  private async save(): Promise<void> {
+    const { figure, library } = this;
+    if (!figure || !library) return;
+    const [width, height] = [900, 520];
+    const picture = {
+      ...layout(figure, width, height, "sans-serif"),
+      paper_bgcolor: "#fff",
+      margin: { l: 70, r: 24, t: 100, b: 56 },
+      title: {
+        text: `<b>${escaped(figure.title)}</b><br><sup>${escaped(figure.origin)}</sup>`,
+        x: 0.02,
+        y: 0.95,
+      },
+    };
+    const data = figure.series.flatMap(traces);
+    const url = await library.toImage({ data, layout: picture }, { format: "png", width, height, scale: 2 });
+    const bytes = Uint8Array.from(atob(url.split(",")[1]), (character) => character.charCodeAt(0));
+    download(`${figure.title.replace(/\W+/g, "_")}.png`, new Blob([bytes], { type: "image/png" }));
+  }
+
   /** A plot takes tens of milliseconds, so it waits until the code and the figures have been painted. */
   private schedule(): void {
-    clearTimeout(this.timer);
-    cancelAnimationFrame(this.frame);
-    this.frame = requestAnimationFrame(() => (this.timer = window.setTimeout(() => void this.draw(), 50)));
+    if (this.scheduled) return;
+    this.scheduled = true;
+    const draw = () => {
+      this.scheduled = false;
+      void this.draw();
+    };
+    requestAnimationFrame(() => setTimeout(draw, 50));
   }
 
   private async draw(): Promise<void> {

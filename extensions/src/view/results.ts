@@ -1,17 +1,20 @@
 /** Plots, with the tables, notes and problems that go with them. */
 
-import { arrange, button, fill, h, watcher } from "./dom";
-import type { Results, Table } from "./payload";
+import { arrange, fill, h, watcher } from "./dom";
+import type { Results } from "./payload";
 import { type Plotly, PlotView } from "./plot";
+import { type Choices, tableView } from "./table";
 
 export class ResultsView {
   private readonly headline = h("div", "wb-headline");
+  private readonly findings = h("ul", "wb-findings");
   private readonly grid = h("div", "wb-plots");
   private readonly words = h("div", "wb-words");
   private readonly tables = h("div", "wb-tables");
+  readonly actions = h("div", "wb-actions");
   readonly node: HTMLElement;
   private plots: PlotView[] = [];
-  private readonly opened = new Map<number, boolean>();
+  private readonly choices: Choices[] = [];
   private readonly changed = { all: watcher(), tables: watcher() };
 
   constructor(
@@ -19,12 +22,24 @@ export class ResultsView {
     private readonly plotly: () => Promise<Plotly>,
     private readonly pick: (key: string) => void,
   ) {
-    this.node = h("div", `wb-results ${name}`, this.headline, this.grid, this.words, this.tables);
+    this.node = h(
+      "div",
+      `wb-results ${name}`,
+      this.headline,
+      this.findings,
+      this.grid,
+      this.words,
+      h("div", "wb-numbers", this.actions, this.tables),
+    );
   }
 
   update(results: Results, live: boolean): void {
     if (!this.changed.all(results, live)) return;
     fill(this.headline, results.headline);
+    fill(
+      this.findings,
+      results.findings.map((finding) => h("li", {}, finding)),
+    );
     for (const plot of this.plots.splice(results.figures.length)) plot.dispose();
     results.figures.forEach((figure, index) => {
       (this.plots[index] ??= new PlotView(this.plotly, this.pick)).update(figure);
@@ -41,38 +56,24 @@ export class ResultsView {
       results.output !== "" && h("pre", "wb-output", results.output),
     );
     if (this.changed.tables(results.tables, live)) {
-      fill(this.tables, ...results.tables.map((table, index) => this.table(table, index, live)));
+      const load = live ? this.pick : null;
+      fill(
+        this.tables,
+        results.tables.map((table, at) => tableView(table, (this.choices[at] ??= {}), load)),
+      );
     }
     this.node.hidden = ![this.headline, this.grid, this.words, this.tables].some((part) =>
       part.hasChildNodes(),
     );
   }
 
-  dispose(): void {
-    for (const plot of this.plots) plot.dispose();
+  markRows(keys: string[]): void {
+    for (const row of this.tables.querySelectorAll<HTMLElement>("tr[data-key]")) {
+      row.ariaCurrent = keys.includes(row.dataset.key ?? "") ? "true" : null;
+    }
   }
 
-  private table(table: Table, index: number, live: boolean): HTMLElement {
-    const loads = live && table.keys.length > 0;
-    const head = h(
-      "tr",
-      {},
-      ...table.columns.map((name) => h("th", { scope: "col" }, name)),
-      loads && h("th"),
-    );
-    const rows = table.rows.map((row, at) => {
-      const key = table.keys[at];
-      const load = loads && h("td", {}, key && button("Load", {}, () => this.pick(key)));
-      return h("tr", {}, ...row.map((cell) => h("td", {}, cell)), load);
-    });
-    const grid = h("div", "wb-table", h("table", {}, h("thead", {}, head), h("tbody", {}, rows)));
-    const details = h(
-      "details",
-      { open: this.opened.get(index) ?? table.open },
-      h("summary", {}, table.title),
-      grid,
-    );
-    details.addEventListener("toggle", () => this.opened.set(index, details.open));
-    return details;
+  dispose(): void {
+    for (const plot of this.plots) plot.dispose();
   }
 }

@@ -6,6 +6,8 @@ export interface Row {
   change: string;
   kind: string;
   line: number | null;
+  /** The lines of the calls at which it was inlined. */
+  callers: number[];
   address: number | null;
   live: number | null;
   text: string;
@@ -19,6 +21,13 @@ export function decode(rows: string): Row[] {
       change: head[0] ?? " ",
       kind: head[1] ?? RowKind.TEXT,
       line: integer(line),
+      callers:
+        head.length > 2
+          ? head
+              .slice(2)
+              .split(",")
+              .flatMap((caller) => integer(caller) ?? [])
+          : [],
       address: integer(address),
       live: integer(live),
       text: rest.join(" "),
@@ -31,3 +40,6 @@ export const isInstruction = (row: Row) => ![RowKind.LABEL, RowKind.NOISE, RowKi
 /** Leaves out the instructions that only the pinned build has. */
 export const currentInstructions = (rows: Row[]) =>
   rows.filter((row) => isInstruction(row) && row.change !== "-");
+
+export const comesFrom = (row: Row, line: number | null) =>
+  line !== null && (row.line === line || row.callers.includes(line));

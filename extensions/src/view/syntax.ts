@@ -1,4 +1,4 @@
-/** Splits a line of CUDA C++, Python, PTX or SASS into coloured tokens. The cell editor shares the C++ rules. */
+/** Splits a line of CUDA C++, Python, IR, PTX or SASS into coloured tokens. The cell editor shares the C++ rules. */
 
 import type { Pane } from "./payload";
 
@@ -61,6 +61,18 @@ const RULES: Record<Language, Rule[]> = {
     ["call", /[A-Za-z_]\w*(?=\()/y],
     ["", /\w+/y],
   ],
+  // MLIR and LLVM IR.
+  ir: [
+    ["comment", /\/\/.*|;.*/y],
+    ["register", /%[\w.#]+/y],
+    ["label", /[@^][\w.$]+|^\s*[\w.]+:(?=\s*(?:;|$))/y],
+    ["meta", /[#!][\w.]+/y],
+    ["string", /"(?:\\.|[^"\\])*"?/y],
+    ["call", /(?<=^\s*|^\s*%[\w.:, %]+ = )[a-z][\w.]*/y],
+    ["type", words("tensor ptr void half bfloat float double label [iu]\\d+ b?f\\d+\\w*")],
+    ["number", /-?\d[\w.]*(?:[+-]\d+)?/y],
+    ["", /[\w.]+/y],
+  ],
   ptx: [
     ["comment", /\/\/.*/y],
     ["predicate", /@!?%?\w+/y],
@@ -92,6 +104,7 @@ const BLOCKS: Record<Language, [opener: string, closer: string][]> = {
     ['"""', '"""'],
     ["'''", "'''"],
   ],
+  ir: [],
   ptx: [],
   sass: [],
 };

@@ -34,8 +34,6 @@ PRIVATE = {
     "cupyx.jit._cuda_types:Tuple": "types",
     "cupyx.jit._cuda_types:void": "",
     "cupyx.jit._builtin_funcs:device.get_compute_capability": "",
-    "cupy._core:_get_warpsize": "",
-    "cupy._core:_full_mask": "",
     "numba.cuda.compiler:_compile_pyfunc_with_fixup": (
         "pyfunc sig debug lineinfo device fastmath cc opt abi abi_info forceinline launch_bounds lto"
     ),
@@ -76,8 +74,8 @@ def test_what_the_decorators_were_told_can_be_read():
     kernel = numba_adapter.read_dispatcher(NUMBA, cuda.jit(fastmath=True)(helper.function))
     assert (kernel.function, kernel.device, kernel.settings["fastmath"]) == (helper.function, False, True)
     assert numba_adapter.read_dispatcher(NUMBA, njit(helper.function)).device
-    declared = numba_adapter.read_declaration(cuda.declare_device("f", "int32(int32)", link="f.cu", abi="c"))
-    assert (declared.arguments[0], declared.arguments[-1], declared.links) == ("f", "c", ["f.cu"])
+    declared = numba_adapter.read_declaration(cuda.declare_device("f", "int32(int32)", link="f.cu"))
+    assert (declared.arguments[0], declared.links) == ("f", ["f.cu"])
 
 
 @pytest.mark.gpu
@@ -106,7 +104,7 @@ def test_the_range_is_the_one_that_the_package_asks_for(adapter):
 
 def test_another_version_is_refused_with_the_fix(monkeypatch):
     monkeypatch.setattr(versions, "installed", lambda *_: "0.99.0")
-    with pytest.raises(wb.UnsupportedError, match=r"0\.99\.0 is installed\. Fix: pip install 'numba-cuda>=0\.30"):
+    with pytest.raises(wb.UnsupportedError, match=r"0\.99\.0 is installed\. Fix: pip install 'numba-cuda>=0\.22"):
         wb.compile(written_in("numba").fill, sig="int8[:], int8")
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import importlib
+import inspect
 import math
 import re
 import sys
@@ -286,6 +287,8 @@ def test_the_numba_abi_returns_through_a_pointer(device):
 
 @pytest.mark.parametrize("how", ["declaration", "keyword", "decorator"])
 def test_numba_calls_a_cu_file(build, how, tmp_path, device):
+    if "abi" not in inspect.signature(cuda.declare_device).parameters:
+        pytest.skip("this numba-cuda cannot declare a function with C's ABI")
     text = 'extern "C" __device__ float halve(float x) { return x / 2; }'
     (path := tmp_path / "halve.cu").write_text(text)
     halve = cuda.declare_device("halve", "float32(float32)", link=str(path) if how == "declaration" else None, abi="c")

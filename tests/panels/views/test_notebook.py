@@ -1,11 +1,15 @@
 """`workbench run`. The browser tests open its pages."""
 
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from bs4 import BeautifulSoup
 
 from workbench import cli
+from workbench.panels.payload import MIME
 
 nbformat = pytest.importorskip("nbformat")
 
@@ -27,8 +31,79 @@ def test_a_failing_cell_ends_the_run_and_the_page_keeps_what_ran(tmp_path, capsy
     page = (tmp_path / "a.html").read_text()
     assert "&lt;b&gt;ran" in page
     assert "ZeroDivisionError" in page
-    assert "never" not in page
+    assert "never" not in BeautifulSoup(page, "html.parser").main.text
     assert (tmp_path / "a.ipynb").read_bytes() == before
+
+
+def saved(*cells):
+    """The page of a notebook that is written by hand, as other tools write them: with no regard for the schema."""
+    Path("a.ipynb").write_text(json.dumps({"nbformat": 4, "nbformat_minor": 0, "metadata": {}, "cells": cells}))
+    assert cli.main(["run", "a.ipynb", "--no-execute"]) == 0
+    return BeautifulSoup(Path("a.html").read_text(), "html.parser")
+
+
+def markdown(source):
+    return {"cell_type": "markdown", "metadata": {}, "id": "not an id", "source": source}
+
+
+def displayed(data):
+    output = {"output_type": "display_data", "data": data}
+    return {"cell_type": "code", "metadata": {}, "source": "x", "outputs": [output]}
+
+
+@pytest.mark.parametrize(
+    ("address", "reason"),
+    [
+        ("https://example.invalid/a.png", "on the network"),
+        ("absent.png", "there is no file"),
+        ("attachment:absent.png", "no such attachment"),
+        ("a.ipynb", "not a picture"),
+    ],
+)
+def test_a_picture_that_cannot_be_had_is_a_link_and_a_warning(capsys, address, reason):
+    page = saved(markdown(f"![a chart]({address})"))
+    assert (page.main.img, page.main.a["href"], page.main.a.text) == (None, address, "a chart")
+    assert reason in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "</div></div></main>",
+        "<details>",
+        "<!-- open",
+        "<plaintext>",
+        "<textarea>",
+        "<script>",
+        "<style>",
+        "<table><td>",
+    ],
+)
+def test_a_cells_stray_tags_stay_in_that_cell(html):
+    page = saved(markdown(html), displayed({"text/html": html}), markdown("after"))
+    assert [cell.text.strip() for cell in page.main.find_all("div", recursive=False)][2:] == ["after"]
+
+
+def test_nothing_in_a_notebook_runs_or_leaves_the_page():
+    html = '<meta http-equiv="refresh" content="0"><a href=" javascript:f()" onclick="f()">a</a><script>f()</script>'
+    page = saved(markdown(html), displayed({"text/html": html}), displayed({"application/javascript": "f()"}))
+    assert "f()" not in str(page.main)
+    assert page.main.meta is None
+
+
+@pytest.mark.parametrize("data", [{"text/plain": ""}, {"text/plain": "", MIME: {"schema": 1, "widget": True}}])
+def test_a_live_panels_widget_leaves_nothing(data):
+    assert saved(displayed(data)).select(".jp-OutputArea-child") == []
+
+
+def test_html_that_only_a_script_fills_gives_way_to_the_text():
+    page = saved(displayed({"text/html": "<div id=a></div><script>draw()</script>", "text/plain": "Chart(...)"}))
+    assert page.select_one(".jp-RenderedText").text.strip() == "Chart(...)"
+
+
+@pytest.mark.parametrize(("source", "formula"), [("$x$", True), ("`$x$`, \\$1, \\$2", False)])
+def test_mathjax_comes_only_with_a_formula(source, formula):
+    assert (len(str(saved(markdown(source)))) > 2_000_000) == formula
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

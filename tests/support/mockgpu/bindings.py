@@ -8,13 +8,6 @@ from tests.support.mockgpu import card, driver
 from tests.support.mockgpu.modules import Function, Module, Shape
 from tests.support.mockgpu.status import Failure, Status, require
 
-_ATTRIBUTES = {
-    "COMPUTE_CAPABILITY_MAJOR": card.CAPABILITY[0],
-    "COMPUTE_CAPABILITY_MINOR": card.CAPABILITY[1],
-    "MULTIPROCESSOR_COUNT": card.MULTIPROCESSORS,
-    "L2_CACHE_SIZE": card.L2_BYTES,
-}
-
 FUNCTIONS = {}
 
 
@@ -60,7 +53,14 @@ def cuDeviceGetName(length, device):
 @_binding(1)
 def cuDeviceGetAttribute(attribute, device):
     driver.card_at(int(device))
-    return _ATTRIBUTES[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
+    attributes = {
+        "COMPUTE_CAPABILITY_MAJOR": card.CAPABILITY[0],
+        "COMPUTE_CAPABILITY_MINOR": card.CAPABILITY[1],
+        "COMPUTE_MODE": card.COMPUTE_MODE,
+        "MULTIPROCESSOR_COUNT": card.MULTIPROCESSORS,
+        "L2_CACHE_SIZE": card.L2_BYTES,
+    }
+    return attributes[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
 
 
 @_binding(1)
@@ -72,6 +72,16 @@ def cuDeviceTotalMem(device):
 @_binding(1)
 def cuCtxGetCurrent():
     return cuda.CUcontext(driver.thread.stack[-1].index + 1 if driver.thread.stack else 0)
+
+
+@_binding(1)
+def cuDevicePrimaryCtxRetain(device):
+    return cuda.CUcontext(driver.card_at(int(device)).create().index + 1)
+
+
+@_binding()
+def cuCtxSetCurrent(context):
+    driver.thread.stack[-1:] = [driver.contexts[int(context) - 1]] if int(context) else []
 
 
 @_binding()
@@ -135,6 +145,8 @@ def cuModuleGetGlobal(module, symbol):
 
 @_binding()
 def cuFuncLoad(function):
+    if card.DRIVER_VERSION < 12040:
+        raise RuntimeError('Function "cuFuncLoad" not found')
     _loaded(Function, function)
 
 

@@ -4,6 +4,8 @@ COUNT = 2
 CAPABILITY = 9, 0
 DRIVER_VERSION = 13000
 MULTIPROCESSORS = 2
+COMPUTE_MODE = 0
+HELD_ELSEWHERE = ()  # The cards that another process has to itself.
 MEMORY_BYTES = 32 << 20
 L2_BYTES = 256 << 10
 

@@ -30,6 +30,12 @@ class Context:
         self.l2 = L2()
         self.stack_limit = 1024
         self.fault = None
+        self.created = False
+
+    def create(self):
+        require(self.index not in card.HELD_ELSEWHERE, Status.DEVICE_UNAVAILABLE)
+        self.created = True
+        return self
 
     def check(self):
         require(self.fault is None, self.fault)

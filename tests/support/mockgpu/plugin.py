@@ -13,7 +13,11 @@ BEYOND = {
         "test_tensors_on_either_side",
         "test_torch_tensors_on_either_side",
         "TestTensorVersions",
+        "test_cuda_tensors.py",
+        "test_tensor_cases.py",
+        "test_torch_op.py",
         "TestJax",
+        "TestTritonOnTensors",
         "test_numbas_arrays_and_streams",
         "test_a_signature_in_numbas_own_decorator",
         "panels/test_compare.py",
@@ -29,8 +33,18 @@ BEYOND = {
         "test_notebooks.py",
     ),
     "takes the real driver as its reference": ("test_occupancy_equals_the_drivers",),
-    "is refused by the simulator": ("test_a_skipped_bulk_copy", "ozaki", "computes_the_same[gpu-cub]"),
-    "runs machine code": ("test_compiled_files_run", "test_run_prints_the_programs_output"),
+    "is refused by the simulator": (
+        "test_a_skipped_bulk_copy",
+        "ozaki",
+        "computes_the_same[gpu-cub]",
+        "test_triton_kernels.py",
+        "test_printing_and_asserting",
+    ),
+    "runs machine code": (
+        "test_compiled_files_run",
+        "test_cupy_loads_the_cubin",
+        "test_run_prints_the_programs_output",
+    ),
 }
 
 

@@ -6,6 +6,7 @@ import enum
 class Status(enum.IntEnum):
     INVALID_VALUE = 1
     OUT_OF_MEMORY = 2
+    DEVICE_UNAVAILABLE = 46
     INVALID_DEVICE = 101
     INVALID_IMAGE = 200
     INVALID_CONTEXT = 201

@@ -15,13 +15,20 @@ _HARMLESS_CALLS = ("vprintf", "__assertfail", "malloc", "free")
 _READ_ONLY = ("tex", "tld4", "suld", "wgmma", "tcgen05", "mbarrier")  # As to global memory.
 
 
-@functools.lru_cache(maxsize=256)
 def written(text: str, symbol: str, pointers: tuple[Place, ...]) -> frozenset[Place]:
     """Those of `pointers` that a store in the PTX derives from; all of them if any store cannot be traced."""
+    found, complete = traced(text, symbol, pointers)
+    return found if complete else frozenset(pointers)
+
+
+@functools.lru_cache(maxsize=256)
+def traced(text: str, symbol: str, pointers: tuple[Place, ...]) -> tuple[frozenset[Place], bool]:
+    """Those of `pointers` that a store is known to derive from, and whether that accounts for every store."""
     module = ptx.parse(text) if text else None
     if module is None or symbol not in module.kernels:
-        return frozenset(pointers)
+        return frozenset(), False
     found: set[Place] = set()
+    complete = True
     traces = [Tracer(module).kernel(module.kernels[symbol], pointers)]
     for trace in traces:
         assert trace.function.body is not None
@@ -33,7 +40,6 @@ def written(text: str, symbol: str, pointers: tuple[Place, ...]) -> frozenset[Pl
                 opaque = bool(accesses.unguardable(instruction)) and instruction.opcode not in _READ_ONLY
             stores = (a for a in accesses.accesses(instruction) if a.verb != "reads" and a.space in (None, "global"))
             addresses = [trace.of(each.address.base or "", names) for each in stores]
-            if opaque or not all(address.traced for address in addresses):
-                return frozenset(pointers)
+            complete = complete and not opaque and all(address.traced for address in addresses)
             found |= {pointers[int(o.name)] for each in addresses for o in each.origins if o.space == "argument"}
-    return frozenset(found)
+    return frozenset(found), complete

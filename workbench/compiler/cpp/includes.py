@@ -40,6 +40,7 @@ class Text:
     declared: frozenset[str]  # and those of them that it seems to define.
     tested: frozenset[str] = frozenset()  # The names in its `#if`, `#ifdef` and `#elif`.
     macros: frozenset[str] = frozenset()  # Those that it defines as macros, and does not undefine.
+    types: frozenset[str] = frozenset()  # Those that it declares as types.
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ _DECLARED = re.compile(
     r"#[ \t]*define[ \t]+(\w+)|\b(?:using|struct|class|float|double|int|auto)\s+(\w+)\s*[={]"
     r"|\btypedef\b[^;{]{0,200}?(\w+)\s*;"
 )
+_TYPE = re.compile(r"\b(?:struct|union|enum)\s+(\w+)\s*[{:]|\busing\s+(\w+)\s*=|\btypedef\b[^;{]{0,200}?(\w+)\s*;")
 
 
 @functools.lru_cache(maxsize=64)
@@ -71,7 +73,8 @@ def read_text(text: str) -> Text:
     used = {*lexical.IDENTIFIER.findall(code), *re.findall(r"(?<!cuda::)\b(?:std::\w+|using namespace std)", code)}
     declared = {"".join(groups) for groups in _DECLARED.findall(code)}
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
-    return Text(digest, tuple(names), computed, frozenset(used), frozenset(declared), *_preprocessor_names(code))
+    types = frozenset("".join(groups) for groups in _TYPE.findall(code))
+    return Text(digest, tuple(names), computed, frozenset(used), frozenset(declared), *_preprocessor_names(code), types)
 
 
 def _preprocessor_names(code: str) -> tuple[frozenset[str], frozenset[str]]:

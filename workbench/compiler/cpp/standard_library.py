@@ -43,6 +43,7 @@ _KNOB_TYPES = {
     "cuda_fp16.h": r"\b(__)?half2?\b",
     "cuda_bf16.h": r"\b(__)?nv_bfloat162?\b",
     "cuda_fp8.h": r"\b__nv_fp8",
+    "cuda/std/complex": r"\bcuda::std::complex\b",
 }
 
 

@@ -44,6 +44,7 @@ class Unit:
     kept: Mapping[str, str]
     paths: Mapping[str, str]
     external: frozenset[str]
+    headers: Mapping[str, str]  # A digest of each of the user's own, by path or name.
     digest: str
     cacheable: bool
     notes: tuple[str, ...]
@@ -66,6 +67,8 @@ def file_name(name: str) -> str:
 
 
 def prepare(request: Request) -> Unit:
+    if request.types and request.script is None:  # A template's types are the name of its instantiation.
+        request = replace(request, instantiate=(*request.instantiate, *sorted(request.types.values())), types={})
     options, given = request.options, request.source
     text, notes = source.clean(given)
     directory = given.directory or os.getcwd()
@@ -114,6 +117,7 @@ def prepare(request: Request) -> Unit:
         kept=headers.kept,
         paths=headers.paths,
         external=headers.external,
+        headers=dict(found),
         digest=digest,
         cacheable=cacheable,
         notes=notes,
@@ -152,7 +156,9 @@ def _declare(request: Request, code: str, name: str, value: KnobValue, headers: 
     if named_by or tested_by_header:
         return f"#define {name} {f'({spelled})' if _ARITHMETIC.fullmatch(spelled) else spelled}", True
     built_in = all(_TYPE_WORDS.fullmatch(word) or word in ("true", "false") for word in words)
-    if isinstance(value, str) and _is_type(value, words, code):
+    # NVRTC crashes on an instantiation whose parameter has a constant for its type, so no retry would mend that.
+    in_header = any(value in each.types for each in headers.texts.values())
+    if isinstance(value, str) and (in_header or _is_type(value, words, code)):
         return f"{_ALIAS.format(name)} {spelled};", built_in
     suffix = "ull" if isinstance(value, int) and value >= 2**63 else ""
     return f"{_CONSTANT.format(name)} {spelled}{suffix};", built_in

@@ -27,7 +27,7 @@ def read(given: Any, knobs: Mapping[str, Knob]) -> tuple[Source, Any]:
         if found := front_end.read(given, knobs):
             return found
     raise CompileError(
-        "The source must be CUDA C++ text, a path, or a function under @cuda.jit or @jit.rawkernel(); "
+        "The source must be CUDA C++ text, a path, or a function under @triton.jit, @cuda.jit or @jit.rawkernel(); "
         f"got {type(given).__name__}."
     )
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from workbench.compiler import lexical, report, symbols
 from workbench.compiler.cpp import unit
-from workbench.compiler.frontends.frontend import FrontEnd
+from workbench.compiler.frontends import deduction
+from workbench.compiler.frontends.frontend import FrontEnd, Generic
 from workbench.compiler.knobs import Knob
 from workbench.compiler.link import linker
 from workbench.compiler.model import Build, Code, Output, Request, Source
@@ -42,7 +43,14 @@ class CudaCpp(FrontEnd):
             last = replace(last, notes=(*prepared.notes, *last.notes))
             made, steps = make_build(request, key, [last]), [last]
         templates = _templates(request, last)
-        made = replace(made, notes=(*made.notes, *_notes(request, last, templates)), templates=templates)
+        waiting = {
+            each.name: f"{_no_instantiation(each.name)} Or launch it, by hand or by a wb.Launch, to deduce one."
+            for each in self.generics(request)
+            if not any(symbols.without_arguments(entry.name) == each.name for entry in last.entries)
+        }
+        notes = (*made.notes, *waiting.values(), *_notes(request, last, templates, waiting))
+        made = replace(made, notes=notes, templates=templates, waiting=waiting)
+        made = made if request.compiled else replace(made, types=dict(request.types))
         report.announce(made, steps)
         return made
 
@@ -53,6 +61,9 @@ class CudaCpp(FrontEnd):
         report.announce_codes(request.options, codes, steps)
         return codes
 
+    def generics(self, request: Request) -> Sequence[Generic]:
+        return deduction.deducible(request)
+
 
 def _templates(request: Request, product: Product) -> tuple[str, ...]:
     if request.script is not None or "template" not in request.source.text:
@@ -61,13 +72,13 @@ def _templates(request: Request, product: Product) -> tuple[str, ...]:
     return tuple(name for name in lexical.template_kernels(lexical.code_of(request.source.text)) if name not in built)
 
 
-def _notes(request: Request, product: Product, templates: Sequence[str]) -> list[str]:
-    notes = []
-    if not request.instantiate:
-        notes += [
-            f"{name} is a template with no instantiation. {entries.how_to_instantiate(f'{name}<...>')}"
-            for name in templates
-        ]
+def _no_instantiation(name: str) -> str:
+    return f"{name} is a template with no instantiation. {entries.how_to_instantiate(f'{name}<...>')}"
+
+
+def _notes(request: Request, product: Product, templates: Sequence[str], waiting: Iterable[str]) -> list[str]:
+    noted = {*map(symbols.bare_name, (*waiting, *request.instantiate))}
+    notes = [_no_instantiation(name) for name in templates if name not in noted]
     origins = [each.origin for each in request.link if isinstance(each, Code) and each.origin]
     if request.compiled and origins:
         then = origins[0].options

@@ -3,25 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, cast
 
 from workbench.compiler.knobs import Knob
-from workbench.compiler.model import Build, Code, Entry, Output, Parameter, Request, Source
+from workbench.compiler.model import Build, Code, Entry, KnobValue, Output, Parameter, Request, Source
 from workbench.errors import OptionError, UnsupportedError
 
 
 class Generic(Protocol):
-    """A kernel that takes its types from its arguments. `called_with_shape` allows `kernel(grid, block, args)`."""
+    """A kernel that takes its types from its arguments. `called_with_shape` allows `kernel(grid, block, args)`.
+
+    `convention` names its form of launch where that is not `kernel[grid, block](...)`. `knob_names` can be knobs
+    without being declared, and `points` are the values of knobs that the source itself offers for tuning.
+    One that `is_template` is C++, and is launched only as any other C++ kernel is.
+    """
 
     name: str
     parameters: tuple[str, ...]
     called_with_shape: bool = False
+    convention: str = ""
+    knob_names: tuple[str, ...] = ()
+    points: Sequence[Mapping[str, KnobValue]] = ()
+    is_template: bool = False
+
+    def applies_to(self, build: Build) -> bool:
+        """False where the build shows that the source has fixed this kernel's types itself."""
+        return True
 
     def types_for(self, arguments: Sequence[Any], bind: Callable[[Sequence[Parameter]], object]) -> Hashable:
         """What `Request.types` must hold for a build that takes these arguments. Raises `LaunchError`.
 
         Each array comes as a `Strided`. `bind` raises `LaunchError` unless the arguments suit some parameters.
         """
+
+    def moved(self, types: Any) -> Hashable:
+        """Types that were learnt under other knobs, for this kernel's own. Raises `OptionError`."""
+        return cast(Hashable, types)
 
     def alone(self, request: Request) -> tuple[Source, Any]:
         """As `FrontEnd.read`, for this kernel without the others of `request`."""
@@ -41,6 +58,10 @@ class FrontEnd(Protocol):
 
     def build(self, request: Request) -> Build:
         """Needs no GPU, and is thread-safe. The build's key covers all that decided its code. Raises `CompileError`."""
+
+    def knobs(self, script: Any) -> dict[str, Knob]:
+        """Those that the source brings with it. One that the user declares takes the place of its namesake."""
+        return {}
 
     def declare(self, request: Request, sig: Any) -> Request:
         """The request to build for launching, with the types that `sig` gives. Raises `OptionError`."""

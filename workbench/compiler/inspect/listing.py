@@ -15,6 +15,7 @@ _LONGEST_DECLARATION = 160
 
 def ptx_listing(build: Build, entry: Entry) -> tuple[Line, ...]:
     """The kernel, then the functions and variables that it uses. `.loc` lines are folded into the others."""
+    build = build.of(entry)
     module = ptx.parse(build.ptx) if build.ptx else None
     if module is None or entry.symbol not in module.kernels:
         return (Line(f"// {entry.name} was linked from machine code, and has no PTX.", kind="comment"),)
@@ -43,7 +44,8 @@ def _scope(module: ptx.Module, scope: ptx.Scope, name: str, depth: int) -> Itera
         if isinstance(statement, ptx.Scope):
             yield from _scope(module, statement, name, depth + 1)
         elif isinstance(statement, ptx.Instruction):
-            yield Line(indent + _one_line(module, statement.span), module.source_line(statement.location, name))
+            lines = tuple(module.source_lines(statement.location, name))
+            yield Line(indent + _one_line(module, statement.span), lines[0] if lines else None, callers=lines[1:])
         elif isinstance(statement, ptx.Label):
             yield Line(f"{_INDENT * depth}{statement.name}:", kind="label")
         elif statement.span != previous:  # `.reg .b32 a, b;` is two variables.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -55,20 +56,25 @@ class _Disassembly:
         for name in names:
             called = ("".join(groups) for row in rows[name] for groups in _CALLED.findall(row[0]))
             names += [each for each in dict.fromkeys(called) if each in rows and each not in names]
-        return {name: [Line(*row) for row in rows[name]] for name in names}
+        return {name: [replace(Line(*row), callers=tuple(row[-1])) for row in rows[name]] for name in names}
 
-    def live_registers(self, options: Options) -> Mapping[str, Mapping[str, int]]:
-        """nvdisasm gives source lines or live registers, never both, and the latter not for every cubin."""
-        try:
-            flags = ["--print-life-ranges", "--life-range-mode", "count"]
-            return dict(self._reading("live", flags, _read_live, options))
-        except CompileError:
-            return {}
+    def live_registers(self, options: Options, own: str = "") -> Mapping[str, Mapping[str, int]]:
+        """nvdisasm gives source lines or live registers, never both, and the latter not for every cubin.
 
-    def _reading(self, kind: str, flags: list[str], read: Callable[[str], Any], options: Options) -> Any:
+        `own` is the nvdisasm of the compiler that made it. CUDA 13's gives none for a cubin in CUDA 12's format.
+        """
+        flags = ["--print-life-ranges", "--life-range-mode", "count"]
+        for program in ("", own) if os.path.isfile(own) else ("",):
+            with contextlib.suppress(CompileError):
+                return dict(self._reading("live", flags, _read_live, options, program))
+        return {}
+
+    def _reading(
+        self, kind: str, flags: list[str], read: Callable[[str], Any], options: Options, program: str = ""
+    ) -> Any:
         with self._locks[kind]:
             if kind not in self._readings:
-                program, content = _program(), hashlib.sha256(self._cubin).hexdigest()
+                program, content = program or _program(), hashlib.sha256(self._cubin).hexdigest()
                 key = cache.digest("sass", kind, content, self._source_name, toolkit.stamp(program))
                 self._readings[kind] = cache.remember(
                     options, key, dict, lambda: read(_run(program, flags, self._cubin, options))
@@ -137,23 +143,24 @@ def _own_roots(ptx: str, source_name: str) -> Set[int]:
 
 def _read(text: str, source_name: str, own_roots: Set[int]) -> Sections:
     sections: dict[str, list[Line]] = {}
-    section, line, chained = "", None, False
+    section, chained = "", False
+    chain: list[int] = []
     for row in text.split("\n"):
         if found := _SECTION.match(row):
-            section, line = found[1], None
+            section, chain = found[1], []
             sections[section] = []
         elif row.lstrip().startswith("//## File"):
-            # Inlined code has a row for each level, innermost first; the first in the user's file counts.
+            # Inlined code has a row for each level, innermost first; those in the user's file count.
             places = _PLACE.findall(row)
             own = [int(number) for path, number in places if os.path.basename(path) == source_name]
             if chained and len(places) == 1 and int(places[0][1]) in own_roots:
                 own.append(int(places[0][1]))  # ptxas attributes a call after a header's code to that header.
-            if not chained or line is None:
-                line = next(filter(None, own), None)
+            chain = list(dict.fromkeys(filter(None, [*chain, *own] if chained else own)))
             chained = " inlined at " in row
         elif found := _INSTRUCTION.match(row):
             code = " ".join(re.sub(r'\(\*".*?"\*\)', "", found[2]).split())
-            sections[section].append(Line(code, line, address=int(found[1], 16)))
+            line = chain[0] if chain else None
+            sections[section].append(Line(code, line, address=int(found[1], 16), callers=tuple(chain[1:])))
             chained = False
         elif section and (found := _LABEL.match(row)) and found[1] not in (section, f".text.{section}"):
             sections[section].append(Line(found[0], kind="label"))
@@ -171,9 +178,10 @@ def _without_padding(lines: list[Line]) -> list[Line]:
 
 def sass_listing(build: Build, entry: Entry, *, live_registers: bool = False) -> tuple[Line, ...]:
     """The kernel, then the functions that it calls. `live_registers` takes a second nvdisasm, beside the first."""
-    disassembly, options = _disassembly(build), build.request.options
+    disassembly, options = _disassembly(build.of(entry)), build.request.options
     with ThreadPoolExecutor(1) as helper:
-        counting = helper.submit(disassembly.live_registers, options) if live_registers else None
+        own = entry.metadata.get("nvdisasm", "")
+        counting = helper.submit(disassembly.live_registers, options, own) if live_registers else None
         sections = disassembly.sections(options, [entry.symbol])
         live = counting.result() if counting else {}
     lines: list[Line] = []

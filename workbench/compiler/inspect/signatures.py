@@ -41,7 +41,7 @@ def variables(build: Build) -> tuple[Variable, ...]:
         # Left out: string literals, function-local statics, and the libraries' own.
         if each.space not in ("global", "const") or re.search(r"^(\$|__|cuda::|thrust::|cub::)|[$(]", name):
             continue
-        if name in build.request.knobs:
+        if name in build.request.knobs or re.fullmatch(r"(printf|assert)[A-Z][a-z]+_\d+", name):  # Triton's strings.
             continue
         layout = _describe(build)["variables"].get(name)
         if layout and layout.get("const") and each.space == "global":

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import re
 import shlex
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from workbench import ptx
+from workbench import ptx, worker
 from workbench.compiler import symbols
 from workbench.compiler.link import merge
 from workbench.compiler.model import Code, Request, Resources, compute_capability
@@ -53,19 +54,22 @@ def _run(codes: Sequence[Code], arguments: Sequence[str]) -> tuple[bytes | None,
     except api.nvJitLinkError as error:
         return None, f"error: nvJitLink refuses {shlex.join(arguments)} ({error})"
     try:
-        result, failure, stage = None, "", "the link"
+        result, failure, stage, printed = None, "", "the link", io.StringIO()
         try:
             for code in codes:
                 stage = code.name
                 data = code.code.encode() + b"\0" if isinstance(code.code, str) else code.code
                 api.add_data(handle, getattr(api.InputType, code.kind.upper()), data, len(data), code.name)
             stage = "the link"
-            api.complete(handle)
+            with worker.captured() as printed:
+                api.complete(handle)
             result = _fetch(handle, "linked_ptx" if "-ptx" in arguments else "linked_cubin")
         except api.nvJitLinkError as error:
             failure = f"{stage} failed: {error}"
         log = (_fetch(handle, "error_log") + _fetch(handle, "info_log")).replace(b"\0", b"")
-        return result, _CHATTER.sub("", log.decode(errors="replace")) + failure
+        # nvJitLink 12.8 prints the linker's errors and figures, each after a mark, and leaves them out of its log.
+        text = re.sub(r"(?m)^@\w@", "", printed.getvalue()) + log.decode(errors="replace")
+        return result, _CHATTER.sub("", text) + failure
     finally:
         api.destroy(handle)
 

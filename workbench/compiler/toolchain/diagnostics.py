@@ -98,7 +98,7 @@ def compile_error(unit: Unit, product: Product) -> CompileError:
     if not errors:
         # The back end's errors name no place, and would be lost among the front end's warnings.
         said = "\n".join(re.findall(r"(?im)^ *error\b.*", product.log)) or product.log
-        return CompileError(f"{product.tool} failed.\n{said[-2000:]}", log=product.log)
+        return CompileError("\n".join([f"{product.tool} failed.", said[-2000:], *product.notes]), log=product.log)
     lines = [_user_line(unit, message, product.ptx) for message in errors[:_SHOWN]]
     shown: list[str] = []
     seen = set()

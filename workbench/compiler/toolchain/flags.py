@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from workbench.compiler.cpp import includes
 from workbench.options import Options
 
+REPORT = "--ptxas-options=-v"  # Of registers and spills.
+
 _FOR_ANOTHER_TOOL = re.compile(r"-X\w+|--\w+-options")  # As in `-Xptxas -arch=sm_90`.
 _TARGET_FLAGS = ("-arch", "--gpu-architecture", "-gencode", "--generate-code", "-code", "--gpu-code")
 
@@ -32,7 +34,7 @@ def compiler_flags(options: Options, *, assemble: bool) -> list[str]:
     if not options.cfg_optimization:
         flags.append("--Ofast-compile=max")
     if assemble:
-        flags.append("--ptxas-options=-v")  # The report of registers and spills.
+        flags.append(REPORT)
         if options.cuda_jit_opt_level >= 0:
             flags.append(f"--ptxas-options=-O{options.cuda_jit_opt_level}")
         if options.gpu_max_reg:
@@ -54,8 +56,13 @@ def linker_flags(options: Options, *, lto: bool) -> list[str]:
         # Code is generated here, so these must be repeated; the linker has defaults of its own.
         arithmetic = {"ftz": options.ftz, "prec-div": options.prec_div, "prec-sqrt": options.prec_sqrt}
         flags += ["-lto", *(f"-{name}={int(on)}" for name, on in {**arithmetic, "fma": options.fmad}.items())]
-    assembler = includes.flag_values(options.compiler_flags, ("-Xptxas", "--ptxas-options"))
-    return flags + [f"-Xptxas={flag}" for value in assembler for flag in re.split("[, ]", value) if flag]
+    return flags + [each.replace("--ptxas-options", "-Xptxas", 1) for each in assembler_flags(options)]
+
+
+def assembler_flags(options: Options) -> list[str]:
+    """Those of `compiler_flags` that are for ptxas."""
+    values = includes.flag_values(options.compiler_flags, ("-Xptxas", "--ptxas-options"))
+    return [f"--ptxas-options={flag}" for value in values for flag in re.split("[, ]", value) if flag]
 
 
 def _targets(flags: Sequence[str]) -> Iterator[tuple[str, str | None]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 import shlex
@@ -17,7 +16,7 @@ from workbench.compiler import pool
 from workbench.compiler.cpp.unit import Unit
 from workbench.compiler.model import NVCC_VARIABLES
 from workbench.compiler.product import Goal, Product
-from workbench.compiler.toolchain import dependencies, flags, toolkit
+from workbench.compiler.toolchain import dependencies, flags, toolkit, wheels
 from workbench.errors import UnsupportedError
 from workbench.options import Options
 
@@ -38,22 +37,13 @@ def find(options: Options) -> str:
     if options.nvcc_path and not (path and os.access(path, os.X_OK)):
         raise UnsupportedError(f"{options.origin('nvcc_path')}: there is no nvcc at {options.nvcc_path}.")
     if not path:
-        raise UnsupportedError("nvcc is not installed. Install it with: pip install 'cuda-toolkit[nvcc]'")
+        from_nvidia = "CUDA 12's wheels have none: install a CUDA 12 toolkit, and put its bin/ on PATH."
+        fix = f"Install it with: {wheels.install_line()}" if wheels.major() >= 13 else from_nvidia
+        raise UnsupportedError(f"nvcc is not installed. {fix}")
     chosen = "NVCC_CCBIN" in os.environ or re.search("-ccbin|--compiler-bindir", str(options.compiler_flags))
     if not chosen and not shutil.which("g++"):
         raise UnsupportedError("nvcc needs a host C++ compiler, and g++ is not installed (apt install g++).")
     return path
-
-
-@functools.cache
-def version(path: str) -> str:
-    try:
-        banner = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise UnsupportedError(f"{path} does not run: {error}") from None
-    if not (release := re.search(r"release (\d+\.\d+)", banner)):
-        raise UnsupportedError(f"{path} is not nvcc: its --version names no CUDA release.")
-    return release[1]
 
 
 def _text(unit: Unit) -> str:
@@ -70,7 +60,7 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
     """Compiles in `directory`. The product holds the log; what was made is at `output`."""
     options = unit.request.options
     path = find(options)
-    tool = f"nvcc {version(path)}"
+    tool = f"nvcc {toolkit.nvcc_release(path)}"
     sources = directory / "source"
     for name, text in {**unit.kept, f"{_STEM}.cu": _text(unit)}.items():
         if ".." not in Path(name).parts:
@@ -104,6 +94,7 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
             text = text.replace(str(link), target)
         return text.replace(f"{sources}/", "").replace(f"{_STEM}.cu", unit.name)
 
+    suspect = wheels.mismatch() if done.returncode and wheels.holds(path) else None
     ptx = output if output.suffix == ".ptx" else directory / f"{_STEM}.ptx"
     return Product(
         tool=tool,
@@ -113,6 +104,7 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
         binary=output.read_bytes() if output.suffix in (".cubin", ".ltoir") and output.exists() else b"",
         failed=done.returncode != 0 or not output.exists(),
         dependencies=dependencies.listed_in(rule, unit, began),
+        notes=(f"{suspect} If the error is not in your code, run: {wheels.install_line()}",) if suspect else (),
     )
 
 

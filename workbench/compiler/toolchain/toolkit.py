@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+import re
 import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.compiler import cache, pool
 from workbench.compiler.model import Stamp, compute_capability
+from workbench.compiler.toolchain import wheels
 from workbench.errors import OptionError, UnsupportedError
 from workbench.options import Options
 
@@ -42,7 +46,34 @@ def stamp(path: str | Path | None) -> Stamp | None:
 def find_program(name: str) -> str | None:
     from cuda import pathfinder
 
+    # nvdisasm has wheels only from CUDA 13 on, and those give no live registers for a cubin of CUDA 12's.
+    unfit = wheels.mismatch() if name == "nvcc" else name == "nvdisasm" and wheels.major() < 13
+    if unfit and (nvcc := _system_nvcc()) and (beside := shutil.which(name, path=os.path.dirname(nvcc))):
+        return beside
     return pathfinder.find_nvidia_binary_utility(name) or shutil.which(name)
+
+
+def _system_nvcc() -> str | None:
+    """That of a whole toolkit, if it is of NVRTC's release: it brings its own headers."""
+    nvrtc = wheels.installed("nvidia-cuda-nvrtc" if wheels.major() >= 13 else "nvidia-cuda-nvrtc-cu12")
+    release = ".".join((nvrtc or "").split(".")[:2])
+    homes = (os.environ.get("CUDA_HOME"), f"/usr/local/cuda-{release}")
+    for path in (*(shutil.which("nvcc", path=f"{home}/bin") for home in homes if home), shutil.which("nvcc")):
+        with contextlib.suppress(UnsupportedError):
+            if path and not wheels.holds(path) and nvcc_release(path) == release:
+                return os.path.realpath(path)
+    return None
+
+
+@functools.cache
+def nvcc_release(path: str) -> str:
+    try:
+        banner = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UnsupportedError(f"{path} does not run: {error}") from None
+    if not (release := re.search(r"release (\d+\.\d+)", banner)):
+        raise UnsupportedError(f"{path} is not nvcc: its --version names no CUDA release.")
+    return release[1]
 
 
 def _include_dirs() -> tuple[str, ...]:

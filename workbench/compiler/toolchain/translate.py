@@ -18,20 +18,31 @@ from workbench.errors import UnsupportedError
 def translate(unit: Unit, goal: Goal) -> Product:
     """Raises `CompileError`."""
     started = time.perf_counter()
-    product = _compile(unit, goal)
-    for _ in unit.request.knobs:
-        if not product.failed or not (fixed := with_type_knob(unit, product.log)):
-            break
-        unit, product = fixed, _compile(fixed, goal)
-    if product.failed and (cause := host_code.host_only_error(product.log)):
-        kernels = _compile(host_code.without_host_code(unit), goal)
-        product = replace(kernels, notes=(f"The host code was left out, as {cause}.", *kernels.notes))
+    unit, _, product = _mended(unit, goal)
     product = replace(product, ptx=relative_files(product.ptx), log=diagnostics.tidy(product.log))
     if product.failed:
         raise diagnostics.compile_error(unit, product)
     if goal == "cubin":
         product = _within_register_cap(unit, _with_entries(unit, product))
-    return replace(product, digest=unit.digest, seconds=time.perf_counter() - started)
+    return replace(product, digest=unit.digest, headers=dict(unit.headers), seconds=time.perf_counter() - started)
+
+
+def as_compiled(unit: Unit) -> Unit:
+    """`unit` with the changes that it needs to compile."""
+    return _mended(unit, "cubin")[1]
+
+
+def _mended(unit: Unit, goal: Goal) -> tuple[Unit, Unit, Product]:
+    """The unit with its knobs declared rightly; that without any host code which cannot build; and the product."""
+    product = _compile(unit, goal)
+    for _ in unit.request.knobs:
+        if not product.failed or not (fixed := with_type_knob(unit, product.log)):
+            break
+        unit, product = fixed, _compile(fixed, goal)
+    if not product.failed or not (cause := host_code.host_only_error(product.log)):
+        return unit, unit, product
+    product = _compile(kernels := host_code.without_host_code(unit), goal)
+    return unit, kernels, replace(product, notes=(f"The host code was left out, as {cause}.", *product.notes))
 
 
 def _with_entries(unit: Unit, product: Product) -> Product:

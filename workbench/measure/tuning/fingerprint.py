@@ -45,10 +45,11 @@ class Fingerprints:
     """Follows the user's functions, classes and modules to all that they read. Installed ones count by version.
 
     A string that names a file counts with the file's size and date. A value that cannot be read gets a digest that
-    nothing else has.
+    nothing else has, and so do arrays past `most_bytes` in all.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: int = sys.maxsize) -> None:
+        self._bytes_left = most_bytes
         self._seen: dict[int, tuple[Any, str]] = {}  # Holds each value, so that its id is not used again.
 
     def of(self, value: Any) -> str:
@@ -90,6 +91,8 @@ class Fingerprints:
         return self._all(*(item for item in vars(owner).items() if item[0] not in _BOOKKEEPING))
 
     def _function(self, function: FunctionType) -> Any:
+        if original := getattr(function, "_torchdynamo_orig_callable", None):  # From `torch.compile`.
+            return self.of(original)
         code, home = function.__code__, function.__globals__.get("__name__", "")
         if is_installed(sys.modules.get(home)):
             # A library's decorator keeps the user's function in a closure.
@@ -118,6 +121,9 @@ class Fingerprints:
         if "__wrapped__" in getattr(value, "__dict__", ()) and is_installed(sys.modules.get(kind.__module__)):
             return self._all(kind, value.__wrapped__)
         if not (isinstance(value, np.ndarray) and value.dtype.hasobject) and (view := view_array(value)):
+            self._bytes_left -= 0 if isinstance(value, Blank) else view.size * view.dtype.itemsize
+            if self._bytes_left < 0:
+                raise LookupError("It is too much to read.")
             source = value.pattern if isinstance(value, Blank) else to_host(value)
             data = None if source is None else np.ascontiguousarray(source).reshape(-1).view(np.uint8)
             return view.shape, view.strides, str(view.dtype), None if data is None else zlib.crc32(data.data)

@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from workbench import compiler
 from workbench.errors import WorkbenchError, WorkbenchWarning
+from workbench.measure.records import Size
 from workbench.measure.tuning import keys
 from workbench.measure.tuning.fingerprint import digest
 from workbench.measure.tuning.sweep import StrPath, Sweep, Trial, TrialKey, load_sweep, point_key
@@ -44,14 +46,19 @@ class Journal:
     """A file that the user names is kept. One in the cache serves only to resume, and goes when the sweep ends.
 
     `identity` says which sweep a file is for. Whether one of its `stored` trials still stands is for its key to say.
+    A file of `several` sizes takes any others too.
     """
 
-    def __init__(self, experiment: Experiment, path: StrPath | None) -> None:
+    def __init__(self, experiment: Experiment, path: StrPath | None, several: bool = False) -> None:
+        self._several, build = several, experiment.module.build
+        # Types are those of the latest launch or size. Without them, a C++ build's key still covers its whole source.
+        if build.request.types and (several or build.request.script is None):
+            build = compiler.build(replace(build.request, types={}))
         self.identity = {
             "workbench": keys.own_code(),
-            "build": digest(experiment.module.build.key, experiment.kernel and experiment.kernel.name),
+            "build": digest(build.key, experiment.kernel and experiment.kernel.name),
             "device": backend_for(experiment.options).name,
-            "size": repr(experiment.size),
+            "size": "several" if several else repr(experiment.size),
             "l2": experiment.l2,
         }
         self._named = path is not None
@@ -66,7 +73,14 @@ class Journal:
             self._last = self._read()
         except WorkbenchError as error:
             raise WorkbenchError(f"{error} It was left as it is: delete it, or save to another path.") from None
-        self.stored = self._last.trials if self._last and self._last.identity == self.identity else ()
+        self._resumable = self._last is not None and self._last.identity == self.identity
+
+    def _held(self, size: Size) -> list[Trial]:
+        trials = self._last.trials if self._last else ()
+        return [trial for trial in trials if trial.size == size or not (self._several and self._resumable)]
+
+    def stored(self, size: Size) -> list[Trial]:
+        return self._held(size) if self._resumable else []
 
     @property
     def superseded(self) -> tuple[Sweep, ...]:
@@ -87,31 +101,34 @@ class Journal:
             raise WorkbenchError(f"{self._path} holds a sweep with another {' and '.join(differing)}.")
         return found
 
-    def keep(self, standing: Iterable[Trial]) -> list[str]:
-        """Marks the file's other trials as stale, and gives a note on them if there are any."""
-        self._stale = {*map(_label, self._last.trials if self._last else ())} - {*map(_label, standing)}
+    def keep(self, size: Size, standing: Iterable[Trial]) -> list[str]:
+        """Marks the file's other trials at this size as stale, and gives a note on them if there are any."""
+        self._stale = {*map(_label, self._held(size))} - {*map(_label, standing)}
         if not self._stale:
             return []
-        cause = "their build, case or options have changed" if self.stored else "another version measured them"
+        cause = "their build, case or options have changed" if self._resumable else "another version measured them"
         return [f"{len(self._stale)} saved points were not resumed, as {cause}. They are kept in .superseded."]
 
     def _merged(self, found: Sweep, ours: Sweep) -> Sweep:
-        fresh = {point_key(trial.knobs) for trial in self._unwritten}
+        fresh = {trial.point for trial in self._unwritten}
         outdated = found.identity != self.identity
         kept: list[Trial] = []
         old: list[Trial] = []
         for trial in found.trials:
-            replaced = outdated or _label(trial) in self._stale or point_key(trial.knobs) in fresh
+            replaced = outdated or _label(trial) in self._stale or trial.point in fresh
             (old if replaced else kept).append(trial)
         earlier = [replace(found, trials=tuple(old), superseded=())] if old or outdated else []
-        baselines = ours.baselines or (() if earlier else found.baselines)
+        measured = {point.size for point in ours.baselines} | {trial.size for trial in old}
+        others = (point for point in found.baselines if point.size not in measured and not outdated)
+        baselines = (*others, *ours.baselines)
         trials = (*kept, *self._unwritten)
         merged = replace(ours, trials=trials, baselines=baselines, superseded=(*found.superseded, *earlier))
         if not kept:
             return merged
         names = (name for name in ours.space | found.space if all(name in trial.knobs for trial in trials))
         space = {name: tuple(dict.fromkeys(ours.space.get(name, ()) + found.space.get(name, ()))) for name in names}
-        return replace(merged, space=space, planned=max(merged.planned, merged.done))
+        sizes = (*(size for size in found.sizes if size not in ours.sizes), *ours.sizes)
+        return replace(merged, space=space, sizes=sizes, planned=max(merged.planned, merged.done))
 
     def write(self, sweep: Callable[[], Sweep], new: Iterable[Trial] = (), *, force: bool = False) -> None:
         """`sweep` gives all but the trials, of which `new` are those since the last call."""
@@ -125,7 +142,7 @@ class Journal:
                 found = self._read() or self._last  # It may have been deleted meanwhile.
                 merged = self._merged(found, sweep()) if found else sweep()
                 merged.to_json(self._path)
-                self._last, self._unwritten, self._stale = merged, [], set()
+                self._last, self._unwritten, self._stale, self._resumable = merged, [], set(), True
         except (OSError, WorkbenchError) as error:
             message = f"The sweep goes on, but cannot be saved: {str(error).rstrip('.')}."
             warnings.warn(message, WorkbenchWarning, stacklevel=3)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import ast
 import copy
 import difflib
 import inspect
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
 from workbench import compiler
+from workbench.compiler import frontends
+from workbench.compiler.knobs import spell
 from workbench.compiler.model import KnobValue
 from workbench.errors import OptionError
 from workbench.measure.case import CaseSource, knobs_named
-from workbench.measure.tuning.sweep import Values
+from workbench.measure.tuning.sweep import Values, point_key
 from workbench.options import OPTIONS
 from workbench.runtime import Module
 
@@ -39,7 +42,8 @@ def axes_of(module: Module, case: CaseSource, given: Mapping[str, Any] | None) -
     if not axes:
         raise OptionError("There is nothing to tune. Give knobs={'BLOCK': [128, 256]}, or build with knobs.")
     new = {name: values for name, values in axes.items() if name not in module.knobs and name not in OPTIONS}
-    for name in new.keys() - knobs_named(case, new).keys():
+    own = {name for each in frontends.generics(module.build.request) for name in each.knob_names}
+    for name in new.keys() - knobs_named(case, new).keys() - own:
         if not re.search(rf"\b{name}\b", module.build.request.source.text):
             nearest = difflib.get_close_matches(name, [*module.knobs, *OPTIONS], n=1)
             hint = f" Did you mean {nearest[0]}?" if nearest else ""
@@ -62,11 +66,40 @@ def _values(module: Module, name: str, values: Any) -> tuple[KnobValue, ...]:
     return tuple(dict.fromkeys(row.kind.format(value) if isinstance(value, tuple) else value for value in parsed))
 
 
-def points_of(module: Module, axes: Axes, where: Where) -> list[Values]:
-    """Each point holds every knob of the module; those that are not swept stay as they are."""
-    if (count := math.prod(map(len, axes.values()))) > MAX_POINTS:
+def _offered(module: Module, axes: Axes, kernel: str | None) -> list[Values]:
+    """The source's own points, such as the configs of `triton.autotune`, in the knobs that have just their values.
+
+    Where several kernels have some, they advance together.
+    """
+    offers = []
+    for generic in frontends.generics(module.build.request):
+        values = {name: {spell(point[name]) for point in generic.points} for name in (*generic.points, {})[0]}
+        names = [name for name in values if name in axes and values[name] == set(map(spell, axes[name]))]
+        if kernel in (None, generic.name):
+            offers.append([{name: point[name] for name in names} for point in generic.points] or [{}])
+        else:
+            offers.append([{name: module.knobs[name] for name in names}])
+    rounds = ([offer[at % len(offer)] for offer in offers] for at in range(max(map(len, offers), default=1)))
+    merged = ({name: value for part in parts for name, value in part.items()} for parts in rounds)
+    return list({point_key(point): point for point in merged}.values())
+
+
+def points_of(
+    module: Module, axes: Axes, where: Where, *, offered: bool = False, kernel: str | None = None
+) -> list[Values]:
+    """Each point holds every knob of the module; those that are not swept stay as they are.
+
+    With `offered`, the knobs that the source (or its one `kernel`) has points for take those, and are not crossed.
+    """
+    own = _offered(module, axes, kernel) if offered else [{}]
+    crossed = {name: values for name, values in axes.items() if name not in own[0]}
+    if (count := len(own) * math.prod(map(len, crossed.values()))) > MAX_POINTS:
         raise OptionError(f"The space has {count:,} points before `where`, and the most is {MAX_POINTS:,}.")
-    every = [module.knobs | dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    every = [
+        {**module.knobs, **point, **dict(zip(crossed, values, strict=True))}
+        for point in own
+        for values in itertools.product(*crossed.values())
+    ]
     allows = _condition(where, list(every[0]))
     points: list[Values] = []
     for point in every:
@@ -82,14 +115,27 @@ def points_of(module: Module, axes: Axes, where: Where) -> list[Values]:
     return points
 
 
+def _parsed(where: str) -> ast.Expression:
+    try:
+        return ast.parse(where.strip(), "<where>", "eval")
+    except (SyntaxError, ValueError) as error:
+        raise OptionError(f"where {where!r} is not a Python expression (write and, or, not): {error}.") from None
+
+
+def check_where(where: str, knobs: Collection[str]) -> None:
+    """Refuses an expression that no sweep of these knobs, with any init options, could evaluate."""
+    names = [node for node in ast.walk(_parsed(where)) if isinstance(node, ast.Name)]
+    known = {*knobs, *OPTIONS, *_FUNCTIONS, *(node.id for node in names if isinstance(node.ctx, ast.Store))}
+    if unknown := [node.id for node in names if node.id not in known]:
+        has = f"The knobs are {', '.join(knobs)}." if knobs else "There are no knobs."
+        raise OptionError(f"where {where!r} names {unknown[0]}, which is no knob or init option. {has}")
+
+
 def _condition(where: Where, names: list[str]) -> Callable[[Values], Any]:
     if where is None:
         return lambda point: True
     if isinstance(where, str):
-        try:
-            code = compile(where.strip(), "<where>", "eval")
-        except (SyntaxError, ValueError) as error:
-            raise OptionError(f"where {where!r} is not a Python expression (write and, or, not): {error}.") from None
+        code = compile(_parsed(where), "<where>", "eval")
         return lambda point: eval(code, {"__builtins__": _FUNCTIONS, **point})
     if not callable(where):
         raise OptionError(f"where must be an expression or a function of the knobs by name, not {where!r}.")

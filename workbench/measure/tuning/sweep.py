@@ -1,31 +1,32 @@
-"""What a sweep found, and its JSON and CSV forms."""
+"""What a sweep found, and how a saved one is read."""
 
 from __future__ import annotations
 
-import csv
-import io
+import functools
 import json
 import math
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from workbench import files, serial
+from workbench import serial
 from workbench.compiler.model import KnobValue, Resources
-from workbench.errors import WorkbenchError
+from workbench.errors import OptionError, WorkbenchError
+from workbench.measure import exports
+from workbench.measure.exports import SCHEMA, StrPath
 from workbench.measure.records import Check, Origin, Point, Size, Status, Timing, shown_status, warning_lines
+from workbench.measure.sizes import nearest, one_size
 from workbench.measure.summary import status_line, table
 from workbench.runtime import Module, Occupancy
+from workbench.runtime.interop import is_symbolic
 from workbench.simulator.counts import LineCounts
 
-SCHEMA = 1
 MAX_FILE_BYTES = 256 << 20
+_KEPT_CHOICES = 4096
 
 Values = Mapping[str, KnobValue]
-StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -65,15 +66,25 @@ class Trial:
     counts: LineCounts | None = None
     bytes: int | None = None
     flops: int | None = None
+    size: Size = None
     key: TrialKey | None = field(default=None, repr=False)
     base: Module | None = field(default=None, compare=False, repr=False)
 
     @property
     def module(self) -> Module:
-        """The tuned module, built for this point."""
+        """The tuned module, built for this point. It is kept, so that a launcher can ask for it at every call."""
         if self.base is None:
             raise WorkbenchError("A sweep that was read from a file has no source. Use m.rebuild(knobs=trial.knobs).")
-        return self.base.rebuild(self.knobs)
+        assigned = self.base.globals.assigned
+        kept: tuple[dict[str, bytes], Module] | None = vars(self).get("_module")
+        if kept is None or kept[0] != assigned:
+            vars(self)["_module"] = kept = dict(assigned), self.base.rebuild(self.knobs)
+        return kept[1]
+
+    @property
+    def point(self) -> tuple[Size, str]:
+        """What tells it from the trials of other points and sizes."""
+        return self.size, point_key(self.knobs)
 
     @property
     def label(self) -> str:
@@ -85,14 +96,15 @@ class Trial:
 
 
 @dataclass(frozen=True, repr=False)
-class Sweep:
+class Sweep(exports.Exports):
     """What `wb.tune` found.
 
     Attributes:
         space: The values of each knob and option that was swept.
         trials: One for each point and rival.
         planned: How many points it means to try.
-        size: The size given to the case function.
+        size: The size given to the case function. With `sizes` it is the last, which `best` and `ranked` speak of.
+        sizes: Those of `wb.tune(sizes=...)`. Each trial has its `.size`; see also `at` and `best_for`.
         baselines: The case's baselines, measured once.
         notes: What was resumed or left out, and why.
         identity: Which sweep a file is for: the workbench's version, the build, the device, the size and `l2`.
@@ -107,11 +119,12 @@ class Sweep:
     notes: tuple[str, ...] = ()
     identity: dict[str, str] = field(default_factory=dict)
     superseded: tuple[Sweep, ...] = ()
+    sizes: tuple[Size, ...] = ()
 
     @property
     def done(self) -> int:
-        """How many points have been tried."""
-        return len({point_key(trial.knobs) for trial in self.trials})
+        """How many points have been tried, counting each size apart."""
+        return len({trial.point for trial in self.trials})
 
     @property
     def cards(self) -> list[str]:
@@ -127,13 +140,61 @@ class Sweep:
 
     def ranked(self, card: str) -> list[Trial]:
         """The trials that passed on `card`, which is one of `.cards`, fastest first."""
-        passed = (t for t in self.trials if t.status == "ok" and t.timing and t.origin.card == card)
+        trials = [trial for trial in self.trials if not self.sizes or trial.size == self.size]
+        passed = (t for t in trials if t.status == "ok" and t.timing and t.origin.card == card)
         return sorted(passed, key=lambda trial: trial.seconds or 0)
 
     @property
     def best(self) -> Trial | None:
         """The fastest trial that passed. None if nothing was timed, or unlike cards were: then see `ranked`."""
-        return self.ranked(self.cards[0])[0] if len(self.cards) == 1 else None
+        return next(iter(self.ranked(self.cards[0])), None) if len(self.cards) == 1 else None
+
+    def at(self, size: Any) -> Sweep:
+        """The part of the sweep that ran at one of its `sizes`.
+
+        Raises:
+            OptionError: That size was not tuned.
+        """
+        if (size := one_size(size)) not in (tuned := self.sizes or (self.size,)):
+            raise OptionError(f"The sweep has no size {size!r}. It has {', '.join(map(repr, tuned))}.")
+        if not self.sizes:
+            return self
+        trials = tuple(trial for trial in self.trials if trial.size == size)
+        baselines = tuple(point for point in self.baselines if point.size == size)
+        planned = max(self.planned // len(self.sizes), len({trial.point for trial in trials}))
+        return replace(self, trials=trials, planned=planned, size=size, baselines=baselines, sizes=())
+
+    def best_for(self, size: Any) -> Trial | None:
+        """The best trial at the nearest size that has one, for a launcher to pick its build by.
+
+        Args:
+            size: As the case function takes it. Nearness goes by ratio, so 3000 is nearer to 8192 than to 1024.
+                A tuple goes by the ratios of all its numbers, and a label must be one that was tuned.
+        Returns:
+            The trial, with its `.knobs` and `.module`. None if nothing was timed, or unlike cards were.
+        Raises:
+            OptionError: `size` is not of the form of those that were tuned.
+        """
+        try:
+            return self._chosen[size]
+        except (KeyError, TypeError):  # A list cannot be a key, nor can a size that PyTorch is tracing.
+            pass
+        if any(map(is_symbolic, size if isinstance(size, tuple | list) else [size])):
+            return next(reversed(self._bests.values()), None)  # Its launch is skipped, so any will do.
+        size = one_size(size)
+        best = self._bests[nearest(size, self._bests)] if self._bests else None
+        if len(self._chosen) >= _KEPT_CHOICES:
+            self._chosen.clear()
+        return self._chosen.setdefault(size, best)
+
+    @functools.cached_property
+    def _chosen(self) -> dict[Size, Trial | None]:
+        return {}
+
+    @functools.cached_property
+    def _bests(self) -> dict[Size, Trial]:
+        sizes = (self.sizes or (self.size,)) if len(self.cards) == 1 else ()
+        return {size: best for size in sizes if (best := self.at(size).best)}
 
     def frontier(self, card: str) -> list[Trial]:
         """The trials that no other on `card` beats in both time and relative L2 error, fastest first."""
@@ -144,32 +205,17 @@ class Sweep:
                 least = trial.check.rel_l2
         return kept
 
-    def to_json(self, path: StrPath | None = None) -> str:
-        """The whole sweep as JSON, which `wb.load_sweep` reads.
-
-        Args:
-            path: A file to write it to as well. It is replaced in one step, or left whole with an `OSError`.
-        """
-        document = {"schema": SCHEMA, "kind": "sweep", **serial.to_json(self)}
-        return _written(json.dumps(document, allow_nan=False) + "\n", path)
-
-    def to_csv(self, path: StrPath | None = None) -> str:
-        """CSV with a row for each trial. Text that a spreadsheet would run as a formula gets a leading `'`.
-
-        Args:
-            path: A file to write it to as well. It is replaced in one step, or left whole with an `OSError`.
-        """
-        names = list(dict.fromkeys(name for trial in self.trials for name in trial.knobs))
-        text = io.StringIO()
-        writer = csv.writer(text)
-        writer.writerow(map(_cell, [*(f"knob {name}" if name in _COLUMNS else name for name in names), *_COLUMNS]))
-        for trial in self.trials:
-            figures = [_follow(trial, attributes) for attributes in _COLUMNS.values()]
-            writer.writerow(map(_cell, [*map(trial.knobs.get, names), *figures]))
-        return _written(text.getvalue(), path)
+    def _columns(self) -> exports.Columns:
+        names = dict.fromkeys(name for trial in self.trials for name in trial.knobs)
+        sizes = {"size": [trial.size for trial in self.trials]} if self.sizes else {}
+        figures = sizes | exports.columns_of(self.trials, _COLUMNS)
+        knobs = {
+            f"knob {name}" if name in figures else name: [t.knobs.get(name) for t in self.trials] for name in names
+        }
+        return knobs | figures
 
     def __repr__(self) -> str:
-        return _describe(self)
+        return _describe_sizes(self) if self.sizes else _describe(self)
 
 
 def _trial_row(trial: Trial, names: Sequence[str], rival: bool) -> list[str]:
@@ -190,8 +236,7 @@ def _trial_row(trial: Trial, names: Sequence[str], rival: bool) -> list[str]:
 
 def _describe(sweep: Sweep, shown: int = 12) -> str:
     """Each kind of card has its own table, fastest first."""
-    tally = Counter(trial.status for trial in sweep.trials)
-    lines = [f"{sweep.done} of {sweep.planned} points: {', '.join(f'{n} {status}' for status, n in tally.items())}"]
+    lines = [_tally(sweep)]
     header = [*sweep.space, "rival", "time", "registers", "spilled", "occupancy", "sectors", "bank conflicts"]
     rivals = len({trial.rival for trial in sweep.trials if trial.rival}) > 1
     for card, origin in {trial.origin.card: trial.origin for trial in sweep.trials}.items():
@@ -203,64 +248,55 @@ def _describe(sweep: Sweep, shown: int = 12) -> str:
     for point in sweep.baselines:
         status = status_line(shown_status(point.status, point.check), point.message)
         lines.append(f"Baseline {point.rival}: {point.timing.text if point.timing else ''} {status}")
-    if tally["ok"] and not sweep.cards:
-        lines.append("Nothing was timed, so no trial is named fastest.")
-    return "\n".join([*lines, *sweep.warnings, *sweep.notes])
+    return "\n".join([*lines, *_remarks(sweep)])
+
+
+def _tally(sweep: Sweep) -> str:
+    tally = Counter(trial.status for trial in sweep.trials)
+    return f"{sweep.done} of {sweep.planned} points: {', '.join(f'{n} {status}' for status, n in tally.items())}"
+
+
+def _remarks(sweep: Sweep) -> list[str]:
+    untimed = not sweep.cards and any(trial.status == "ok" for trial in sweep.trials)
+    return ["Nothing was timed, so no trial is named fastest."] * untimed + [*sweep.warnings, *sweep.notes]
+
+
+def _describe_sizes(sweep: Sweep) -> str:
+    """A row for each size, with its best trial beside the baselines."""
+    baselines, rows = list(dict.fromkeys(point.rival for point in sweep.baselines)), []
+    rivals = len({trial.rival for trial in sweep.trials if trial.rival}) > 1
+    for part in map(sweep.at, sweep.sizes):
+        best, times = (
+            part.best,
+            {p.rival: p.timing.text if p.timing and p.status == "ok" else p.status for p in part.baselines},
+        )
+        found = _trial_row(best, list(sweep.space), rivals) if best else [""] * (len(sweep.space) + 2)
+        passed = f"{sum(trial.status == 'ok' for trial in part.trials)} of {len(part.trials)}"
+        rows.append(
+            [str(part.size), *found[: len(sweep.space) + 2], *(times.get(name, "") for name in baselines), passed]
+        )
+    origins = dict.fromkeys(str(trial.origin) for trial in sweep.trials)
+    lines = table(["size", *sweep.space, "rival", "best time", *baselines, "passed"], rows)
+    return "\n".join([_tally(sweep), *origins, *lines, *_remarks(sweep)])
 
 
 _COLUMNS = {
-    "rival": "rival",
-    "status": "status",
-    "seconds": "timing.median",
-    "seconds_low": "timing.low",
-    "seconds_high": "timing.high",
-    "samples": "timing.samples",
-    "bytes": "bytes",
-    "flops": "flops",
-    "max_abs": "check.max_abs",
-    "rel_l2": "check.rel_l2",
-    "max_ulp": "check.max_ulp",
+    **exports.MEASURED,
     "registers": "resources.registers",
     "spill_stores": "resources.spill_stores",
     "stack_bytes": "resources.stack_bytes",
     "shared_bytes": "resources.shared_bytes",
     "occupancy": "occupancy.fraction",
     "limiter": "occupancy.limiter",
-    "global_requests": "counts.global_requests",
-    "global_sectors": "counts.global_sectors",
-    "bank_conflicts": "counts.bank_conflicts",
-    "card": "origin.card",
-    "arch": "origin.arch",
-    "driver": "origin.driver",
-    "method": "origin.method",
-    "message": "message",
-    "tolerance_used": "check.tolerance_used",
-    "warnings": "check.warnings",
+    **{name: f"counts.{name}" for name in exports.COUNTED},
+    **exports.ORIGIN,
+    **exports.REMARKS,
 }
 
 
 def point_key(values: Values) -> str:
     """Tells points apart as C++ would: Python holds 1, 1.0 and True equal."""
     return json.dumps(values, sort_keys=True)
-
-
-def _follow(value: Any, attributes: str) -> Any:
-    for name in attributes.split("."):
-        value = None if value is None else getattr(value, name)
-    return value
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    value = " ".join(value) if isinstance(value, tuple) else value
-    formula = isinstance(value, str) and (value.lstrip()[:1] in tuple("=+-@") or value[:1] in tuple("\t\r"))
-    return f"'{value}" if formula else value
-
-
-def _written(text: str, path: StrPath | None) -> str:
-    if path is not None:
-        files.write(Path(path).expanduser(), text)
-    return text
 
 
 def load_sweep(path: StrPath) -> Sweep:

@@ -34,7 +34,7 @@ from workbench.measure.tuning.sweep import CaseKey, Trial, TrialKey, Values, poi
 from workbench.options import Options, adopting, at_launch
 from workbench.runtime import Kernel, Module, targeted
 from workbench.runtime.backends import backend_for, untargeted
-from workbench.simulator.counts import LineCounts
+from workbench.simulator.counts import total
 
 _FAILURES = (*runs.FAILURES, UnsupportedError, UnknownNameError, OptionError)
 _KEPT_CASES = 2
@@ -139,7 +139,7 @@ class Experiment:
             key = TrialKey(setup, self._key(point, plan) if plan else CaseKey(), options.launch_timeout)
             if stored:
                 return list(stored) if all(self._stands(trial, key, plan) for trial in stored) else []
-            blank = dataclasses.replace(blank, key=key)
+            blank = dataclasses.replace(blank, size=self.size, key=key)
             if plan is None:
                 return [blank]
             return [self._trial(plan, options, dataclasses.replace(blank, rival=rival)) for rival in plan.launches]
@@ -173,19 +173,17 @@ class Experiment:
             kernel = plan.specialised(launch)
             trial = dataclasses.replace(trial, resources=kernel.resources)
             evaluation = plan.evaluation(trial.rival, options, counts=backend_for(options).counts)
-            trial = dataclasses.replace(trial, occupancy=kernel.occupancy(launch.block, launch.shared))
+            targets = {step.program.build.arch for step in evaluation.job.steps}
+            trial = dataclasses.replace(trial, origin=timing.as_run(trial.origin, targets))
+            shape = plan.shape(launch)
+            trial = dataclasses.replace(trial, occupancy=kernel.occupancy(shape.block, shape.shared))
             point = runs.point_of(plan, evaluation, runs.run(plan, evaluation, self.l2), self.size)
         except MachineError:
             raise
         except _FAILURES as error:
             return dataclasses.replace(trial, status=runs.status_of(error), message=str(error))
         shared = {name: getattr(point, name) for name in ("status", "message", "timing", "check", "bytes", "flops")}
-        return dataclasses.replace(trial, **shared, counts=_total(point.counts))
-
-
-def _total(lines: tuple[LineCounts, ...]) -> LineCounts | None:
-    names = [field.name for field in dataclasses.fields(LineCounts) if field.name != "line"]
-    return LineCounts(None, **{name: sum(getattr(line, name) for line in lines) for name in names}) if lines else None
+        return dataclasses.replace(trial, **shared, counts=total(point.counts) if point.counts else None)
 
 
 class Runner(Protocol):

@@ -18,15 +18,15 @@ from workbench import worker
 from workbench.errors import MachineError, OptionError, WorkbenchError, WorkbenchWarning
 from workbench.measure import runs, timing
 from workbench.measure.case import CaseSource
-from workbench.measure.plan import Target, give_types, module_of
-from workbench.measure.records import Point
-from workbench.measure.sizes import one_size
+from workbench.measure.plan import Plan, Target, give_types, module_of
+from workbench.measure.records import Point, Size
+from workbench.measure.sizes import one_size, size_list
 from workbench.measure.tuning.journal import Journal
 from workbench.measure.tuning.search import Search
-from workbench.measure.tuning.space import Where, axes_of, points_of
+from workbench.measure.tuning.space import Axes, Where, axes_of, points_of
 from workbench.measure.tuning.sweep import StrPath, Sweep, Trial, Values, point_key
 from workbench.measure.tuning.trials import Experiment, Runner, Stored, runner
-from workbench.options import at_launch
+from workbench.options import Options, at_launch
 from workbench.runtime import Kernel, Module, backend_for, warm_up
 from workbench.runtime.progress import progress_line
 
@@ -117,10 +117,24 @@ def _home(experiment: Experiment, points: list[Values]) -> Values:
     raise errors[0]
 
 
+def _faulting(plan: Plan, options: Options) -> str | None:
+    """The first of the module's own rivals that faults or times out."""
+    for rival in plan.launches:
+        try:
+            runs.run(plan, plan.evaluation(rival, options), None)
+        except (*runs.FAILURES, MachineError) as error:
+            if runs.status_of(error) in runs.FATAL:
+                return rival
+    return None
+
+
 def _baselines(experiment: Experiment, point: Values, notes: list[str]) -> Iterator[Point]:
     """No knob moves a baseline, so each is measured once."""
     if experiment.case_at(point).baselines and backend_for(experiment.options).hardware:
         plan = experiment.plan(point, experiment.module)
+        if plan.keeps_baselines_here(experiment.options) and (broken := _faulting(plan, experiment.options)):
+            notes.append(runs.baselines_withheld(broken))
+            return
         for name in plan.baselines:
             try:
                 evaluation = plan.evaluation(name, experiment.options)
@@ -129,6 +143,102 @@ def _baselines(experiment: Experiment, point: Values, notes: list[str]) -> Itera
                 notes.append(f"The machine failed, and the baseline {name} was not measured. {error}")
             except runs.FAILURES as error:
                 yield Point(name, experiment.size, runs.status_of(error), str(error), baseline=True)
+
+
+def _prepare(experiment: Experiment, points: list[Values], original: Module) -> Values:
+    """Gives the home point, at which generic kernels get their types. Their trials are then built side by side."""
+    home, module, kernel = _home(experiment, points), experiment.module, experiment.kernel
+    with contextlib.suppress(*runs.FAILURES):
+        give_types(module if kernel is None else module[kernel.name], experiment.case_at(home), stands_for=original)
+    return home
+
+
+@dataclasses.dataclass
+class _Run:
+    """The state of one `tune` call. `most` points may be tried at each size, and `seconds` spent on them all."""
+
+    axes: Axes
+    points: list[Values]
+    sizes: tuple[Size, ...]
+    most: float
+    seconds: float
+    journal: Journal
+    executor: Any
+    on_progress: Callable[[Sweep], None] | None
+    size: Size = None
+    trials: list[Trial] = dataclasses.field(default_factory=list)
+    baselines: list[Point] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    @property
+    def planned(self) -> int:
+        return int(min(self.most, len(self.points)))
+
+    def so_far(self) -> Sweep:
+        return Sweep(
+            self.axes,
+            tuple(self.trials),
+            self.planned * max(len(self.sizes), 1),
+            self.sizes[-1] if self.sizes else self.size,
+            tuple(self.baselines),
+            tuple(dict.fromkeys(self.notes)),
+            self.journal.identity,
+            self.journal.superseded,
+            self.sizes,
+        )
+
+    def warn(self, sentence: str) -> None:
+        self.notes.append(sentence)
+        warnings.warn(sentence, WorkbenchWarning, stacklevel=3)
+
+    def at_size(self, experiment: Experiment, home: Values) -> None:
+        planned, journal, self.size = self.planned, self.journal, experiment.size
+        limited = max(planned // 3, 2) if planned < len(self.points) else None
+        exploring = _TIMED_EXPLORING if self.seconds < math.inf else limited
+        search = Search(self.points, self.axes, exploring)
+        if not experiment.case_at(home).checked:
+            self.notes.append("The case has no expect=, so the trials were not checked.")
+        if self.executor is None:
+            self.baselines += _baselines(experiment, home, self.notes)
+
+        def add(ended: Iterable[Trial]) -> None:
+            for trial in ended:
+                search.tell(trial)
+                self.trials.append(dataclasses.replace(trial, base=experiment.module))
+
+        with runner(experiment, self.executor) as using, progress_line() as show:
+            standing = _standing(using, journal.stored(self.size), show)
+            add(trial for trial in standing if search.covers(trial.knobs))
+            resumed = [f"Resumed: {search.taken} points were tried before."] * bool(search.taken)
+            where = f"Size {self.size}: " * bool(self.sizes)
+            self.notes[:0] = [where + note for note in resumed + journal.keep(self.size, standing)]
+            asked = ((point, ()) for point in iter(lambda: search.ask() if search.taken < planned else None, None))
+            # A search learns nothing from points that are still in flight.
+            in_flight = using.in_flight if exploring is None else min(using.in_flight, max(exploring, 2))
+            deadline = time.monotonic() + self.seconds / max(len(self.sizes), 1)
+            results = _results(using, asked, in_flight)
+            try:
+                for point, ended, failure in results:
+                    if failure:
+                        self.warn(f"{where}The machine failed {_TRIES} times at {point}, which has no trial. {failure}")
+                    add(ended)
+                    journal.write(self.so_far, ended)
+                    if self.on_progress:
+                        self.on_progress(self.so_far())
+                    else:
+                        show(_bar(self.so_far()))
+                    if time.monotonic() > deadline:
+                        break
+            finally:
+                results.close()
+                journal.write(self.so_far, force=True)
+
+    def finish(self) -> Sweep:
+        self.journal.finish()
+        sizes = self.sizes or (self.size,)
+        order = {point_key(point): place for place, point in enumerate(self.points)}
+        self.trials.sort(key=lambda trial: (sizes.index(trial.size), order[point_key(trial.knobs)]))
+        return self.so_far()
 
 
 def tune(
@@ -140,6 +250,7 @@ def tune(
     budget: int | str | None = None,
     executor: Any = None,
     size: Any = None,
+    sizes: Any = None,
     l2: str = "cold",
     save: StrPath | None = None,
     on_progress: Callable[[Sweep], None] | None = None,
@@ -159,6 +270,8 @@ def tune(
         budget: A number of points, or a time such as "90s" or "5min", within which to search for the fastest.
         executor: A `concurrent.futures.Executor` or a Dask client, whose workers each run trials on their own GPU.
         size: The size for a case function.
+        sizes: In its place: a list, or text such as "2**10..2**20". Each is tuned apart, and `.best_for(size)` picks
+            among them. Each gets a `budget` of points, or an equal share of a time.
         l2: "cold" flushes L2 before each sample, and "warm" does not.
         save: A JSON file that is kept up to date as trials end. `wb.load_sweep` reads it.
         on_progress: Called with the sweep so far after each point that runs, in place of the progress bar.
@@ -183,60 +296,26 @@ def tune(
     """
     original = module_of(target)
     module, axes = axes_of(original, case, knobs)
-    points = points_of(module, axes, where)
-    most, seconds = _limits(budget)
-    planned = int(min(most, len(points)))
-    exploring = _TIMED_EXPLORING if seconds < math.inf else max(planned // 3, 2) if planned < len(points) else None
-    search = Search(points, axes, exploring)
-
-    options = at_launch(module.options)
+    offered = knobs is None or all(knobs.get(name) is knob.values for name, knob in original.knob_space.items())
+    points = points_of(module, axes, where, offered=offered, kernel=target.name if isinstance(target, Kernel) else None)
+    if size is not None and sizes is not None:
+        raise OptionError("Give size= or sizes=, not both.")
+    listed = () if sizes is None else tuple(size_list(sizes))
+    first, *later = listed or (one_size(size),)
+    limits, options = _limits(budget), at_launch(module.options)
     if executor is None:
         warm_up(options)
     kernel = target if isinstance(target, Kernel) else None
-    size = one_size(size)
-    experiment = Experiment(module, kernel, case, stands_for or original, size, timing.checked_l2(l2), options)
-    home = _home(experiment, points)
-    with contextlib.suppress(*runs.FAILURES):  # A Python kernel's trials are then built side by side.
-        give_types(module if kernel is None else module[kernel.name], experiment.case_at(home), stands_for=original)
-    journal = Journal(experiment, save)
-    trials: list[Trial] = []
-    notes = [] if experiment.case_at(home).checked else ["The case has no expect=, so the trials were not checked."]
-    baselines = tuple(_baselines(experiment, home, notes)) if executor is None else ()
-
-    def so_far() -> Sweep:
-        return Sweep(axes, tuple(trials), planned, size, baselines, tuple(notes), journal.identity, journal.superseded)
-
-    def add(ended: Iterable[Trial]) -> None:
-        for trial in ended:
-            search.tell(trial)
-            trials.append(dataclasses.replace(trial, base=module))
-
-    with runner(experiment, executor) as using, progress_line() as show:
-        standing = _standing(using, journal.stored, show)
-        add(trial for trial in standing if search.covers(trial.knobs))
-        notes[:0] = [f"Resumed: {search.taken} points were tried before."] * bool(trials) + journal.keep(standing)
-        asked = ((point, ()) for point in iter(lambda: search.ask() if search.taken < planned else None, None))
-        # A search learns nothing from points that are still in flight.
-        in_flight = using.in_flight if exploring is None else min(using.in_flight, max(exploring, 2))
-        deadline = time.monotonic() + seconds
-        results = _results(using, asked, in_flight)
+    experiment = Experiment(module, kernel, case, stands_for or original, first, timing.checked_l2(l2), options)
+    home = _prepare(experiment, points, original)
+    run = _Run(axes, points, listed, *limits, Journal(experiment, save, bool(listed)), executor, on_progress)
+    run.at_size(experiment, home)
+    for each in later:
+        experiment = dataclasses.replace(experiment, size=each)
         try:
-            for point, ended, failure in results:
-                if failure:
-                    notes.append(f"The machine failed {_TRIES} times at {point}, which has no trial. {failure}")
-                    warnings.warn(notes[-1], WorkbenchWarning, stacklevel=2)
-                add(ended)
-                journal.write(so_far, ended)
-                if on_progress:
-                    on_progress(so_far())
-                else:
-                    show(_bar(so_far()))
-                if time.monotonic() > deadline:
-                    break
-        finally:
-            results.close()
-            journal.write(so_far, force=True)
-    journal.finish()
-    order = {point_key(point): place for place, point in enumerate(points)}
-    trials.sort(key=lambda trial: order[point_key(trial.knobs)])
-    return so_far()
+            home = _prepare(experiment, points, original)
+        except Exception as error:  # The case function is the user's, and may run out of memory.
+            run.warn(f"The size {each} was left out, as its case raised {type(error).__name__}: {error}")
+        else:
+            run.at_size(experiment, home)
+    return run.finish()

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.errors import LaunchError
+from workbench.measure import tensors
 from workbench.runtime.binding.dtypes import is_float
 from workbench.runtime.interop import to_host
 
@@ -26,12 +27,6 @@ def _is_torchs(function: Compare) -> bool:
     return "torch" in sys.modules and (getattr(function, "__module__", None) or "").partition(".")[0] == "torch"
 
 
-def _tensor(array: NDArray[Any]) -> Any:
-    """By way of its bytes, since PyTorch cannot take NumPy's bfloat16."""
-    torch = sys.modules["torch"]
-    return torch.from_numpy(array.reshape(-1).view(np.uint8)).view(getattr(torch, array.dtype.name)).view(array.shape)
-
-
 @np.errstate(all="ignore")
 def _arguments(function: Compare, got: NDArray[Any], reference: NDArray[Any]) -> list[Any]:
     """Copies of one dtype, the result's: testing libraries refuse two, and choose their tolerance by it."""
@@ -39,8 +34,8 @@ def _arguments(function: Compare, got: NDArray[Any], reference: NDArray[Any]) ->
     rounds = got.dtype.kind == "c" or (is_float(got.dtype) and real)
     fits = rounds or (real and np.array_equal(reference.astype(got.dtype), reference))
     pair = [np.array(got, order="C"), np.array(reference, got.dtype if fits or got.dtype.names else None, order="C")]
-    if _is_torchs(function):
-        return [_tensor(each) for each in pair]
+    if isinstance(function, tensors.TakesTensors) or _is_torchs(function):
+        return [tensors.from_host(each) for each in pair]
     # NumPy's own functions know only NumPy's own floats.
     foreign = is_float(got.dtype) and got.dtype.type.__module__ != "numpy"
     return [each.astype(np.float32) for each in pair] if foreign and fits else pair

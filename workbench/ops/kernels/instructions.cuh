@@ -51,6 +51,16 @@ __device__ __forceinline__ unsigned narrow(float lo, float hi) {
 //   d[i]: row g + 8 (i >> 1), column 2t + (i & 1)
 template <class T>
 __device__ __forceinline__ void mma_16bit(float* d, const unsigned* a, unsigned b0, unsigned b1) {
+#if __CUDA_ARCH__ < 800
+    // Turing's product is half as deep, and takes the same fragments in two halves.
+    static_assert(is_same<T, __half>, "mma on bfloat16 needs sm_80");
+#pragma unroll
+    for (int k = 0; k < 2; ++k)
+        asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+            "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+            : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+            : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(k ? b1 : b0));
+#else
     if constexpr (is_same<T, __half>) {
         asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
             "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
@@ -62,6 +72,7 @@ __device__ __forceinline__ void mma_16bit(float* d, const unsigned* a, unsigned 
             : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
             : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
     }
+#endif
 }
 
 // d (16 x 8, int32) += a (16 x 32) b (32 x 8), for signed bytes. Lane 4g + t holds
@@ -69,10 +80,18 @@ __device__ __forceinline__ void mma_16bit(float* d, const unsigned* a, unsigned 
 //   b[i]: column g, four rows from 4t + 16 i
 //   d[i]: row g + 8 (i >> 1), column 2t + (i & 1)
 __device__ __forceinline__ void mma_int8(int* d, const unsigned* a, const unsigned* b) {
+#if __CUDA_ARCH__ < 800
+    // Turing's product is 8 x 8 x 16: one for each register of a.
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+        asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+            : "+r"(d[i % 2 * 2]), "+r"(d[i % 2 * 2 + 1]) : "r"(a[i]), "r"(b[i / 2]));
+#else
     asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#endif
 }
 
 __device__ __forceinline__ void prefetch_to_l2(const void* address) {

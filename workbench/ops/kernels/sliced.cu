@@ -1,4 +1,4 @@
-// The Walsh-Hadamard transform of fp64 or fp32 data, y = scale H x, on INT8 tensor cores (sm_80 and
+// The Walsh-Hadamard transform of fp64 or fp32 data, y = scale H x, on INT8 tensor cores (sm_75 and
 // up), by Ozaki's splitting.
 //
 // Values that are about to be added together are scaled by one power of two, rounded to integers and

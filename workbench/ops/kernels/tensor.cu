@@ -1,4 +1,5 @@
-// The Walsh-Hadamard transform of fp16 or bf16 data, y = scale H x, on tensor cores (sm_80 and up).
+// The Walsh-Hadamard transform of fp16 or bf16 data, y = scale H x, on tensor cores (sm_75 and up;
+// sm_80 for bf16).
 //
 // H is a Kronecker product of small Hadamard matrices, which each lane makes from its own number.
 // With the data as mma's right operand, one product transforms four index bits and transposes an

@@ -19,7 +19,7 @@ _ONE, _ZERO = np.ones(1, np.int32), np.zeros(1, np.int32)
 
 @contextlib.contextmanager
 def explained(subject: str) -> Iterator[None]:
-    """cuBLAS has status numbers of its own, which must not be read as the driver's."""
+    """Turns a failure of cuBLAS's into our error."""
     try:
         yield
     except RuntimeError as error:

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.measure import cdiv
 from workbench.ops import operands
 from workbench.ops.ozaki import accuracy, blocks, cublas, moduli
 from workbench.ops.ozaki.accuracy import Choice, Survey
 from workbench.ops.ozaki.blocks import SPAN, Block
 from workbench.ops.ozaki.kernels import Kernels, engine_on, variants
 from workbench.ops.passes import Pass
-from workbench.runtime import ArrayView
+from workbench.runtime import ArrayView, cdiv
 from workbench.runtime.limits import round_up
 
 HOPPER_THREADS = 288

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from workbench.measure.records import Bench, Point
 from workbench.panels import units
 from workbench.panels.charts import axes
 from workbench.panels.payload import Count, Figure, Mark, Series
-from workbench.simulator.counts import LineCounts
+from workbench.simulator.counts import LineCounts, total
 
 _SECTOR = 32
-
-
-def total(lines: Iterable[LineCounts]) -> LineCounts:
-    listed = list(lines)
-    names = [field.name for field in dataclasses.fields(LineCounts) if field.name != "line"]
-    return LineCounts(None, **{name: sum(getattr(line, name) for line in listed) for name in names})
 
 
 def _sectors(counted: LineCounts) -> float | None:
@@ -84,7 +77,7 @@ def gutter(bench: Bench) -> tuple[Count, ...]:
     return tuple(
         _count(point, counted.line, counted)
         for point in _last(bench).values()
-        for counted in point.counts
+        for counted in (point.counts if point.own_counts is None else point.own_counts)
         if counted.line is not None
     )
 
@@ -92,27 +85,33 @@ def gutter(bench: Bench) -> tuple[Count, ...]:
 _PLOTTED = {"sectors": _sectors, "conflicts": _conflicts}
 
 
+def _place(line: int, kind: str) -> str:
+    """A pinned line that is gone has a negative number, and 0 stands for the whole run."""
+    return kind if not line else f"{line}: {kind}" if line > 0 else f"old {-line}: {kind}"
+
+
 def figure(bench: Bench, pinned: Bench | None = None) -> Figure | None:
-    """A bar for each line that touches memory. For both kinds of bar, lower is better."""
+    """A bar for each line that touches memory; or for each rival, if their lines are of different sources."""
     now = _last(bench)
     runs = now | {f"{rival} (pinned)": point for rival, point in (_last(pinned) if pinned else {}).items()}
+    by_line = all(point.own_counts is None for point in runs.values())
     bars = {
         name: {
             (counted.line, kind): (value, _count(point, counted.line, counted).detail)
-            for counted in point.counts
+            for counted in (point.counts if by_line else [total(point.counts, 0)])
             for kind, measure in _PLOTTED.items()
             if counted.line is not None and (value := measure(counted)) is not None
         }
         for name, point in runs.items()
     }
-    places = sorted({place for own in bars.values() for place in own})
+    places = sorted({place for own in bars.values() for place in own}, key=lambda place: (place[0] < 0, place))
     if not now or not places:
         return None
     series = []
     for colour, (name, own) in enumerate(bars.items()):
         marks = (Mark(places.index(place), value, hover.replace("; ", "\n")) for place, (value, hover) in own.items())
         series.append(Series(name, tuple(marks), colour, "bars"))
-    x = axes.categories("source line", [f"{line}: {kind}" for line, kind in places])
+    x = axes.categories("source line" if by_line else "over all lines", [_place(*place) for place in places])
     y = axes.linear("for each warp's request", (value for own in bars.values() for value, _ in own.values()))
     size = next(iter(now.values())).size
     origin = "counted by the simulator" + ("" if size is None else f" at size {units.size(size)}")

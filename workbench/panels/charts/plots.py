@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from workbench.measure.records import Bench, Check, Origin, Point, shown_status
+from workbench.measure.records import Bench, Check, Origin, Point, Size, shown_status
 from workbench.measure.tuning.sweep import Trial
 from workbench.panels import units
 from workbench.panels.charts import axes, counts
@@ -88,7 +89,9 @@ def limit(name: str, value: float, x: Axis, index: int) -> Series:
     return Series(name, (Mark(x.low, value), Mark(x.high, value)), index, "limit")
 
 
-def speed_figure(bench: Bench, pinned: Bench | None = None, size_title: str = "size") -> Figure | None:
+def speed_figure(
+    bench: Bench, pinned: Bench | None = None, size_title: str = "size", to_come: Sequence[Size] = ()
+) -> Figure | None:
     if pinned and pinned.origin.card != bench.origin.card:
         pinned = None  # The figure names one card.
     curves = _curves(bench, pinned)
@@ -96,7 +99,7 @@ def speed_figure(bench: Bench, pinned: Bench | None = None, size_title: str = "s
     if not any(point.timing for point in bench.points):
         return None
     rate = _rate(bench, timed)
-    x, places = axes.sizes(size_title, (point.size for curve in curves for point in curve.points))
+    x, places = axes.sizes(size_title, [*to_come, *(point.size for curve in curves for point in curve.points)])
     values = [rate.of(point, point.timing.median) for point in timed if point.timing]
     if rate.title == "µs":
         y = axes.logarithmic("µs (lower is faster)", values)
@@ -117,12 +120,14 @@ def speed_figure(bench: Bench, pinned: Bench | None = None, size_title: str = "s
     return Figure(title, provenance(bench.origin), x, y, (*(c.series(mark) for c in curves), *limits))
 
 
-def error_figure(bench: Bench, pinned: Bench | None = None, size_title: str = "size") -> Figure | None:
+def error_figure(
+    bench: Bench, pinned: Bench | None = None, size_title: str = "size", to_come: Sequence[Size] = ()
+) -> Figure | None:
     curves = _curves(bench, pinned)
     checks = [point.check for curve in curves for point in curve.points if point.check is not None]
     if not checks:
         return None
-    x, places = axes.sizes(size_title, (point.size for curve in curves for point in curve.points))
+    x, places = axes.sizes(size_title, [*to_come, *(point.size for curve in curves for point in curve.points)])
     y, height = axes.errors("relative L2 error", [check.rel_l2 for check in checks])
 
     def mark(point: Point) -> Mark | None:
@@ -168,18 +173,26 @@ def _table(bench: Bench, pinned: Bench | None) -> Table:
 
 
 def problems(bench: Bench) -> Iterator[str]:
-    failed = [point for point in bench.points if point.status != "ok"]
-    for point in failed[:_MOST_PROBLEMS]:
-        where = "" if point.size is None else f" at {units.size(point.size)}"
-        yield f"{point.rival}{where}: {failure(point)}. {point.message}".strip()
-    if len(failed) > _MOST_PROBLEMS:
-        yield f"And {units.count(len(failed) - _MOST_PROBLEMS, 'more failed point')}: see the table."
+    """One for each way in which a rival failed, however many sizes it failed at in that way."""
+    alike: dict[tuple[str, str, str], list[Point]] = {}
+    for point in bench.points:
+        if point.status != "ok":
+            how = "" if point.status == "wrong" else str(point.line or re.sub(r"\d[\d,]*", "", point.message))
+            alike.setdefault((point.rival, point.status, how), []).append(point)
+    groups = list(alike.values())
+    for first, *rest in groups[:_MOST_PROBLEMS]:
+        where = "" if first.size is None else f" at {units.size(first.size)}"
+        where += f" and {units.count(len(rest), 'more size')}" * bool(rest)
+        yield f"{first.rival}{where}: {failure(first)}. {first.message}".strip()
+    if left := sum(map(len, groups[_MOST_PROBLEMS:])):
+        yield f"And {units.count(left, 'more failed point')}: see the table."
 
 
-def results(bench: Bench, pinned: Bench | None = None) -> Results:
-    speed = speed_figure(bench, pinned)
+def results(bench: Bench, pinned: Bench | None = None, to_come: Sequence[Size] = ()) -> Results:
+    """The axes leave room for the sizes `to_come`."""
+    speed = speed_figure(bench, pinned, to_come=to_come)
     counted = counts.figure(bench, pinned)
-    figures = (speed or counted, error_figure(bench, pinned), counted if speed else None)
+    figures = (speed or counted, error_figure(bench, pinned, to_come=to_come), counted if speed else None)
     notes = list(bench.notes)
     if bench.origin.simulated:
         notes.insert(0, "Nothing was timed: the simulator gives results and counts, never a speed.")

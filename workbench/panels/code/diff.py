@@ -1,11 +1,12 @@
-"""Diffs two listings, ignoring register numbers, labels and branch addresses."""
+"""Diffs two listings, ignoring register numbers, labels and branch addresses, but not which value goes where."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 
-from workbench.panels.code.listings import LABEL, NOISE, Row
+from workbench.panels.code.listings import LABEL, NOISE, TEXT, Row
+from workbench.panels.code.values import crossed, first_differences
 
 # The table of a longest common subsequence takes a bit for each pair of rows: this is 128 MB.
 _MOST_PAIRS = 2**30
@@ -14,15 +15,32 @@ _NORMALISATIONS = (
     (re.compile(r"\s*//.*|\.reuse"), ""),
     (re.compile(r"(%(?:rd|rs|fd|r|f|p|hh|h)|\bU?[RP]|\bS?B)\d+\b"), r"\1"),
     (re.compile(r"[$.]L_+\w+"), "label"),
-    (re.compile(r"\b_Z[\w$]+"), "symbol"),
     (re.compile(r"\b((?:BRA|BSSY|CALL|RET|JMP|LEPC)\b.*)0x[0-9a-f]+"), r"\1address"),
 )
+_GENERATED_NAME = re.compile(r"[%^!#][\w.]+")
+_SYMBOL = re.compile(r"\b_Z[\w$]+")
+_NAME_LENGTH = re.compile(r"(?:L|_Z[NL]*)?(\d+)")
+
+
+def _own_name(symbol: str) -> str:
+    """Of a mangled symbol. The rest has scopes and types, which follow a knob or the kernel's name."""
+    symbol = symbol.rpartition("$")[2] or symbol
+    if symbol.startswith("_ZZ"):  # A function's static or shared variable: the name is last.
+        ends = ((int(found[1]), found[2]) for found in re.finditer(r"E(\d+)(?=(\w+))", symbol))
+        return next((end for n, end in ends if len(end) >= n and re.fullmatch(r"(_\d+)?", end[n:])), "")
+    name, at = "", 0
+    while (found := _NAME_LENGTH.match(symbol, at)) and (not name or symbol.startswith("_ZN")):
+        at = found.end() + int(found[1])
+        name = symbol[found.end() : at]
+    return name
 
 
 def _normalised(row: Row) -> str:
     if row.kind == LABEL and not row.text.endswith(":"):
         return "function"
-    text = row.text
+    if row.kind == TEXT:
+        return _GENERATED_NAME.sub("%", row.text)
+    text = _SYMBOL.sub(lambda found: _own_name(found[0]) if row.instruction else "symbol", row.text)
     for pattern, replacement in _NORMALISATIONS:
         text = pattern.sub(replacement, text)
     return text
@@ -73,7 +91,12 @@ def merge(pinned: Sequence[Row], current: Sequence[Row]) -> tuple[Row, ...]:
     """Every row of `current`, the new ones marked `+`, with the rows that only `pinned` has marked `-`."""
     old = [row for row in pinned if row.kind != NOISE]
     places = [index for index, row in enumerate(current) if row.kind != NOISE]
-    pairs = common([_normalised(row) for row in old], [_normalised(current[index]) for index in places])
+    new = [current[index] for index in places]
+    shapes = [_normalised(row) for row in old], [_normalised(row) for row in new]
+    gone, come = first_differences((old, new), shapes)
+    if shapes[0] == shapes[1] and not gone & come:
+        gone = come = crossed(old, new)
+    pairs = [(i, j) for i, j in common(*shapes) if i not in gone or j not in come]
     places.append(len(current))
     merged: list[Row] = []
     old_start = start = 0

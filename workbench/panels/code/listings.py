@@ -1,6 +1,6 @@
 """Listings as a payload stores them: one string, a row to a line.
 
-A row is `change kind <tab> source line <tab> address <tab> live registers <tab> text`. One string, because
+A row is `change kind callers <tab> source line <tab> address <tab> live registers <tab> text`. One string, because
 a notebook indents every item of a JSON list on a line of its own, which would triple the size.
 """
 
@@ -49,7 +49,10 @@ _LOCAL_LABEL = re.compile(r"[$.]L_+\w+")
 
 
 class Row(NamedTuple):
-    """`change` is `+` or `-` against the pinned build, and otherwise a space."""
+    """`change` is `+` or `-` against the pinned build, and otherwise a space.
+
+    `callers` are the lines of the calls at which its code was inlined.
+    """
 
     text: str
     kind: str
@@ -57,6 +60,7 @@ class Row(NamedTuple):
     address: int | None = None
     live: int | None = None
     change: str = " "
+    callers: tuple[int, ...] = ()
 
     @property
     def instruction(self) -> bool:
@@ -72,7 +76,7 @@ def _row(line: Line, language: str) -> Row:
         kind = LABEL if line.kind == "label" or re.match(r"(\.\w+ )*\.(entry|func)\b", text) else NOISE
     if language == "sass":
         text = text.removesuffix(";").rstrip()
-    return Row(text, kind, line.source_line, line.address, line.live_registers)
+    return Row(text, kind, line.source_line, line.address, line.live_registers, callers=line.callers)
 
 
 def assembly_rows(lines: Iterable[Line], language: str) -> tuple[Row, ...]:
@@ -89,8 +93,8 @@ def source_rows(source: Source) -> tuple[Row, ...]:
 
 
 def generated_rows(lines: Iterable[Line]) -> tuple[Row, ...]:
-    """C++ that was made from Python. Each row carries the Python line that it came from."""
-    return tuple(Row(line.text.expandtabs(4), TEXT, line.source_line) for line in lines)
+    """C++ or IR that was made from Python. Each row carries the Python line that it came from."""
+    return tuple(Row(line.text.expandtabs(4), TEXT, line.source_line, callers=line.callers) for line in lines)
 
 
 def _field(number: int | None) -> str:
@@ -99,7 +103,8 @@ def _field(number: int | None) -> str:
 
 def encode(rows: Iterable[Row]) -> str:
     return "\n".join(
-        f"{row.change}{row.kind}\t{_field(row.line)}\t{_field(row.address)}\t{_field(row.live)}\t{row.text}"
+        f"{row.change}{row.kind}{','.join(map(str, row.callers))}\t"
+        f"{_field(row.line)}\t{_field(row.address)}\t{_field(row.live)}\t{row.text}"
         for row in rows
     )
 
@@ -109,7 +114,9 @@ def decode(encoded: str) -> list[Row]:
     for stored in encoded.split("\n") if encoded else ():
         head, *numbers, text = stored.split("\t", 4)
         line, address, live = (int(number) if number else None for number in numbers)
-        rows.append(Row(text, head[1], line, address, live, head[0]))
+        rows.append(
+            Row(text, head[1], line, address, live, head[0], tuple(map(int, filter(None, head[2:].split(",")))))
+        )
     return rows
 
 

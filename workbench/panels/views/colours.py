@@ -11,29 +11,28 @@ from pygments.token import Comment, Keyword, Name, Number, String
 
 from workbench.panels.views.markup import join, tag
 
-# Token type, light theme, dark theme, as in the live panel. The first match wins.
+# By token type, as in the live panel's light theme. The first match wins.
 _COLOURS = (
-    (Comment.Preproc, "#6a35c2", "#c9a9ff"),
-    (Comment, "#59636e", "#9ba5b0"),
-    (Keyword.Type, "#0a55ad", "#86bdff"),
-    (Keyword, "#a21a5b", "#ff92bd"),
-    (Name.Builtin, "#6a35c2", "#c9a9ff"),
-    (Name.Decorator, "#6a35c2", "#c9a9ff"),
-    (Number, "#0c6a47", "#7fd9a6"),
-    (String, "#0c6a47", "#7fd9a6"),
+    (Comment.Preproc, "#6a35c2"),
+    (Comment, "#59636e"),
+    (Keyword.Type, "#0a55ad"),
+    (Keyword, "#a21a5b"),
+    (Name.Builtin, "#6a35c2"),
+    (Name.Decorator, "#6a35c2"),
+    (Number, "#0c6a47"),
+    (String, "#0c6a47"),
 )
 
 
-def coloured(text: str, language: str, *, themed: bool = False) -> list[Markup]:
-    """One item for each line of `text`. A sanitiser keeps only plain colours, so `themed` is for our own pages."""
+def coloured(text: str, language: str) -> list[Markup]:
+    """One item for each line of `text`."""
     lexer = CudaLexer() if language == "cuda" else PythonLexer()
     magic = re.match(r"\s*%%.*", text)
     head = magic[0] if magic else ""
     rest = ((kind, piece) for _, kind, piece in lexer.get_tokens_unprocessed(text[len(head) :] + "\n"))
     lines: list[list[tuple[str | None, str]]] = [[]]
     for kind, piece in ((Comment.Preproc, head), *rest):
-        found = (f"light-dark({light},{dark})" if themed else light for own, light, dark in _COLOURS if kind in own)
-        colour = next(found, None)
+        colour = next((colour for own, colour in _COLOURS if kind in own), None)
         for number, part in enumerate(piece.split("\n")):
             lines += [[]] if number else []
             lines[-1] += [(colour, part)] if part else []

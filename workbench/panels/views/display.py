@@ -10,12 +10,14 @@ from collections import deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from workbench.panels import activity
 from workbench.panels.payload import MIME, Payload, to_json
 from workbench.panels.state import PanelState
 from workbench.panels.views import static, text
 
 if TYPE_CHECKING:
     from workbench.panels.views.live import LiveView
+    from workbench.panels.views.widget import PanelWidget
 
 # Nothing tells a kernel that an output was cleared, so the oldest panels are closed, leaving their saved form.
 _MOST_LIVE = 64
@@ -31,8 +33,10 @@ class _LiveOutput:
 _live: list[_LiveOutput] = []
 
 
-def bundle(payload: Payload) -> dict[str, Any]:
-    return {MIME: to_json(payload), "text/html": str(static.html(payload)), "text/plain": text.summary(payload)}
+def bundle(payload: Payload, cover: str = "") -> dict[str, Any]:
+    """`cover` is a class by which a live widget can hide the HTML."""
+    html = str(static.html(payload, cover))
+    return {MIME: to_json(payload), "text/html": html, "text/plain": text.summary(payload)}
 
 
 def _execute_request() -> dict[str, Any] | None:
@@ -46,12 +50,14 @@ def _show_live(panel: PanelState, request: dict[str, Any]) -> None:
     from workbench.panels.views.live import LiveView
 
     metadata = request.get("metadata") or {}
-    cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id") or panel.payload.title
+    cell_id = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id") or ""
+    cell = cell_id or panel.payload.title
     run = request.get("header", {}).get("msg_id", "")
     replaced = [old for old in _live if old.cell == cell and old.run != run]
     if replaced and replaced[-1].view.panel is not panel:
         panel.succeed(replaced[-1].view.panel)
-    view = LiveView(panel, bundle)
+    activity.follow(sys.modules["IPython"].get_ipython())
+    view = LiveView(panel, bundle, cell_id)
     _live.append(_LiveOutput(cell, run, view))
 
     deleted = metadata.get("deletedCells") or ()
@@ -112,3 +118,14 @@ def show(panel: PanelState) -> None:
         _show_saved(panel)
     else:
         _show_live(panel, request)
+
+
+def widget(panel: PanelState) -> PanelWidget:
+    from workbench.panels.views.link import Link
+    from workbench.panels.views.widget import PanelWidget
+
+    if _execute_request() is not None:
+        activity.follow(sys.modules["IPython"].get_ipython())
+    made = PanelWidget(Link(panel))
+    panel.start(here=False)
+    return made

@@ -6,7 +6,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from string import Template
 from typing import Any
 
@@ -35,20 +35,31 @@ def _digest(script: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
 
 
-def document(title: str, body: Content, *, plots: bool) -> str:
-    """The Content Security Policy lets our own scripts run, and nothing else run or load."""
-    sources = [*([assets.plotly()] if plots else []), assets.read("page.js")]
-    scripts = [_inline(source) for source in sources]
+def document(
+    title: str,
+    body: Content,
+    *,
+    plots: bool,
+    styles: Sequence[str] = (),
+    scripts: Sequence[str] = (),
+    webgl: bool = False,
+) -> str:
+    """The Content Security Policy lets our own scripts run, and nothing else run or load.
+
+    With `webgl` they may also build code from strings, as plotly does to draw many points or three dimensions.
+    """
+    sources = [_inline(each) for each in (*([assets.plotly()] if plots else []), *scripts, assets.read("page.js"))]
+    allowed = [*map(_digest, sources), *["'unsafe-eval'"] * webgl]
     policy = (
-        "default-src 'none'; img-src data: blob:; style-src 'unsafe-inline'; "
-        f"script-src {' '.join(map(_digest, scripts))}"
+        "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data: blob:; media-src data:; "
+        f"font-src data:; style-src 'unsafe-inline'; script-src {' '.join(allowed)}"
     )
     return Template(assets.read("page.html")).substitute(
         policy=policy,
         title=join(title),
-        style=assets.read("page.css"),
+        style="\n".join([assets.read("page.css"), *styles]),
         body=join(body),
-        scripts=join(tag("script", Markup(script)) for script in scripts),
+        scripts=join(tag("script", Markup(source)) for source in sources),
     )
 
 

@@ -6,6 +6,7 @@ what matters is styled inline, and `static.css` only adds to it.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -19,6 +20,10 @@ from workbench.panels.views.markup import Content, join, tag
 
 # The payload beside this HTML always holds every row; here they cost three times as much.
 _MOST_ROWS = 4000
+_MOST_COLOURED_ROWS = 1000
+
+# Beside one of several kernels, a longer source is cut to that kernel's lines. It then stands once, whole, below.
+_MOST_REPEATED_ROWS = 60
 
 _BANDS = ("#e3f0fd", "#fdeedc", "#e0f5e9", "#f6e6f7", "#faf5d4", "#dff4f6", "#fde6e6", "#eae8fc")
 _CHANGES = {"+": "#116329", "-": "#a40e26"}
@@ -47,7 +52,7 @@ def _row(row: Row, pane: Pane, counts: Mapping[int | None, Count]) -> Content:
     if row.kind == listings.TEXT:
         count = counts.get(row.line)
         counted = tag("i", f"  ◂ {count.text}", title=count.detail) if count and count.text else None
-        return f"{row.line or '':>3}  ", row.text, counted
+        return f"{row.change if pane.compared else ''}{row.line or '':>3}  ", row.text, counted
     change = row.change if pane.compared else ""
     if not row.instruction:
         return f"{change}     ", row.text
@@ -64,17 +69,26 @@ def _row(row: Row, pane: Pane, counts: Mapping[int | None, Count]) -> Content:
     )
 
 
-def _pane(pane: Pane, linked: Sequence[int], counts: Mapping[int | None, Count]) -> Content:
+@functools.lru_cache(maxsize=8)
+def _painted(pane: Pane) -> list[Row]:
+    rows = [row for row in listings.decode(pane.rows or "") if row.kind != listings.NOISE]
+    if pane.language not in ("cuda", "python") or len(rows) > _MOST_COLOURED_ROWS:
+        return rows
+    painted = colours.coloured("\n".join(row.text for row in rows), pane.language)
+    return [row._replace(text=line) for row, line in zip(rows, painted, strict=False)]
+
+
+def _pane(
+    pane: Pane, bands: Mapping[int, int], counts: Mapping[int | None, Count], rows: Sequence[Row] = ()
+) -> Content:
+    """Shows the `rows` that are given, or else all."""
     heading = tag("div", tag("b", pane.title), _muted("  + added, − removed since the pin" * pane.compared))
     if pane.rows is None:
         return heading, _muted(pane.note or "Not yet disassembled when this was saved.")
-    rows = [row for row in listings.decode(pane.rows) if row.kind != listings.NOISE]
-    if pane.language in ("cuda", "python"):
-        painted = colours.coloured("\n".join(row.text for row in rows), pane.language)
-        rows = [row._replace(text=line) for row, line in zip(rows, painted, strict=False)]
+    rows = rows or _painted(pane)
     blocks = []
     for (line, change), run in itertools.groupby(rows[:_MOST_ROWS], lambda row: (row.line, row.change)):
-        band = linked.index(line) if line in linked else None
+        band = bands.get(line or 0)
         styles = [] if band is None else [f"background-color:{_BANDS[band % len(_BANDS)]}"]
         styles += [f"color:{_CHANGES[change]}"] if change in _CHANGES else []
         lines = Markup("\n").join(join(_row(row, pane, counts)) for row in run)
@@ -84,9 +98,11 @@ def _pane(pane: Pane, linked: Sequence[int], counts: Mapping[int | None, Count])
     return heading, tag("div", blocks, class_="wb-listing", style=f"{_CODE};max-height:380px;overflow:auto")
 
 
-def _compiled_lines(kernel: KernelView) -> list[int]:
-    rows = (row for pane in kernel.panes for row in listings.decode(pane.rows or ""))
-    return sorted({row.line for row in rows if row.line is not None and row.instruction})
+def _bands(kernel: KernelView) -> dict[int, int]:
+    """Numbers the source lines that have instructions."""
+    rows = (row for pane in kernel.panes for row in _painted(pane) if row.instruction)
+    lines = sorted({line for row in rows for line in (row.line, *row.callers) if line is not None})
+    return {line: band for band, line in enumerate(lines)}
 
 
 def _hover_rules(lines: int) -> str:
@@ -94,25 +110,39 @@ def _hover_rules(lines: int) -> str:
     return ",".join(rule.format(index) for index in range(min(lines, 60))) + "{filter:brightness(.88)}"
 
 
-def _kernel(payload: Payload, kernel: KernelView) -> Iterator[Markup]:
-    linked = _compiled_lines(kernel)
+def _is_cut(payload: Payload, source: Pane) -> bool:
+    kernels = sum(payload.sources[kernel.source] is source for kernel in payload.kernels)
+    return kernels > 1 and (kernels - 1) * len(_painted(source)) > _MOST_REPEATED_ROWS
+
+
+def _kernel(payload: Payload, kernel: KernelView, bands: Mapping[int, int], cut: bool) -> Iterator[Markup]:
     ranked = sorted(payload.results.counts, key=lambda count: count.rival == kernel.name)
     counts: dict[int | None, Count] = {count.line: count for count in ranked}
     if len(payload.kernels) > 1:
         yield tag("div", tag("b", kernel.name), style="margin-top:10px")
+    yield tag("div", _muted(kernel.note)) if kernel.note else Markup()
     yield _side_by_side([_fact(fact) for fact in kernel.facts])
-    panes = [_pane(payload.sources[kernel.source], linked, counts), *(_pane(p, linked, {}) for p in kernel.panes)]
-    yield tag("div", _side_by_side(panes), class_="wb-linked")
+    source = payload.sources[kernel.source]
+    own = [row for row in _painted(source) if row.line in bands] if cut else ()
+    panes = [_pane(source, bands, counts, own), *(_pane(pane, bands, {}) for pane in kernel.panes)]
+    # More than three abreast would leave each too narrow.
+    abreast = 2 if len(panes) == 4 else 3
+    yield tag(
+        "div", (_side_by_side(panes[at : at + abreast]) for at in range(0, len(panes), abreast)), class_="wb-linked"
+    )
     if kernel.mix:
         mix = ", ".join(f"{bar.value:.0f} {bar.label}" + f" ({bar.note})" * bool(bar.note) for bar in kernel.mix)
         yield tag("div", _muted(f"SASS instructions: {mix}."))
 
 
 def _table(table: Table) -> Markup:
-    head = tag("tr", (tag("th", column) for column in table.columns))
-    body = (tag("tr", (tag("td", cell) for cell in row)) for row in table.rows)
+    paper = "background-color:#ffffff"  # A dark theme gives rows its own, and a sanitiser drops our style sheet.
+    head = tag("tr", (tag("th", column) for column in table.columns), style=paper)
+    body = (tag("tr", (tag("td", cell) for cell in row), style=paper) for row in table.rows)
     grid = tag("table", head, body, class_="wb-figures", style="margin:4px 0;color:#1f2328")
-    return tag("details", tag("summary", table.title), grid, open="" if table.open else None)
+    return tag(
+        "details", tag("summary", table.title), tag("div", grid, style="overflow:auto"), open="" if table.open else None
+    )
 
 
 def _block(content: str, colour: str = "#1f2328") -> Markup:
@@ -122,6 +152,7 @@ def _block(content: str, colour: str = "#1f2328") -> Markup:
 def _results(results: Results) -> Iterator[Markup]:
     if results.headline:
         yield tag("div", tag("b", results.headline), style="margin-top:8px")
+    yield from (tag("div", finding) for finding in results.findings)
     pictures = [
         tag("img", src=svg.data_uri(figure), alt=f"{figure.title}: {figure.origin}", style="max-width:100%")
         for figure in results.figures
@@ -136,19 +167,28 @@ def _results(results: Results) -> Iterator[Markup]:
         yield _block(results.output)
 
 
-def html(payload: Payload) -> Markup:
+def html(payload: Payload, cover: str = "") -> Markup:
+    """`cover` is the class by which a live widget hides it."""
     settings = (join(control.label, " = ", tag("b", control.value), " \u2003") for control in text.settings(payload))
-    kernels = join(_kernel(payload, kernel) for kernel in payload.kernels)
+    cut = [_is_cut(payload, source) for source in payload.sources]
+    bands = [_bands(kernel) for kernel in payload.kernels]
+    kernels = join(
+        (_kernel(payload, kernel, own, cut[kernel.source]) for kernel, own in zip(payload.kernels, bands, strict=True)),
+        (
+            tag("details", tag("summary", "The whole source"), _pane(source, {}, {}))
+            for source in itertools.compress(payload.sources, cut)
+        ),
+    )
     if not payload.kernels and payload.sources:
-        kernels = _side_by_side([_pane(source, (), {}) for source in payload.sources])
+        kernels = _side_by_side([_pane(source, {}, {}) for source in payload.sources])
     results = join(_results(payload.results))
     status = payload.status
-    lines = max((len(_compiled_lines(kernel)) for kernel in payload.kernels), default=1)
+    lines = max(map(len, bands), default=1)
     return tag(
         "div",
         tag("style", Markup(assets.read("static.css") + _hover_rules(max(lines, 1)))),
         tag("div", tag("b", payload.title, style="font-size:15px"), " \u2003", _muted(" · ".join(payload.context))),
-        tag("div", settings),
+        tag("div", settings, _muted("Saved view: run the cell to use the widgets.") if payload.controls else None),
         tag("div", f"Pinned: {payload.pinned}") if payload.pinned else None,
         _block(status.error, _CHANGES["-"]) if status.error else None,
         tag("div", _muted("What follows is from the last build that finished.")) if status.stale else None,
@@ -156,7 +196,7 @@ def html(payload: Payload) -> Markup:
         _results(payload.sweep),
         (tag("div", _muted(note)) for note in payload.notes),
         tag("details", tag("summary", "Compiler log"), _block(payload.log)) if payload.log else None,
-        class_="wb-static tex2jax_ignore mathjax_ignore",
+        class_=f"wb-static tex2jax_ignore mathjax_ignore {cover}".strip(),
         style="color:#1f2328;background-color:#ffffff;border:1px solid #d8dee4;padding:8px 12px;"
         "font-family:sans-serif;font-size:13px;line-height:1.5",
     )

@@ -9,10 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
-from workbench.panels.payload import Axis, Figure, Mark, Series
+from workbench.panels.payload import COLOURS, Axis, Figure, Mark, Series
 from workbench.panels.views.markup import tag
 
-COLOURS = ("#2f7ed8", "#e8710a", "#12a37f", "#c550b5", "#a08c00", "#7b68ee", "#d64550", "#1ba3c6")
 _INK, _GRID = "#57606a", "#e4e7eb"
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 560, 66, 546, 46, 256
 _SHAPES = (
@@ -80,8 +79,9 @@ def _curve(figure: Figure, series: Series) -> Iterator[Markup]:
     if series.style != "limit":
         yield _markers(series, good)
         yield _markers(series, places(failed), hollow=True)
-    for mark, (x, y) in zip(failed, places(failed), strict=True):
-        yield tag("text", mark.failure, x=x, y=y - 8, text_anchor="middle", font_size=9)
+    for mark, (x, y) in zip(series.marks, places(series.marks), strict=True):
+        if mark.failure or mark.label:
+            yield tag("text", mark.failure or mark.label, x=x, y=y - 8, text_anchor="middle", font_size=9)
 
 
 def _bars(figure: Figure, series: Series) -> Iterator[Markup]:
@@ -94,23 +94,10 @@ def _bars(figure: Figure, series: Series) -> Iterator[Markup]:
         yield tag("text", f"{mark.y:.3g}", x=(left + right) / 2, y=top - 3, text_anchor="middle", font_size=10)
 
 
-def _cells(figure: Figure, series: Series) -> Iterator[Markup]:
-    values = [mark.z for mark in series.marks if mark.z is not None] or [0.0]
-    least, span = min(values), max(values) - min(values) or 1
-    for mark in series.marks:
-        left, top = _point(figure, mark.x - 0.48, mark.y + 0.48)
-        right, bottom = _point(figure, mark.x + 0.48, mark.y - 0.48)
-        strength = 0 if mark.z is None else 0.7 - 0.62 * (mark.z - least) / span
-        box = {"x": left, "y": top, "width": right - left, "height": bottom - top}
-        yield tag("rect", fill=COLOURS[0], fill_opacity=f"{strength:.2f}", stroke=_GRID, **box)
-        label = mark.failure if mark.z is None else f"{mark.z:.3g}"
-        yield tag("text", label, x=(left + right) / 2, y=(top + bottom) / 2 + 4, text_anchor="middle", fill="#1f2328")
-
-
 def _legend(figure: Figure) -> tuple[list[Markup], float]:
     parts = []
     x, y = 10.0, _BOTTOM + 50.0
-    for series in (series for series in figure.series if series.style != "cells"):
+    for series in figure.series:
         width = 44 + 6.3 * len(series.name)
         if x > 10 and x + width > _WIDTH:
             x, y = 10, y + 16
@@ -127,7 +114,7 @@ def _legend(figure: Figure) -> tuple[list[Markup], float]:
 
 def picture(figure: Figure) -> str:
     legend, height = _legend(figure)
-    drawn = ({"bars": _bars, "cells": _cells}.get(series.style, _curve)(figure, series) for series in figure.series)
+    drawn = ((_bars if series.style == "bars" else _curve)(figure, series) for series in figure.series)
     return tag(
         "svg",
         tag("rect", width=_WIDTH, height=height, fill="#fff"),

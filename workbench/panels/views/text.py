@@ -24,6 +24,7 @@ def _table(table: Table) -> Iterator[str]:
 def _kernel(kernel: KernelView) -> Iterator[str]:
     yield ""
     yield kernel.name
+    yield from [f"  {kernel.note}"] * bool(kernel.note)
     yield from (f"  {pane.note}" for pane in kernel.panes if pane.note and not kernel.facts)
     for fact in kernel.facts:
         change = f"  {fact.change} against the pin" if fact.change else ""
@@ -36,7 +37,14 @@ def _kernel(kernel: KernelView) -> Iterator[str]:
 def _results(results: Results) -> Iterator[str]:
     for table in results.tables:
         yield from _table(table)
-    remarks = results.headline, *results.problems, *results.warnings, *results.notes, results.output.rstrip()
+    remarks = (
+        results.headline,
+        *results.findings,
+        *results.problems,
+        *results.warnings,
+        *results.notes,
+        results.output.rstrip(),
+    )
     if any(remarks):
         yield ""
         yield from filter(None, remarks)

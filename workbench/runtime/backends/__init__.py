@@ -6,15 +6,15 @@ import warnings
 
 from workbench.compiler.toolchain import flags
 from workbench.errors import OptionError, UnsupportedError, WorkbenchWarning
-from workbench.options import Options
-from workbench.runtime.backends.backend import Backend
+from workbench.options import WITHOUT_CARD, Options
+from workbench.runtime.backends.backend import FOR_CUDA_12, Backend
 from workbench.runtime.backends.cuda import gpus
 from workbench.runtime.backends.cuda.driver import explained, pending_fault
-from workbench.runtime.backends.simulator import SIMULATOR
+from workbench.runtime.backends.simulator import SIMULATOR, Simulator
 from workbench.runtime.limits import capability
 
 DEFAULT_ARCH = "sm_90"
-FROM_CARD, WITHOUT_CARD, FROM_FLAGS = "the GPU", "the default with no GPU", "compiler_flags"
+FROM_CARD, FROM_FLAGS = "the GPU", "compiler_flags"
 
 
 def backend_for(options: Options) -> Backend:
@@ -23,13 +23,18 @@ def backend_for(options: Options) -> Backend:
         return SIMULATOR
     present = gpus()
     if options.device == "auto":
-        return present[0] if present else SIMULATOR
+        for gpu in present:
+            if not gpu.too_old:
+                return gpu
+        return Simulator(present[0].too_old) if present else SIMULATOR
     index = int(options.device)
     if index >= len(present):
         found = ", ".join(f"{gpu.index} ({gpu.name})" for gpu in present) or "no NVIDIA driver or card"
         raise UnsupportedError(
             f"{options.origin('device')} asks for GPU {index}, and this machine has {found}. Set device to auto or sim."
         )
+    if reason := present[index].too_old:
+        raise UnsupportedError(f"{options.origin('device')}: {reason}. Set device to auto or sim. {FOR_CUDA_12}")
     return present[index]
 
 

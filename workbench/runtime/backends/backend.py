@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.compiler.model import Entry
+from workbench.compiler.model import Entry, Parameter
 from workbench.errors import WorkbenchWarning
 from workbench.options import Options
-from workbench.runtime.binding.arguments import Binding
+from workbench.runtime.binding.arguments import Binding, Reference
 from workbench.runtime.interop import Bytes
 from workbench.runtime.job import Job, Program, Report, Window
-from workbench.runtime.shape import Shape
+from workbench.runtime.shape import Dim3, Shape
 
 Work = Callable[[], object]  # Queues work on the device, without waiting for it.
-# Launches again with new arguments and a stream. False means that it launched nothing, and the caller must take
+# Launches again with a new grid, arguments and stream. False means that it launched nothing, and the caller must take
 # the checked path, which either manages or explains.
-FastLaunch = Callable[[tuple[Any, ...], Any], bool]
+FastLaunch = Callable[[Dim3, tuple[Any, ...], Any], bool]
+
+FOR_CUDA_12 = (
+    "CUDA 12's packages serve it. In a clone, and a new environment: "
+    "pip install -r requirements-cuda12.txt && pip install --no-deps ."
+)
+# As that, for a caller that has checked the arguments itself: a grid, a stream's handle, and each parameter's number.
+PackedLaunch = Callable[[Dim3, int, Sequence[Any]], bool]
 
 _warned: set[tuple[str, str]] = set()
 
@@ -68,8 +75,14 @@ class Resident(Protocol):
 
     seconds: float
 
-    def launch(self, entry: Entry, shape: Shape, binding: Binding, stream: Any, stack: int) -> FastLaunch | None:
-        """Queues one launch, with a stack limit of at least `stack`. Gives a fast path for like arguments, if any."""
+    def launch(self, entry: Entry, shape: Shape, binding: Binding, stream: Any, stack: int) -> None:
+        """Queues one launch, with a stack limit of at least `stack`."""
+
+    def fast_path(self, entry: Entry, shape: Shape, binding: Binding, marked: Sequence[Reference]) -> FastLaunch | None:
+        """For launches like one that has just been queued, if there is a faster way. It marks `marked` as written."""
+
+    def packed_launch(self, entry: Entry, shape: Shape, parameters: Sequence[Parameter]) -> PackedLaunch | None:
+        """For other grids and values. A pointer is given as its address, and a value with no dtype as its bytes."""
 
     def pull_variables(self, values: Mapping[str, bytes]) -> dict[str, bytes]:
         """`values` brought up to date with what the launches so far have done. It waits for them."""
@@ -111,6 +124,8 @@ class Backend(Protocol):
     preload: str  # A module for its worker to import ahead of the first job.
     arch: str | None = None  # None if it runs every architecture's code.
     driver: str | None = None
+    exclusive: bool = False  # Whether only one process at a time may use it.
+    passed_over: str | None = None  # Why a GPU that is there is not used in its place.
     counts: bool = False  # Whether a job's report can hold counts by source line.
 
     @property

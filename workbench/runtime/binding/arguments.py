@@ -68,7 +68,7 @@ def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
         try:
             if parameter.kind == "pointer":
                 slots.append(bytes(8))
-                if view := pointee(parameter.name, parameter.dtype, value):
+                if view := pointee(parameter.name, parameter.dtype, value, parameter.dense):
                     written = not parameter.const
                     references.append(Reference(slot, 0, view, parameter.name, label, written, parameter.alignment))
             elif isinstance(parameter, Composite):

@@ -21,25 +21,25 @@ from workbench.runtime.binding.dtypes import (
 from workbench.runtime.interop import ArrayView, view_array
 
 
-def _dense_array(name: str, value: Any) -> ArrayView:
+def _array(name: str, value: Any, dense: bool) -> ArrayView:
     view = view_array(value)
     if view is None:
         hint = f" Pass np.array({name}, dtype=...)." if isinstance(value, list | tuple) else ""
         raise LaunchError(f"got {describe_value(value)}, where it needs an array (or None for a null pointer).{hint}")
     if view.dtype.hasobject:
         raise LaunchError("got an array of Python objects, which a kernel cannot read.")
-    if not view.contiguous:
+    if dense and not view.strided and not view.contiguous:
         raise LaunchError(
-            f"got a transposed or sliced view (shape {view.shape}, strides {view.strides}), and a pointer has no "
-            f"strides. Pass {view.library.how_to_compact(name)}."
+            f"got a transposed or sliced view (shape {view.shape}, strides {view.strides} in bytes), and a pointer has "
+            f"no strides. Pass {view.library.how_to_compact(name)}, or wb.strided({name}) if the kernel takes strides."
         )
     return view
 
 
-def pointee(name: str, wanted: np.dtype[Any] | None, value: Any) -> ArrayView | None:
+def pointee(name: str, wanted: np.dtype[Any] | None, value: Any, dense: bool = True) -> ArrayView | None:
     if value is None:
         return None
-    view = _dense_array(name, value)
+    view = _array(name, value, dense)
     if wanted is not None and not elements_match(wanted, view.dtype):
         raise LaunchError(wrong_elements(name, wanted, view))
     return view

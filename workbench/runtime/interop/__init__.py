@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from workbench.runtime.interop.exchange import Exchange
 from workbench.runtime.interop.jax import Jax
 from workbench.runtime.interop.library import ArrayLibrary, ArrayView, Bytes, as_dtype, dtype_name, host_memory
 from workbench.runtime.interop.numpy import NumPy
-from workbench.runtime.interop.torch import PyTorch
+from workbench.runtime.interop.strides import StridedArray, strided
+from workbench.runtime.interop.torch import PyTorch, is_symbolic, skips_launch
 
 # The first that knows a value gets it. `Exchange` would take most of the others' arrays, so it is last.
 LIBRARIES: list[ArrayLibrary] = [NumPy(), CuPy(), PyTorch(), Blanks(), Jax(), Exchange()]
@@ -23,6 +25,8 @@ LIBRARIES: list[ArrayLibrary] = [NumPy(), CuPy(), PyTorch(), Blanks(), Jax(), Ex
 
 def view_array(value: Any) -> ArrayView | None:
     """Describes `value` without copying it, or gives None if it is no array."""
+    if type(value) is StridedArray:
+        return (view := view_array(value.array)) and dataclasses.replace(view, strided=True)
     for library in LIBRARIES:
         if view := library.view(value):
             return view

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
-from workbench.runtime.interop.library import ArrayLibrary, ArrayView, is_instance
+from workbench.runtime.interop.library import AddressOf, ArrayLibrary, ArrayView, Layout, is_instance
 
 
 class CuPy(ArrayLibrary):
@@ -15,6 +16,23 @@ class CuPy(ArrayLibrary):
         device = value.data.device_id
         stream = sys.modules["cupy"].cuda.get_current_stream(device).ptr
         return ArrayView(value.shape, value.strides, value.dtype, self, value, value.data.ptr, device, stream)
+
+    def address_reader(self, like: ArrayView, layout: Layout) -> AddressOf:
+        dtype, device = like.dtype, like.device
+        dense, fixed = layout == "dense", (like.shape, like.strides) if layout == "same" else None
+
+        def address_of(array: Any) -> Any:
+            memory = array.data
+            if memory.device_id != device or (array.dtype is not dtype and array.dtype != dtype):
+                return None
+            suits = array.flags.c_contiguous if dense else not fixed or (array.shape, array.strides) == fixed
+            return memory.ptr if suits else None
+
+        return address_of
+
+    def stream_reader(self) -> Callable[[int], int]:
+        current = sys.modules["cupy"].cuda.get_current_stream
+        return lambda device: current(device).ptr
 
     def how_to_compact(self, name: str) -> str:
         return f"cp.ascontiguousarray({name})"

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.compiler.model import c_strides
 from workbench.errors import LaunchError
 from workbench.runtime.interop import streams
+from workbench.runtime.interop.contexts import on_gpu
 from workbench.runtime.interop.cupy import CuPy
 from workbench.runtime.interop.library import ArrayLibrary, ArrayView
 from workbench.runtime.interop.numpy import NumPy
@@ -30,7 +31,7 @@ class Exchange(ArrayLibrary):
         else:
             import cupy
 
-            with cupy.cuda.Device(device):  # The producer makes CuPy's current stream wait for the array.
+            with on_gpu(device):  # The producer makes CuPy's current stream wait for the array.
                 view = CuPy().view(cupy.from_dlpack(value))
         return view and dataclasses.replace(view, library=self, exported=True)
 

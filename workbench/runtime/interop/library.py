@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from workbench.compiler.model import Strided
 
 Bytes = NDArray[np.uint8]
 DType = np.dtype[Any]
+AddressOf = Callable[[Any], int | None]
+Layout = Literal["dense", "same", "any"]  # C-contiguous; of another array's shape and strides; or as it comes.
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class ArrayView(Strided):
 
     Work queued on `stream` from now on sees the array complete. A launch on another stream waits for it if it is
     `exported`, since the caller may not know of that stream; otherwise, ordering the two is the caller's job.
+    `strided` marks an array that the caller gave as `wb.strided(array)`.
     """
 
     library: ArrayLibrary
@@ -30,6 +34,7 @@ class ArrayView(Strided):
     device: int | None = None
     stream: int | None = None
     exported: bool = False
+    strided: bool = False
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -48,6 +53,22 @@ class ArrayLibrary(Protocol):
         array that a kernel cannot read.
         """
 
+    def address_reader(self, like: ArrayView, layout: Layout) -> AddressOf | None:
+        """For repeated launches, where `view` is too slow. None if the library has no faster way.
+
+        The function takes a value of the very type of `like.owner`. It gives the address of one that has the same
+        dtype and GPU and keeps to `layout`, and None for any other. It never raises.
+        """
+        return None
+
+    def stream_reader(self) -> Callable[[int], int]:
+        """With `address_reader`: a function that gives the handle of the current stream on a GPU."""
+        return lambda device: 0
+
+    def write_marker(self) -> Callable[[Iterable[Any]], object]:
+        """With `address_reader`: a function that does `mark_written` for several arrays."""
+        return lambda arrays: [*map(self.mark_written, arrays)]
+
     def empty(self, shape: tuple[int, ...], dtype: DType, device: int | None, stream: int | None) -> Any:
         """A dense array for use on `stream`, or None to have NumPy or CuPy allocate it. Raises `MemoryError`."""
         return None
@@ -56,7 +77,7 @@ class ArrayLibrary(Protocol):
         """A result, still being written on `stream`, as the same kind of array as `like`. No copy is made."""
         return array
 
-    def mark_written(self, view: ArrayView) -> None:
+    def mark_written(self, array: Any) -> None:
         """Called once work that may write the array has been queued."""
         return None
 
@@ -77,11 +98,14 @@ class ArrayLibrary(Protocol):
         return f"np.ascontiguousarray({name})"
 
 
-def as_dtype(dtype: DTypeLike) -> DType:
-    """`np.dtype`, which also knows `bfloat16` and the 8-bit floats by name."""
+def as_dtype(dtype: Any) -> DType:
+    """`np.dtype`, which also knows PyTorch's dtypes, and `bfloat16` and the 8-bit floats by name."""
+    if is_instance(dtype, "torch", "dtype"):
+        dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str) and dtype.startswith(("bfloat", "float8")):
         import ml_dtypes  # noqa: F401 (registers the names)
-    return np.dtype(dtype)
+    named: DType = np.dtype(dtype)
+    return named
 
 
 def dtype_name(dtype: DType) -> str:

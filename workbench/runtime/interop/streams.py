@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import LaunchError
+from workbench.runtime.interop.contexts import on_gpu
 from workbench.runtime.interop.library import ArrayView, Bytes
 
 _LEGACY = 1  # The array interface's name for stream 0.
@@ -40,6 +41,13 @@ def choose_stream(stream: Any, views: Sequence[ArrayView]) -> tuple[int, set[int
     return handle, {view.stream for view in owned if view.stream is not None and view.stream not in same}
 
 
+def is_capturing(handle: int) -> bool:
+    """Whether work on this stream is being recorded into a CUDA graph, as that on the default stream never is."""
+    import cupy
+
+    return handle > _LEGACY and bool(cupy.cuda.runtime.streamIsCapturing(handle))
+
+
 def order(before: Iterable[int], after: Iterable[int]) -> None:
     """Makes later work on each stream in `after` wait for the work now queued on each in `before`."""
     import cupy
@@ -55,7 +63,7 @@ def order(before: Iterable[int], after: Iterable[int]) -> None:
 def wait(device: int, streams: Iterable[int | None]) -> None:
     import cupy
 
-    with cupy.cuda.Device(device):
+    with on_gpu(device):
         for stream in streams:
             cupy.cuda.runtime.streamSynchronize(stream or 0)
 
@@ -66,7 +74,7 @@ def _copy(device: int, streams: Iterable[int | None], target: int, source: int, 
     runtime = cupy.cuda.runtime
     wait(device, streams)
     if size:
-        with cupy.cuda.Device(device):
+        with on_gpu(device):
             runtime.memcpy(target, source, size, runtime.memcpyDefault)
             # A copy from pageable memory may return before it lands, and other streams would not wait.
             runtime.streamSynchronize(0)

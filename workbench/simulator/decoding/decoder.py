@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from workbench import ptx
 from workbench.simulator.decoding import special_registers
 from workbench.simulator.decoding.symbol_table import Register, Symbols
 from workbench.simulator.faults import Unsupported
 from workbench.simulator.machine.threads import ControlOp, Op, Reader, Step, Threads, Writer
+from workbench.simulator.memory import addresses
 from workbench.simulator.values import DTYPES, FLOATING, SIGNED, UNSIGNED, Array, DType, bits_of, literal, uniform
 
 Decode = Callable[["Decoder"], Step | ControlOp]
@@ -127,6 +130,10 @@ class Decoder:
         operand, type_name = self._operand(operand), "u32" if space == "shared" else "u64"
         if not isinstance(operand, ptx.Address) or operand.rest:
             raise Unsupported("this kind of address")
+        found = self.symbols.find(operand.base) if space == "local" and operand.base else None
+        if isinstance(found, Register) and found.dtype.itemsize == 4:  # LLVM's short pointers: an offset in the stack.
+            short = self.source(ptx.Name(operand.base or ""), "s32")
+            return lambda threads: (short(threads).astype(np.int64) + addresses.LOCAL).view(np.uint64), operand.offset
         return self.source(ptx.Name(operand.base) if operand.base else ptx.Integer(0), type_name), operand.offset
 
     def write_register(self, register: Register, dtype: DType) -> Writer:

@@ -27,7 +27,7 @@ def explain(stop: Fault | Unsupported, batch: Batch, line: int | None) -> Workbe
         return UnsupportedError(f"{place}: the simulator cannot run {what}. This kernel needs a GPU.{quoted}")
     block, thread = batch.block_of(stop.thread), batch.thread_of(stop.thread)
     if not isinstance(stop, OutOfBounds):
-        return DeviceFault(f"{place}, thread {thread} of block {block}: {stop}{quoted}")
+        return DeviceFault(f"{place}, thread {thread} of block {block}: {stop}{quoted}", line=line)
     return out_of_bounds(
         kernel=batch.launch.name,
         line=line,

@@ -62,7 +62,11 @@ class Scheduler:
                 site = self._ready.pop(heapq.heappop(self._order))
                 self._advance(Threads(batch, site.frame, batch.group(site.pieces)), site.index)
         except (Fault, Unsupported) as stop:
-            raise explain(stop, batch, batch.op.line or self._frame.line or batch.op.last_line) from None
+            raise explain(stop, batch, self._line()) from None
+
+    def _line(self) -> int | None:
+        """Of the instruction that ran last."""
+        return self._batch.op.line or self._frame.line or self._batch.op.last_line
 
     def _queue(self, frame: Frame, index: int, ids: Array) -> None:
         key = (*frame.path, index)
@@ -93,7 +97,7 @@ class Scheduler:
         """Runs a group until it diverges, waits, or is no longer at the earliest block."""
         batch, tally = self._batch, self._batch.tally
         while True:
-            batch.run.pulse(batch.first)
+            batch.run.pulse(batch.first, self._line())
             self._frame = threads.frame
             block = threads.frame.code.blocks[index]
             if (block.stores or block.repeats) and self._barriers.sites:

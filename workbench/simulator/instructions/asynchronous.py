@@ -112,8 +112,8 @@ def _copy(d: Decoder) -> Step:
         batch = threads.batch
         words = _fetch(threads, reading, source(threads), source_offset, sizes(threads))
         for part in locate(threads, writing, target(threads), target_offset):
-            assert part.region.shadow
-            part.region.shadow.reserve(threads.request(writing, part.group, part.cells))
+            if part.region.shadow:
+                part.region.shadow.reserve(threads.request(writing, part.group, part.cells))
             mine = words if part.which is None else words[part.which]
             batch.pending_copies.append(PendingCopy(batch.op, writing, part, mine, batch.commits[part.group.ids]))
         if len(batch.pending_copies) > _MOST_PENDING:

@@ -45,7 +45,7 @@ class Console:
 
 @dataclass
 class Run:
-    """The state of a whole launch. `regions` is by slot, and `pulse` is called often with the blocks finished."""
+    """The state of a whole launch. `regions` is by slot, and `pulse` is as for `Device.launch`."""
 
     image: Image
     source: Source
@@ -54,7 +54,7 @@ class Run:
     console: Console
     heap: Heap
     tally: Tally | None
-    pulse: Callable[[int], None]
+    pulse: Callable[[int, int | None], None]
     modelled: bool = False
     ticks: int = 0
 

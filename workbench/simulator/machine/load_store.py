@@ -49,7 +49,8 @@ def _shared_region(batch: Batch, slot: int) -> SharedRegion | None:
             name, size = _shared_name(image.shared[slot].name), image.shared[slot].size
         else:
             return None
-        batch.shared[slot] = SharedRegion(name, slot, size, batch.blocks, None if reserved else batch.ordering)
+        ordering = batch.ordering if batch.launch.checks_shared and not reserved else None
+        batch.shared[slot] = SharedRegion(name, slot, size, batch.blocks, ordering)
     return batch.shared[slot]
 
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from workbench.simulator.counts import LineCounts
+from workbench.simulator.counts import LineCounts, by_line
 from workbench.simulator.group import Group
 from workbench.simulator.values import WARP, Array
 
@@ -91,5 +91,4 @@ class Tally:
             self._lines[line].update(shared_requests=len(group.warps), bank_conflicts=conflicts)
 
     def counts(self) -> tuple[LineCounts, ...]:
-        lines = sorted(self._lines, key=lambda line: (line is None, line))
-        return tuple(LineCounts(line, **self._lines[line]) for line in lines)
+        return by_line(LineCounts(line, **counted) for line, counted in self._lines.items())

@@ -50,7 +50,8 @@ def is_installed(module: ModuleType | None) -> bool:
     """Such a module is the same in the worker, and is pickled by name."""
     if module is None or module.__name__ == "__main__" or sys.modules.get(module.__name__) is not module:
         return False
-    if module.__name__.partition(".")[0] == "workbench":
+    compilers = (name for dialect in dialects() for name in dialect.modules)
+    if module.__name__.partition(".")[0] in ("workbench", *compilers):  # Even in a checkout, or under `pip --target`.
         return True
     path = getattr(module, "__file__", None)
     return path.startswith(_INSTALLED) if path else module.__name__.partition(".")[0] in sys.stdlib_module_names
@@ -97,6 +98,7 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         self.stamps: list[Any] = []
         self.skipped = {decorators.HOOK, *knobs}
         self.main_scope: Mapping[str, Any] = {}
+        self._sources: set[FunctionType] = set()  # Those that are compiled from their text, wherever they are from.
         self._scopes: dict[int, dict[str, Any]] = {}
 
     @classmethod
@@ -121,7 +123,9 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, FunctionType | type):
             home = _home(value) if isinstance(value, FunctionType) else sys.modules.get(value.__module__)
-            if not is_installed(home):
+            # The kernel's own file goes by value even from an installed package, so that it keeps its lines.
+            own = isinstance(value, FunctionType) and value.__code__.co_filename in self.labels
+            if own or not is_installed(home) or value in self._sources:
                 return self._by_value(value) if isinstance(value, FunctionType) else self._class_by_value(value, home)
             self.stamps.append(toolkit.stamp(getattr(home, "__file__", None)))
             with _not_by_name(sys.modules.get(value.__module__)):  # A library's wrapper takes the user's name.
@@ -148,7 +152,14 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _jitted(self, value: Any, jitted: Jitted) -> Any:
         home, name = _home(jitted.function), jitted.function.__name__
-        if home and is_installed(home) and getattr(home, name, None) is value:
+        if jitted.dialect.standalone and (not home or home.__name__.partition(".")[0] not in jitted.dialect.modules):
+            if jitted.dialect.is_edited(jitted):  # Its old lines may now hold another function.
+                raise CompileError(
+                    f"{file_name(jitted.function.__code__.co_filename)} has changed since {name} was defined. "
+                    f"Reload it with importlib.reload, and import {name} from it again."
+                )
+            self._sources.add(jitted.function)
+        elif home and is_installed(home) and getattr(home, name, None) is value:
             self.stamps.append(toolkit.stamp(home.__file__))
             return pkgutil.resolve_name, (f"{home.__name__}:{name}",)
         self.links += jitted.settings.get("link") or ()
@@ -246,10 +257,12 @@ def capture(
         )
     files = {name: "".join(_lines(each)) for each, name in recorder.labels.items()}
     described = ((name, decorators.as_jitted(value)) for name, value in targets.items())
-    definitions = tuple(define(name, jitted) for name, jitted in described if jitted)
+    definitions = [define(name, jitted) for name, jitted in described if jitted]
+    for dialect in dict.fromkeys(each.dialect for each in definitions):
+        definitions = dialect.settle(definitions)
     linked: tuple[Source | Code, ...] = links.resolve(map(links.describe, recorder.links), None)
     digest = cache.digest(hashlib.sha256(file.getvalue()).hexdigest(), files, recorder.stamps, sys.version)
-    script = Script(definitions, file.getvalue(), files, dict(knobs), digest, linked)
+    script = Script(tuple(definitions), file.getvalue(), files, dict(knobs), digest, linked)
 
     codes = [each.__code__ for each in recorder.functions if each.__code__.co_filename == path]
     first = min((code.co_firstlineno for code in codes), default=1)

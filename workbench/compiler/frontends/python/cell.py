@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -163,7 +163,13 @@ class PythonCell:
             return True
         return False
 
-    def _execute(self, numbers: Iterable[int], knobs: Mapping[str, KnobValue], hook: decorators.Hook) -> None:
+    def _execute(
+        self,
+        numbers: Iterable[int],
+        knobs: Mapping[str, KnobValue],
+        hook: decorators.Hook,
+        bound: Callable[[Iterable[str]], None] = lambda names: None,
+    ) -> None:
         scope = self._namespace
         scope[decorators.HOOK] = hook
         try:
@@ -172,12 +178,17 @@ class PythonCell:
                 set_knobs(scope, knobs)
                 self._begun = max(self._begun, number + 1)
                 exec(self._statements[number].code, scope)
+                bound(self._statements[number].binds)
             set_knobs(scope, knobs)
         finally:
             scope[decorators.HOOK] = _unchanged  # The cell's functions may still call it.
 
-    def run(self, hook: decorators.Hook) -> None:
-        self._execute(self._statements, self._knobs, hook)
+    def run(self, hook: decorators.Hook, bound: Callable[[Iterable[str]], None]) -> None:
+        """`bound` is told the names that each statement has bound."""
+        self._execute(self._statements, self._knobs, hook, bound)
+
+    def defines(self, function: FunctionType) -> bool:
+        return function.__code__.co_filename == self._path
 
     def freeze_globals(self, kernel: Any) -> None:
         """Records the kernel's globals, at the point where its own compiler would freeze them as constants."""
@@ -187,7 +198,7 @@ class PythonCell:
 
     def move_knobs(self, script: Script, knobs: Mapping[str, KnobValue], hook: decorators.Hook) -> None:
         """Gives the knobs, and what the kernels derive from them, other values."""
-        self._execute(script.derivations, knobs, hook)
+        self._execute(script.derivations, script.as_globals(knobs), hook)
 
     def capture(self, targets: Mapping[str, Any], words: Iterable[str]) -> tuple[Script, Source]:
         """The script of the statements run so far. `words` are the knobs' values that may name globals."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import pkgutil
 import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType, ModuleType
@@ -30,7 +31,10 @@ def from_plain(function: FunctionType) -> Jitted:
     values = bytecode.outer_values(function).values()
     homes = {(v.__name__ if isinstance(v, ModuleType) else type(v).__module__).partition(".")[0] for v in values}
     *others, last = dialects()
-    return Jitted(function, next((dialect for dialect in others if homes & set(dialect.modules)), last))
+    dialect = next((dialect for dialect in others if homes & set(dialect.modules)), last)
+    if dialect.standalone:
+        return dialect.read(pkgutil.resolve_name(":".join(dialect.decorator))(function)) or Jitted(function, dialect)
+    return Jitted(function, dialect)
 
 
 def hook(receive: Callable[[Jitted], Any], among: Sequence[Dialect] = ()) -> Hook:
@@ -43,6 +47,8 @@ def hook(receive: Callable[[Jitted], Any], among: Sequence[Dialect] = ()) -> Hoo
                 break
         else:
             return decorator
+        if dialect.standalone:
+            return _observed(decorator, dialect, receive)
 
         def stand_in(func_or_sig: Any = None, device: bool = False, **settings: Any) -> Any:
             bare = isinstance(func_or_sig, FunctionType)
@@ -62,6 +68,16 @@ def hook(receive: Callable[[Jitted], Any], among: Sequence[Dialect] = ()) -> Hoo
         return stand_in
 
     return look_up
+
+
+def _observed(decorator: Any, dialect: Dialect, receive: Callable[[Jitted], Any]) -> Callable[..., Any]:
+    """Runs the real decorator, with keywords or without, and gives what it makes to `receive`."""
+
+    def observe(*arguments: Any, **keywords: Any) -> Any:
+        made = decorator(*arguments, **keywords)
+        return receive(jitted) if (jitted := dialect.read(made)) else _observed(made, dialect, receive)
+
+    return observe
 
 
 def hooked(tree: ast.Module) -> ast.Module:

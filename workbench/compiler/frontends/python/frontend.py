@@ -12,7 +12,7 @@ from typing import Any
 from workbench.compiler import cache, pool, report
 from workbench.compiler.cpp import unit
 from workbench.compiler.frontends.frontend import FrontEnd, Generic
-from workbench.compiler.frontends.python import decorators, links, requests, restore
+from workbench.compiler.frontends.python import decorators, links, parts, requests, restore
 from workbench.compiler.frontends.python.dialect import Compiled, Definition, dialects
 from workbench.compiler.frontends.python.script import Script, signature_of, waiting
 from workbench.compiler.frontends.python.signature import Signature, parse
@@ -21,7 +21,7 @@ from workbench.compiler.link import linkables, linker
 from workbench.compiler.model import Build, Code, Entry, KnobValue, Output, Parameter, Request, Source, Timings
 from workbench.compiler.product import Product, make_build
 from workbench.compiler.toolchain import cached, dependencies, toolkit
-from workbench.errors import CompileError, LaunchError, OptionError, WorkbenchWarning, wrong_count
+from workbench.errors import CompileError, LaunchError, OptionError, UnsupportedError, WorkbenchWarning, wrong_count
 from workbench.options import Options
 
 # These options act only in the link, so changing them recompiles no Python.
@@ -35,9 +35,14 @@ class Python(FrontEnd):
         jitted = decorators.from_plain(given) if isinstance(given, FunctionType) else decorators.as_jitted(given)
         return requests.read_function(jitted, knobs) if jitted else None
 
+    def knobs(self, script: Script) -> dict[str, Knob]:
+        return script.brought()
+
     def declare(self, request: Request, sig: Any) -> Request:
         if not request.script.kernels:
             name = request.script.definitions[0].name
+            if request.script.definitions[0].dialect.standalone:
+                raise OptionError(f"{name} returns a value, so it cannot be launched. Call it from a kernel.")
             raise OptionError(
                 f"{name} is a device function, which cannot be launched. Call it from a kernel, or build it to be "
                 f"linked with wb.compile_all({name}, sig=..., device=True)."
@@ -51,15 +56,22 @@ class Python(FrontEnd):
         toolkit.check_arch(options)
         notes = [*script.notes, *_check(request), *_unhonoured(request)]
         untyped = waiting(request)
+        notes += [note for each in script.kernels if each.interface for note in each.interface.notes(each, request)]
         notes += untyped.values()
         if not script.kernels:
-            notes.append("There is no @cuda.jit or @jit.rawkernel() kernel in this source, so there is none to show.")
+            notes.append("This source has no @triton.jit, @cuda.jit or @jit.rawkernel() kernel, so none is shown.")
         typed = [each for each in script.kernels if signature_of(request, each) is not None]
-        if not typed:
+        if linked := [each for each in typed if not each.dialect.standalone]:
+            built = self._link(request, linked)
+        else:
             key = cache.digest("waiting", script.digest, dict(request.knobs), options.build_values())
             tools = ", ".join(dict.fromkeys(each.dialect.package.title for each in script.definitions))
-            return Build(request, key, tools or "Python", "", b"", (), Timings(), notes=tuple(notes), waiting=untyped)
+            built = Build(request, key, tools or "Python", "", b"", (), Timings())
+        built = parts.joined(built, {each.name: parts.assemble(request, each) for each in typed if each not in linked})
+        return replace(built, notes=tuple(dict.fromkeys([*notes, *built.notes])), waiting=untyped)
 
+    def _link(self, request: Request, typed: Sequence[Definition]) -> Build:
+        script, options = request.script, request.options
         output = linker.output_for(options, (*request.link, *script.links))
         codes, steps, made = _codes(request, typed, output)
         shims = any(links.is_shim(link) for each in made.values() for link in each.links)
@@ -73,10 +85,8 @@ class Python(FrontEnd):
             built,
             compiler=", ".join(dict.fromkeys(step.tool for step in steps[: len(typed)])),
             entries=_entries(linked.entries, typed, made),
-            notes=tuple(dict.fromkeys([*notes, *built.notes])),
             stages={name: each.stages for name, each in made.items()},
             types={each.name: signature_of(request, each) for each in typed},
-            waiting=untyped,
         )
         report.announce(built, [*steps, linked])
         return built
@@ -86,6 +96,9 @@ class Python(FrontEnd):
         toolkit.check_arch(request.options)
         _check(request)
         (definition,) = request.script.definitions
+        if definition.dialect.standalone:
+            name = definition.dialect.package.name
+            raise UnsupportedError(f"{name} makes a whole cubin, which cannot be linked. Use wb.compile.")
         if signature_of(request, definition) is None:
             example = ", ".join(["float32[::1]", *["int32"] * len(definition.parameters)][: len(definition.parameters)])
             raise CompileError(f"compile_all needs the types of {definition.name}, as in sig='{example}'.")
@@ -94,11 +107,16 @@ class Python(FrontEnd):
         return codes
 
     def generics(self, request: Request) -> list[Generic]:
-        return [PythonKernel(each, request.knobs) for each in request.script.kernels]
+        return [
+            each.interface.generic(each, request) if each.interface else PythonKernel(each, request.knobs)
+            for each in request.script.kernels
+        ]
 
     def parameters(self, request: Request, entry: Entry) -> tuple[Parameter, ...] | None:
         script: Script = request.script
         for definition in script.kernels:
+            if definition.interface and definition.name == entry.name:
+                return definition.interface.parameters(signature_of(request, definition), entry)
             if definition.symbol == entry.symbol and (signature := signature_of(request, definition)):
                 return definition.typed(signature)
         return None
@@ -153,14 +171,15 @@ class PythonKernel(Generic):
 def warm_up(options: Options, text: str) -> None:
     """Has a worker import the compiler that a cell seems to use, and waits for it."""
     *others, last = dialects()
-    dialect = next((each for each in others if re.search(rf"\b{each.decorator[1]}\b", text)), last)
+    marks = {each: each.decorator[0 if each.standalone else 1] for each in others}  # `jit` could be anyone's.
+    dialect = next((each for each, mark in marks.items() if re.search(rf"\b{mark}\b", text)), last)
     dialect.package.require()
     pool.call(options, dialect.load)
 
 
 def _check(request: Request) -> list[str]:
     script, options = request.script, request.options
-    if not options.check_undefined or not script.definitions:
+    if not options.check_undefined or all(each.dialect.standalone for each in script.definitions):
         return []
     key = cache.digest("assignments", script.digest, [each.name for each in script.definitions], dict(request.knobs))
     return cache.remember(options, key, list, lambda: pool.call(options, restore.check_assignments, request.bare()))

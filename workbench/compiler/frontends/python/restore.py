@@ -7,6 +7,7 @@ import linecache
 import pickle
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
@@ -23,8 +24,8 @@ class Restored(pickle.Unpickler):
 
     def __init__(self, request: Request) -> None:
         super().__init__(io.BytesIO(request.script.captured))
-        self.request = request
         self.script: Script = request.script
+        self.request = replace(request, knobs=self.script.as_globals(request.knobs))
         self._made: dict[int, tuple[Any, Jitted]] = {}
         for name, text in self.script.files.items():
             linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
@@ -102,9 +103,20 @@ class Restored(pickle.Unpickler):
         """The kernel called `name`. The shared globals have its frozen values until the next call."""
         self._restore_globals(name)
         value = self._targets[name] if self.script.cell else next(iter(self._targets.values()))
+        if id(value) not in self._made and (wrapped := decorators.as_jitted(value)):  # As by `triton.autotune`.
+            value = next((made for made, each in self.decorated if each.function is wrapped.function), value)
         if id(value) not in self._made:
             raise CompileError(f"With these knobs, {name} is no longer a kernel.")
         return self._made[id(value)][1]
+
+    @property
+    def decorated(self) -> list[tuple[Any, Jitted]]:
+        """Every function, as decorated and as described."""
+        return list(self._made.values())
+
+    def input(self, name: str) -> Any:
+        """One of the values that were captured beside the functions."""
+        return self._final[name]
 
     def reachable(self, start: Jitted) -> list[tuple[Any, Jitted]]:
         """`start` and the functions that it may call, as decorated and as described, with callees first."""
@@ -150,7 +162,7 @@ def check_assignments(request: Request) -> list[str]:
     restored = Restored(request)
     notes = []
     findings: dict[object, tuple[str, assignment.Finding]] = {}
-    for definition in restored.script.definitions:
+    for definition in (each for each in restored.script.definitions if not each.dialect.standalone):
         for function in (jitted.function for _, jitted in restored.reachable(restored.target(definition.name))):
             if tree := restored.tree(function):
                 for finding in assignment.undefined_reads(tree, bytecode.outer_values(function)):

@@ -1,4 +1,4 @@
-"""The types of a Python kernel's arguments, and the one grammar that spells them for both compilers."""
+"""The types of a Python kernel's arguments, and the one grammar that spells them for every compiler."""
 
 from __future__ import annotations
 
@@ -30,10 +30,16 @@ _ALIASES = {
     "uintc": "uint32",
     "intp": "int64",
     "uintp": "uint64",
+    # Triton's, where they do not clash with those.
+    **{f"fp{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
     **{f"{name[0]}{np.dtype(name).itemsize}": name for name in _NAMES if name[0] in "iufc"},
 }
 # A knob that was given a NumPy type holds its C++ name.
 _CPP_NAMES = {cpp: name for name, cpp in CPP_TYPES.items()} | {"half": "float16"}
+# After Triton's `*`, the digit counts bits.
+_POINTEES = {"i8": "int8", "u8": "uint8", "i1": "bool", "u1": "bool"}
 _EXAMPLE = "Write the types as in 'float32[::1], float64[:, :], int32'."
 
 
@@ -121,7 +127,8 @@ def parse(declared: Declared, knobs: Mapping[str, KnobValue] | None = None) -> S
     if len(declared) > MAX_LENGTH:
         raise OptionError(f"sig is longer than the limit of {MAX_LENGTH} characters.")
     # What is not Python's syntax becomes some that is.
-    text = re.sub(r"([\w.]+)\s*\*", r"CPointer(\1)", re.sub(r"\bconst\s+", "~", declared)).strip()
+    text = re.sub(r"(^|[,(])\s*\*(\w+)", lambda found: f"{found[1]}{_POINTEES.get(found[2], found[2])}*", declared)
+    text = re.sub(r"([\w.]+)\s*\*", r"CPointer(\1)", re.sub(r"\bconst\s+", "~", text)).strip()
     try:
         tree = ast.parse(text or "()", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):

@@ -2,24 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-import importlib.metadata
 import os
 import re
 from dataclasses import dataclass
 
+from workbench.compiler.toolchain.wheels import installed
 from workbench.errors import UnsupportedError
-
-
-@functools.cache
-def installed(*distributions: str) -> str | None:
-    """The version of the first that is there. Nothing is imported."""
-    for name in distributions:
-        try:
-            return importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            continue
-    return None
 
 
 @dataclass(frozen=True)

@@ -16,3 +16,8 @@ def plotly() -> str:
     from plotly.offline import get_plotlyjs
 
     return str(get_plotlyjs())
+
+
+def mathjax() -> str:
+    """MathJax 3, which JupyterLab typesets with, in the build that has its fonts and every extension inside it."""
+    return resources.files("mathjax").joinpath("static/mathjax/es5/tex-svg-full.js").read_text(encoding="utf-8")

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 
 from workbench.runtime.backends.backend import Backend, Hardware, HardwareSession, Resident, Work
 from workbench.runtime.backends.cuda import bounds, driver, instruments
-from workbench.runtime.backends.cuda.cards import Card, cards
+from workbench.runtime.backends.cuda.cards import Card, cards, why_too_old
 from workbench.runtime.backends.simulator import SIMULATOR
 from workbench.runtime.job import Job, Program
 
@@ -23,6 +23,7 @@ class Gpu(Backend, Hardware):
         card = self.card
         self.kind, self.name, self.arch, self.driver = "gpu", card.name, card.arch, card.driver
         self.index, self.memory_bytes, self.multiprocessors = card.index, card.memory_bytes, card.multiprocessors
+        self.exclusive, self.too_old = card.exclusive, why_too_old(card)
 
     @property
     def hardware(self) -> Hardware:

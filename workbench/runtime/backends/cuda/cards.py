@@ -23,6 +23,7 @@ class Card:
     multiprocessors: int
     l2_bytes: int
     memory_bytes: int
+    exclusive: bool = False  # In exclusive-process mode, only one process at a time may have a context on it.
 
     def runs(self, arch: str) -> bool:
         """Whether a cubin for `arch` loads here: the same major version, and no newer minor one."""
@@ -48,6 +49,16 @@ def require_driver(cuda: int, bindings: str) -> None:
             f"need {major}.0. Update the driver, install the packages for CUDA {cuda // 1000}, "
             'or go on without the GPU: wb.init(device="sim").'
         )
+
+
+def why_too_old(card: Card) -> str | None:
+    """CUDA 13 dropped Maxwell, Pascal and Volta, though its driver still lists them."""
+    from cuda import bindings
+
+    major = int(bindings.__version__.split(".")[0])
+    if major < 13 or capability(card.arch) >= 75:
+        return None
+    return f"{card.name} ({card.arch}) is too old for CUDA {major}"
 
 
 def cards() -> tuple[Card, ...]:
@@ -86,4 +97,5 @@ def _describe(index: int, version: str) -> Card:
         multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
         l2_bytes=attribute("L2_CACHE_SIZE"),
         memory_bytes=int(driver.call("cuDeviceTotalMem", device)),
+        exclusive=attribute("COMPUTE_MODE") == driver.api().CUcomputemode.CU_COMPUTEMODE_EXCLUSIVE_PROCESS,
     )

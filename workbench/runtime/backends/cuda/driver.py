@@ -12,8 +12,9 @@ from workbench import worker
 from workbench.errors import DeviceFault, GpuMemoryError, LaunchError, WorkbenchError
 from workbench.options import resolve
 
-# After any of these the process's CUDA context is dead.
+# After any of these the process's CUDA context is dead, as cuda.h says of each.
 _FAULTS = {
+    226: "a hardware error, or a bad access to another GPU's memory",
     700: "an illegal memory access",
     702: "the display driver's watchdog (the kernel ran too long)",
     710: "a failed assert",
@@ -23,8 +24,13 @@ _FAULTS = {
     717: "an address in the wrong memory space",
     718: "a jump to an invalid address",
     719: "a trap or launch failure",
+    721: "tensor memory that it did not free (tcgen05.dealloc)",
+    810: "the MPS server, which ended this client",
+    911: "an error in an external device",
 }
-_OUT_OF_MEMORY = 2
+_OUT_OF_MEMORY, _UNAVAILABLE = 2, 46
+# CuPy's errors from cuBLAS, cuFFT and the like have a `status` too, each in its library's own numbers.
+_CUPYS_OWN = ("CUDARuntimeError", "CUDADriverError")
 
 
 class DriverError(WorkbenchError):
@@ -59,7 +65,8 @@ def status_of(error: BaseException) -> int | None:
     """The CUDA status behind one of our errors or CuPy's. The runtime and the driver share these numbers."""
     if isinstance(error, MemoryError) and type(error).__module__.startswith("cupy"):
         return _OUT_OF_MEMORY
-    if isinstance(error, DriverError) or type(error).__module__.startswith("cupy"):
+    kind = type(error)
+    if isinstance(error, DriverError) or (kind.__module__.startswith("cupy") and kind.__name__ in _CUPYS_OWN):
         return getattr(error, "status", None)
     return None
 
@@ -71,6 +78,11 @@ def explain(error: Exception, subject: str, output: str = "", gpu: str = "the GP
         return error
     if status == _OUT_OF_MEMORY:
         return GpuMemoryError(f"{subject}: {gpu} is out of memory. {error}")
+    if status == _UNAVAILABLE:
+        return LaunchError(
+            f"{subject}: {gpu} admits one process at a time, or none, and is not free (nvidia-smi shows its compute "
+            'mode and who holds it). If this notebook holds it, set isolate="never"; if not, use device="sim".'
+        )
     if status not in _FAULTS:
         return LaunchError(f"{subject}: the driver refused the launch with {describe(status)}.")
     printed = "".join(f"\n{line}" for line in output.splitlines()[-8:])

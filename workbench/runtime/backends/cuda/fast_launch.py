@@ -2,38 +2,34 @@
 
 from __future__ import annotations
 
-import operator
 import struct
-from collections.abc import Mapping
+import weakref
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cupy
-import numpy as np
 
 from workbench.compiler.model import Entry, Parameter
-from workbench.runtime.backends.backend import FastLaunch
+from workbench.runtime.backends.backend import FastLaunch, PackedLaunch
 from workbench.runtime.backends.cuda import driver
 from workbench.runtime.backends.cuda.cards import Card
-from workbench.runtime.backends.cuda.loaded import Launcher, Loaded, ParameterTable, on_card, set_stack_limit
-from workbench.runtime.binding.arguments import Binding, bind
+from workbench.runtime.backends.cuda.loaded import Loaded, ParameterTable, on_card, set_stack_limit
+from workbench.runtime.binding import repeated
+from workbench.runtime.binding.arguments import Binding, Reference
 from workbench.runtime.interop import streams
 from workbench.runtime.job import Program
-from workbench.runtime.shape import Shape
+from workbench.runtime.shape import Dim3, Shape
 
-# `struct` range-checks each of these, as the checked path does.
-_CODES = {
-    "int8": "b",
-    "uint8": "B",
-    "int16": "h",
-    "uint16": "H",
-    "int32": "i",
-    "uint32": "I",
-    "int64": "q",
-    "uint64": "Q",
-    "float16": "e",
-    "float32": "f",
-    "float64": "d",
-}
+_REFUSALS = (
+    *(struct.error, OverflowError),
+    *(cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError, driver.DriverError),
+)
+
+# Modules that a CUDA graph may launch. Nothing tells us when the graph goes, so they stay loaded.
+_captured: set[ResidentModule] = set()
+# Modules that nobody holds. Unloading waits for the GPU, which would spoil a capture, so it is not left to the moment
+# of a garbage collection.
+_unused: list[Loaded] = []
 
 
 class ResidentModule:
@@ -41,10 +37,10 @@ class ResidentModule:
         with on_card(card, "Loading the module"):
             self._loaded = Loaded(program, card)
         self.seconds = self._loaded.seconds
+        weakref.finalize(self, _unused.append, self._loaded).atexit = False
 
-    def launch(self, entry: Entry, shape: Shape, binding: Binding, stream: Any, stack: int) -> FastLaunch | None:
-        card = self._loaded.card
-        with on_card(card, entry.name):
+    def launch(self, entry: Entry, shape: Shape, binding: Binding, stream: Any, stack: int) -> None:
+        with on_card(self._loaded.card, entry.name):
             set_stack_limit(stack, exact=False)
             launcher = self._loaded.launcher(entry, shape)
             slots = [bytearray(slot) for slot in binding.slots]
@@ -54,12 +50,53 @@ class ResidentModule:
                 slots[each.slot][each.at : each.at + len(data)] = data
             table = ParameterTable.holding(slots)
             handle, others = streams.choose_stream(stream, [each.view for each in binding.references])
+            if streams.is_capturing(handle):
+                _captured.add(self)
+            else:
+                _unused.clear()
             streams.order(others, [handle])
             launcher(handle, table.address)
             streams.order([handle], others)
             for each in binding.references:
                 each.view.library.release(each.view, handle)
-        return _fast_path(launcher, binding, card.index)
+
+    def fast_path(self, entry: Entry, shape: Shape, binding: Binding, marked: Sequence[Reference]) -> FastLaunch | None:
+        if not (repeat := repeated.repeat(binding, marked, self._loaded.card.index)):
+            return None
+        launch = repeat.around(self._packed(entry, shape, repeat.codes, [len(slot) for slot in binding.slots]))
+        if shape.cluster or shape.cooperative:  # Their limits depend on the grid.
+            return lambda grid, arguments, stream: grid == shape.grid and launch(grid, arguments, stream)
+        return launch
+
+    def packed_launch(self, entry: Entry, shape: Shape, parameters: Sequence[Parameter]) -> PackedLaunch | None:
+        codes = [repeated.code_of(each) for each in parameters]
+        return self._packed(entry, shape, codes, [each.size for each in parameters]) if all(codes) else None
+
+    def _packed(self, entry: Entry, shape: Shape, codes: Sequence[str], sizes: Sequence[int]) -> PackedLaunch:
+        with on_card(self._loaded.card, entry.name):
+            launcher = self._loaded.launcher(entry, shape)
+        pack = struct.Struct("<" + "".join(codes)).pack_into
+        device, runtime = self._loaded.card.index, cupy.cuda.runtime
+        current_device, is_capturing = runtime.getDevice, runtime.streamIsCapturing
+        spare: list[ParameterTable] = []  # A table is off this list while the driver reads it, GIL released.
+
+        def launch(grid: Dim3, stream: int, numbers: Sequence[Any]) -> bool:
+            table = spare.pop() if spare else ParameterTable(sizes)
+            try:
+                pack(table.memory, 0, *numbers)
+                if current_device() != device:
+                    return False
+                if stream and self not in _captured and is_capturing(stream):
+                    _captured.add(self)
+                if 0 not in grid:
+                    launcher(stream, table.address, grid)
+            except _REFUSALS:
+                return False
+            finally:
+                spare.append(table)
+            return True
+
+        return launch
 
     def pull_variables(self, values: Mapping[str, bytes]) -> dict[str, bytes]:
         self._loaded.wait()
@@ -69,72 +106,3 @@ class ResidentModule:
     def push_variables(self, values: Mapping[str, bytes]) -> None:
         self._loaded.wait()
         self._loaded.set_variables(values)
-
-
-def _format_of(parameter: Parameter, value: Any) -> str | None:
-    """`struct`'s code for a number, or for a structured scalar whose bytes are the struct's already."""
-    if parameter.kind != "value" or parameter.dtype is None:
-        return None
-    if type(value) is np.void:
-        return f"{parameter.size}s" if value.dtype == parameter.dtype else None
-    if getattr(value, "__len__", None):
-        return None
-    return "?" if parameter.dtype.kind == "b" and type(value) is bool else _CODES.get(parameter.dtype.name)
-
-
-def _fast_path(launcher: Launcher, binding: Binding, device: int) -> FastLaunch | None:
-    """For arguments like the binding's, which passed every check; None unless all are CuPy arrays or plain values.
-
-    With the types known to be right, what is left to check is a few attributes of each array. A Python kernel's
-    array also passes its shape and strides: those are packed once, around its address, and must stay the same.
-    """
-    codes, arrays, records, order = ["<"], [], [], []
-    constants: list[bytes] = []
-    for index, (parameter, value) in enumerate(zip(binding.parameters, binding.values, strict=True)):
-        if type(value) is not cupy.ndarray:
-            if (code := _format_of(parameter, value)) is None:
-                return None
-            codes.append(code)
-            order.append(index)
-            records += [(index, parameter.dtype)] * (type(value) is np.void)
-            continue
-        own = bind("", [parameter], [value])
-        (address,) = own.references
-        layout = None if parameter.kind == "pointer" else (value.shape, value.strides)
-        arrays.append((index, value.dtype, address.alignment - 1, layout))
-        before, after = b"".join(own.slots[: address.slot]), b"".join(own.slots[address.slot :])[8:]
-        codes.append(f"{len(before)}sQ{len(after)}s" if layout else "Q")
-        first = len(binding.values) + len(constants)
-        order += [first, index, first + 1] if layout else [index]
-        constants += [before, after] if layout else []
-    types, sizes = tuple(map(type, binding.values)), [len(slot) for slot in binding.slots]
-    pack, interleave = struct.Struct("".join(codes)).pack_into, operator.itemgetter(*order) if constants else None
-    spare: list[ParameterTable] = []  # A table is off this list while the driver reads it, GIL released.
-    current_device, current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
-
-    def launch(arguments: tuple[Any, ...], stream: Any) -> bool:
-        if tuple(map(type, arguments)) != types or current_device() != device:
-            return False
-        values = list(arguments)
-        for index, dtype, mask, layout in arrays:
-            array = arguments[index]
-            memory = array.data
-            values[index] = address = memory.ptr
-            if address & mask or memory.device_id != device or (array.dtype is not dtype and array.dtype != dtype):
-                return False
-            if (array.shape, array.strides) != layout if layout else not array.flags.c_contiguous:
-                return False
-        for index, record in records:
-            if arguments[index].dtype != record:
-                return False
-            values[index] = arguments[index].tobytes()
-        table = spare.pop() if spare else ParameterTable(sizes)
-        try:
-            pack(table.memory, 0, *(interleave(values + constants) if interleave else values))
-            launcher(current_stream(device).ptr if stream is None else streams.stream_handle(stream), table.address)
-        except (struct.error, OverflowError, cupy.cuda.driver.CUDADriverError, driver.DriverError):
-            return False
-        spare.append(table)
-        return True
-
-    return launch

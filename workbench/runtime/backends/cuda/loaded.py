@@ -7,25 +7,30 @@ import ctypes
 import math
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 import cupy
 import numpy as np
 
+from workbench import worker
 from workbench.compiler.model import Entry
 from workbench.errors import LaunchError
 from workbench.runtime.backends.cuda import driver
 from workbench.runtime.backends.cuda.cards import Card
 from workbench.runtime.interop import streams
+from workbench.runtime.interop.contexts import on_gpu
 from workbench.runtime.job import Program
-from workbench.runtime.shape import PORTABLE_CLUSTER, Shape
-
-# Takes a stream's handle and the address of a table of pointers to the parameters.
-Launcher = Callable[[int, int], None]
+from workbench.runtime.shape import PORTABLE_CLUSTER, Dim3, Shape
 
 _FREE_SHARED = 48 * 1024  # More needs an opt-in.
 _DEFAULT_STACK = 1024
+_HAS_FUNC_LOAD = 12040
+
+
+class Launcher(Protocol):
+    def __call__(self, stream: int, table: int, grid: Dim3 = ...) -> None:
+        """`table` is the address of a `ParameterTable`. Another `grid` than the shape's is not checked."""
 
 
 class ParameterTable:
@@ -47,18 +52,9 @@ class ParameterTable:
 @contextlib.contextmanager
 def on_card(card: Card, subject: str) -> Iterator[None]:
     """Makes the card's primary context current for the block, and turns CUDA's errors into ours."""
-    with driver.explained(subject):
-        previous = cupy.cuda.runtime.getDevice()
-        cupy.cuda.Device(card.index).use()
-        if not int(driver.call("cuCtxGetCurrent")):
-            cupy.cuda.runtime.free(0)  # Creates the context.
-        try:
-            yield
-        finally:
-            if previous != card.index:
-                # After a fault this fails too, and must not hide the fault's own error.
-                with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):
-                    cupy.cuda.runtime.setDevice(previous)
+    # A worker serves one card, and frees memory between calls too: with no context current, that would wake GPU 0.
+    with driver.explained(subject), on_gpu(card.index, stay=worker.in_worker()):
+        yield
 
 
 def set_stack_limit(wanted: int, *, exact: bool) -> None:
@@ -98,7 +94,9 @@ class Loaded:
 
     def _resolve(self, symbol: str) -> Any:
         function = driver.call("cuModuleGetFunction", self._handle, symbol.encode())
-        driver.call("cuFuncLoad", function)  # Lazy loading would move this cost to the first launch.
+        # Lazy loading would move this cost to the first launch. Older drivers load a function as they hand it out.
+        if driver.call("cuDriverGetVersion") >= _HAS_FUNC_LOAD:
+            driver.call("cuFuncLoad", function)
         return function
 
     def locate(self, symbol: str) -> int | None:
@@ -126,7 +124,8 @@ class Loaded:
 
     def wait(self) -> None:
         """Waits for the whole card, since a launch on any stream may be using the variables."""
-        cupy.cuda.Device(self.card.index).synchronize()
+        with on_gpu(self.card.index):
+            cupy.cuda.runtime.deviceSynchronize()
 
     def blocks_per_multiprocessor(self, entry: Entry, threads: int, shared: int) -> int:
         function = self._functions[entry.symbol]
@@ -156,9 +155,14 @@ class Loaded:
             self._set(entry, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
         if shape.cluster or shape.cooperative:
             return self._extended_launcher(entry, shape)
-        launch = cupy.cuda.driver.launchKernel
-        fixed = (int(self._functions[entry.symbol]), *shape.grid, *shape.block, shape.shared)
-        return lambda stream, table: launch(*fixed, stream, table, 0)
+        launch_kernel, function = cupy.cuda.driver.launchKernel, int(self._functions[entry.symbol])
+        (block_x, block_y, block_z), shared = shape.block, shape.shared
+
+        def launch(stream: int, table: int, grid: Dim3 = shape.grid) -> None:
+            x, y, z = grid
+            launch_kernel(function, x, y, z, block_x, block_y, block_z, shared, stream, table, 0)
+
+        return launch
 
     def _extended_launcher(self, entry: Entry, shape: Shape) -> Launcher:
         """CuPy has no call that takes launch attributes."""
@@ -174,9 +178,9 @@ class Loaded:
             cooperative.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
             cooperative.value.cooperative = 1
 
-        def launch(stream: int, table: int) -> None:
+        def launch(stream: int, table: int, grid: Dim3 = shape.grid) -> None:
             config = cuda.CUlaunchConfig()
-            config.gridDimX, config.gridDimY, config.gridDimZ = shape.grid
+            config.gridDimX, config.gridDimY, config.gridDimZ = grid
             config.blockDimX, config.blockDimY, config.blockDimZ = shape.block
             config.sharedMemBytes = shape.shared
             config.hStream = cuda.CUstream(stream)

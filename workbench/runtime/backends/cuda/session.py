@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench import worker
-from workbench.errors import OutOfBoundsError
+from workbench.errors import LaunchError, OutOfBoundsError
 from workbench.lru import Lru
 from workbench.runtime.backends.cuda import bounds, driver, printed
 from workbench.runtime.backends.cuda.cards import Card
@@ -42,9 +42,9 @@ def _loaded(program: Program, card: Card) -> Loaded:
 def serving(card: Card) -> Iterator[None]:
     with on_card(card, "The work on the GPU"):
         yield
-        # Memory cached in the worker's pool is unavailable to the notebook's process.
+        # Memory cached in CuPy's pool is unavailable to PyTorch, and in a worker to the notebook's process.
         pool = cupy.get_default_memory_pool()
-        if worker.in_worker() and pool.free_bytes() > _KEPT_POOL_BYTES:
+        if pool.free_bytes() > _KEPT_POOL_BYTES:
             pool.free_all_blocks()
 
 
@@ -60,6 +60,9 @@ def open_session(job: Job, card: Card) -> Iterator[GpuSession]:
         try:
             with cupy.cuda.Stream.null:
                 yield session
+        except LaunchError:
+            session.wait()  # A library reports a fault in its own terms. If there was one, this raises it.
+            raise
         finally:
             session.release()
 
@@ -118,7 +121,7 @@ class GpuSession:
         cupy.cuda.Device().synchronize()
 
     def silenced(self) -> contextlib.AbstractContextManager[io.StringIO]:
-        return printed.captured(any(printed.may_print(program.build) for program in self._programs.values()))
+        return worker.captured(any(printed.may_print(program.build) for program in self._programs.values()))
 
     def run(self) -> Report:
         subject = self.job.subject

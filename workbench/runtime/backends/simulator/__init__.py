@@ -6,15 +6,18 @@ import contextlib
 import functools
 import sys
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from workbench.options import Options
 from workbench.runtime.backends.backend import Backend, Session
 from workbench.runtime.job import Job, Program
 
+_NO_GPU = "No NVIDIA GPU was found"
+
 
 @dataclass(unsafe_hash=True)
 class Simulator(Backend):
+    passed_over: str | None = field(default=None, compare=False)
     name, kind, counts = "simulator", "sim", True
     preload = "workbench.runtime.backends.simulator.session"
 
@@ -29,16 +32,17 @@ class Simulator(Backend):
         return session.initial_variables(program)
 
     def describe(self, options: Options) -> str:
-        return self.name + " (no GPU found)" * (options.device == "auto")
+        return self.name + f" ({self.passed_over or 'no GPU found'})" * (options.device == "auto")
 
     def announce(self, options: Options) -> None:
         if options.device == "auto":
-            _announce_once()
+            _announce_once(self.passed_over)
 
 
 @functools.cache
-def _announce_once() -> None:
-    print("No NVIDIA GPU was found: kernels run in the simulator, and nothing is timed.", file=sys.stderr)
+def _announce_once(passed_over: str | None) -> None:
+    cause, fix = (passed_over, " `workbench doctor` tells how to use it.") if passed_over else (_NO_GPU, "")
+    print(f"{cause}: kernels run in the simulator, and nothing is timed.{fix}", file=sys.stderr)
 
 
 SIMULATOR = Simulator()

@@ -12,11 +12,12 @@ from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
 from workbench.runtime.backends.backend import Session
 from workbench.runtime.interop import Bytes
 from workbench.runtime.job import Buffer, Job, Patch, Program, Report, Step
+from workbench.runtime.progress import Position
 from workbench.simulator import device
 from workbench.simulator.device import Argument, Launch
 
 _POLL_SECONDS = 0.05
-_FIRST_PROGRESS_SECONDS = 1.0
+_FIRST_PROGRESS_SECONDS = 0.5
 _PROGRESS_SECONDS = 0.25
 _LINES_IN_ERRORS = 8
 
@@ -55,7 +56,7 @@ class SimulatedSession(Session):
             if printed := self._device.output.splitlines()[-_LINES_IN_ERRORS:]:
                 error.args = ("\n".join([str(error), "The last that it printed:", *printed]),)
             raise
-        return Report(self._device.output, counts=self._device.counts, modelled=self._device.modelled)
+        return Report(self._device.output, counts_by_source=self._device.counts, modelled=self._device.modelled)
 
     def _launch(self, step: Step) -> Launch:
         return Launch(
@@ -69,6 +70,7 @@ class SimulatedSession(Session):
             step.shape.shared,
             step.shape.cluster,
             step.shape.cooperative,
+            checks_shared=not step.entry.managed_shared,
         )
 
     def _argument(self, patch: Patch) -> Argument:
@@ -76,25 +78,27 @@ class SimulatedSession(Session):
         low, high = window.bounds
         return Argument(patch.name, self.addresses[window.buffer] + low, high - low, window.dtype.itemsize)
 
-    def _poller(self, step: Step, began: float) -> Callable[[int], None]:
+    def _poller(self, step: Step, began: float) -> Callable[[int, int | None], None]:
         limit, name, blocks = self._job.options.launch_timeout, step.entry.name, step.shape.blocks
         poll_at, report_at = began, began + _FIRST_PROGRESS_SECONDS
 
-        def poll(done: int) -> None:
+        def poll(done: int, line: int | None) -> None:
             nonlocal poll_at, report_at
             if (now := time.monotonic()) < poll_at:
                 return
             poll_at = now + _POLL_SECONDS
             worker.check_cancelled()
+            position = Position(name, done, blocks, line, step.program.build.request.source)
             if now - began > limit:
                 raise DeviceFault(
                     f"{name} did not finish within launch_timeout ({limit:g} s) and was stopped. "
-                    f"The simulator had run {done:,} of its {blocks:,} blocks.",
+                    f"The simulator had run {done:,} of its {blocks:,} blocks{position.where(', and was')}",
                     timed_out=True,
+                    line=line,
                 )
             if now >= report_at:
                 report_at = now + _PROGRESS_SECONDS
-                worker.emit(f"Simulating {name}: block {done:,} of {blocks:,}")
+                worker.emit(position)
 
         return poll
 

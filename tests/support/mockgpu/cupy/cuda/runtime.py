@@ -29,7 +29,7 @@ def _api(function):
         try:
             with driver.call():
                 if not driver.thread.stack:
-                    driver.thread.stack.append(driver.contexts[0])
+                    driver.thread.stack.append(driver.contexts[0].create())
                 return function(*arguments)
         except Failure as failure:
             raise CUDARuntimeError(failure.status) from None
@@ -45,9 +45,12 @@ def getDevice():
     return driver.thread.stack[-1].index if driver.thread.stack else 0
 
 
-@_api
 def setDevice(index):
-    driver.thread.stack[-1] = driver.card_at(index)
+    """Since CUDA 12, it creates the card's context."""
+    try:
+        driver.thread.stack[-1:] = [driver.card_at(index).create()]
+    except Failure as failure:
+        raise CUDARuntimeError(failure.status) from None
 
 
 @_api
@@ -114,6 +117,11 @@ def streamCreateWithFlags(flags):
 @_api
 def streamSynchronize(stream):
     driver.synchronize_stream(driver.stream_at(stream))
+
+
+@_api
+def streamIsCapturing(stream):
+    return getattr(driver.stream_at(stream), "capturing", False)
 
 
 @_api

@@ -101,11 +101,11 @@ def transpile(
         (_compile, "_parse_function_object", lambda function: (tree_of(function), "")),
         (_compile, "_transpile_stmt", marked_statement),
         (_compile, "_transpile_function", marked_function),
-        # These three ask the current GPU.
-        (cupy._core, "_get_warpsize", lambda: _WARP),
-        (cupy._core, "_full_mask", lambda: 2**_WARP - 1),
-        (_builtin_funcs.device, "get_compute_capability", lambda: str(capability)),
+        (_builtin_funcs.device, "get_compute_capability", lambda: str(capability)),  # It asks the current GPU.
     ]
+    # So do these, in the versions of CuPy that have them.
+    warp = {"_get_warpsize": lambda: _WARP, "_full_mask": lambda: 2**_WARP - 1}
+    patches += [(cupy._core, name, answer) for name, answer in warp.items() if hasattr(cupy._core, name)]
     result = _type(signature.result) if signature.result else None if "__device__" in attributes else _cuda_types.void
     with contextlib.ExitStack() as stack:
         for patch in patches:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import json
+import linecache
 import os
 import re
 import time
@@ -20,7 +21,7 @@ from workbench.compiler.frontends.python.cupy import cupy_adapter
 from workbench.compiler.frontends.python.dialect import Compiled, Definition, Jitted
 from workbench.compiler.frontends.python.messages import Place
 from workbench.compiler.frontends.python.signature import Array, Signature
-from workbench.compiler.model import Line, Source, compute_capability
+from workbench.compiler.model import Source, Stage, compute_capability
 from workbench.compiler.product import Goal, Product
 from workbench.compiler.toolchain import diagnostics, nvcc, nvrtc, translate
 from workbench.errors import CompileError
@@ -41,6 +42,12 @@ _ADVICE = {
 }
 
 
+def _installed_tree(function: FunctionType) -> syntax.Function | None:
+    """A function of an installed package comes to the worker by name, without its file."""
+    path = function.__code__.co_filename
+    return syntax.find(function.__code__, "".join(linecache.getlines(path))) if os.path.isabs(path) else None
+
+
 class _Trees:
     """Hands CuPy each function's tree, and remembers which file every node is from."""
 
@@ -50,7 +57,7 @@ class _Trees:
         self._owners: dict[ast.AST, ast.AST] = {}
 
     def tree_of(self, function: FunctionType) -> ast.FunctionDef:
-        found = copy.deepcopy(self._restored.tree(function))
+        found = copy.deepcopy(self._restored.tree(function) or _installed_tree(function))
         if found is None:
             raise CompileError(
                 f"CuPy needs the source of {function.__name__}. Define it in a file or a notebook, "
@@ -93,14 +100,16 @@ def _numbered(lines: list[tuple[str, Place | None]]) -> Iterator[str]:
         yield f"{text}\n"
 
 
-def _listing(lines: list[tuple[str, Place | None]], main: str) -> tuple[Line, ...]:
+def _listing(lines: list[tuple[str, Place | None]], main: str) -> Stage:
     text = "\n".join(text for text, _ in lines)
     idle = {text.count("\n", 0, found.start()) for found in re.finditer(r"else \{\n *\}$", text, re.MULTILINE)}
-    return tuple(
-        Line(text, place[1] if place and place[0] == main and text.strip() not in ("}", "else {") else None)
+    kept = [
+        (row, place[1] if place and place[0] == main and row.strip() not in ("}", "else {") else None)
         for number, (text, place) in enumerate(lines)
         if number not in idle and number - 1 not in idle
-    )
+        for row in text.split("\n")
+    ]
+    return Stage("cpp", "\n".join(row for row, _ in kept), tuple(line for _, line in kept))
 
 
 def _refuse_writes(restored: Restored, function: FunctionType, const: set[str], calls: tuple[Place, ...] = ()) -> None:

@@ -17,7 +17,7 @@ from workbench.compiler.frontends.python.signature import declared_from
 from workbench.compiler.frontends.python.versions import Package
 
 _NEEDS = ("numba", "llvmlite", "nvidia-nvvm")
-PACKAGE = Package("Numba", "numba-cuda", ("numba-cuda",), (0, 30), (0, 31), _NEEDS, "NUMBA_ENABLE_CUDASIM")
+PACKAGE = Package("Numba", "numba-cuda", ("numba-cuda",), (0, 22), (0, 31), _NEEDS, "NUMBA_ENABLE_CUDASIM")
 
 Capability = tuple[int, int]
 
@@ -48,9 +48,11 @@ def read_declaration(value: Any) -> ExternDeclaration | None:
 
     _, lowering = cuda_target.target_context._defns[value].versions[0]
     (library,) = lowering.libs
-    convention = type(inspect.signature(lowering).parameters["fndesc"].default.call_conv).__name__
-    abi = {"CUDACABICallConv": "c", "CUDACallConv": "numba"}[convention]
-    return ExternDeclaration((value.name, value.sig, None, library.use_cooperative, abi), _files(library))
+    arguments: tuple[Any, ...] = (value.name, value.sig, None, library.use_cooperative)
+    if described := inspect.signature(lowering).parameters.get("fndesc"):  # Older versions have Numba's ABI alone.
+        convention = type(described.default.call_conv).__name__
+        arguments += ({"CUDACABICallConv": "c", "CUDACallConv": "numba"}[convention],)
+    return ExternDeclaration(arguments, _files(library))
 
 
 def declare_device(*arguments: Any) -> Any:
@@ -124,6 +126,8 @@ def lower(function: Any, signature: Any, max_registers: int | None, **settings: 
             main.add_metadata([entry, ir.MetaDataString(main, "maxnreg"), ir.IntType(32)(max_registers)])
         )
     modules = _failing_on_raise(list(dict.fromkeys(library.llvm_strs)))
+    if settings["debug"]:  # Each module is then compiled alone, and older versions let NVVM drop its functions.
+        modules = [re.sub(r"(?m)^define linkonce_odr ", "define weak_odr ", text) for text in modules]
     links, shims = [], []
     for file in _files(library):
         # One such file gathers the functions of every kernel that the process has compiled.
