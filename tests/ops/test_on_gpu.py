@@ -6,6 +6,7 @@ import pytest
 import workbench as wb
 from tests.support import hadamard
 from tests.support.hadamard import BOUND, DTYPES, error, random, transform
+from tests.support.kernels import DELAY
 from workbench.ops import compare, library, reference
 from workbench.ops import transform as planner
 from workbench.options import resolve
@@ -109,10 +110,13 @@ def test_a_failed_allocation_is_clear_and_leaks_nothing(cp):
 
 @pytest.mark.parametrize("explicit", [False, True])
 def test_work_is_ordered_on_the_callers_stream(cp, explicit):
-    late_fill = wb.compile("""__global__ void late_fill(float* x, int n) {
-        for (long long start = clock64(); clock64() - start < 100000000;) {}
+    late_fill = wb.compile(
+        DELAY
+        + """__global__ void late_fill(float* x, int n) {
+        delay(100000000);
         for (int i = threadIdx.x; i < n; i += blockDim.x) x[i] = 1;
-    }""")["late_fill"]
+    }"""
+    )["late_fill"]
     x = cp.zeros(1 << 16, np.float32)
     wb.fwt(x)
     cp.cuda.Device().synchronize()

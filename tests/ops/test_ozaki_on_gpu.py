@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support.kernels import DELAY
 from tests.support.products import HARD, normal, relative_error, share_of_bound, whole
 from workbench.ops import compare
 from workbench.ops.ozaki import NativeFallbackWarning, kernels
@@ -96,10 +97,13 @@ def test_a_failed_allocation_is_clear_and_loses_nothing(cp):
 
 @pytest.mark.parametrize("explicit", [False, True])
 def test_work_is_ordered_on_the_callers_stream(cp, engine, explicit):
-    late_fill = wb.compile("""__global__ void late_fill(double* x, int n) {
-        for (long long start = clock64(); clock64() - start < 100000000;) {}
+    late_fill = wb.compile(
+        DELAY
+        + """__global__ void late_fill(double* x, int n) {
+        delay(100000000);
         for (int i = threadIdx.x; i < n; i += blockDim.x) x[i] = 3;
-    }""")["late_fill"]
+    }"""
+    )["late_fill"]
     a, other = cp.zeros((300, 300)), cp.zeros(1)
     wb.ozaki_gemm(a, a)
     cp.cuda.Device().synchronize()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support.kernels import DELAY
 
 SOURCE = """
 struct Pair { float *in, *out; };
@@ -142,12 +143,15 @@ class TestJax:
         assert unready > 90  # Otherwise this proves nothing.
 
 
-SLOW_FILL = """
+SLOW_FILL = (
+    DELAY
+    + """
 __global__ void slow_fill(float* x, float value) {
-    for (long long start = clock64(); clock64() - start < 20000000;) {}
+    delay(20000000);
     x[threadIdx.x] = value;
 }
 """
+)
 
 
 class OnlyDlpack:

@@ -11,14 +11,13 @@ __global__ void saxpy(float a, const float* x, float* y, int n) {
 }
 """
 
-# Ends by itself: about `cycles` of the GPU's clock.
-SPIN = """
-__global__ void spin(long long cycles, int* done) {
-    long long start = clock64();
-    while (clock64() - start < cycles) {}
-    *done = 1;
+# Ends by itself: about `cycles` of the GPU's clock, even if it is preempted and resumes on an SM whose clock is behind.
+DELAY = """
+__device__ void delay(long long cycles) {
+    for (long long last = clock64(), now; cycles > 0; last = now) cycles -= max((now = clock64()) - last, 0LL);
 }
 """
+SPIN = DELAY + "__global__ void spin(long long cycles, int* done) { delay(cycles); *done = 1; }"
 
 
 def k(body, **options):

@@ -2,10 +2,9 @@
 #include <cuda_fp16.h>
 
 // Keeps the stream busy while the host queues the timed region, so that launch gaps fall outside it.
+// Each SM has its own clock, and on a shared card a preempted block may resume on an SM whose clock is far behind.
 extern "C" __global__ void hold(long long cycles) {
-    const long long start = clock64();
-    while (clock64() - start < cycles) {
-    }
+    for (long long last = clock64(), now; cycles > 0; last = now) cycles -= max((now = clock64()) - last, 0LL);
 }
 
 // Fills L2 with clean lines of a scratch buffer of zeros. Writing them instead would leave dirty lines, and the
