@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from workbench.measure import Case, Launch, bench, check, load_sweep, out, tune
+    from workbench.measure.profile.run import profile
     from workbench.ops import fwt, iqp_encode, ozaki_gemm
     from workbench.panels import panel
     from workbench.runtime import cdiv, compile, compile_all, link, strided, torch_op
@@ -57,6 +58,7 @@ __all__ = [
     "out",
     "ozaki_gemm",
     "panel",
+    "profile",
     "strided",
     "torch_op",
     "tune",
@@ -66,6 +68,7 @@ __all__ = [
 _LAYERS = {
     "runtime": ("cdiv", "compile", "compile_all", "link", "strided", "torch_op"),
     "measure": ("Case", "Launch", "bench", "check", "load_sweep", "out", "tune"),
+    "measure.profile.run": ("profile",),
     "ops": ("fwt", "iqp_encode", "ozaki_gemm"),
     "panels": ("panel",),
 }
