@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
+SECTOR_BYTES = 32
+BANK_BYTES, BANKS = 4, 32
+
 
 @dataclass(frozen=True)
 class LineCounts:

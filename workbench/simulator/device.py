@@ -97,9 +97,18 @@ class Device:
         return addresses.slot_base(slot)
 
     def launch(
-        self, program: Program, launch: Launch, pulse: Callable[[int, int | None], None] = lambda *_: None
+        self,
+        program: Program,
+        launch: Launch,
+        pulse: Callable[[int, int | None], None] = lambda *_: None,
+        *,
+        blocks: range | None = None,
+        tally: Tally | None = None,
     ) -> None:
-        """Runs the kernel to its end. `pulse` often gets the number of finished blocks and the line, and may raise."""
+        """Runs the kernel to its end. `pulse` often gets the number of finished blocks and the line, and may raise.
+
+        A profile runs only some `blocks`, in whole clusters, and counts them in a `tally` of its own.
+        """
         image = program.image
         if launch.symbol not in image.module.kernels:
             raise UnsupportedError(f"{launch.name} was linked from machine code, and the simulator runs only PTX.")
@@ -113,13 +122,14 @@ class Device:
         def regions(slot: int) -> Region | None:
             return self._regions.get(slot) or program.region(slot)
 
-        tally = self._tallies.setdefault(program.source, Tally()) if self._counting else None
+        if self._counting:
+            tally = self._tallies.setdefault(program.source, Tally())
         run = Run(image, program.source, launch, regions, self._console, self._heap, tally, pulse)
-        blocks = math.prod(launch.grid)
+        blocks = blocks or range(math.prod(launch.grid))
         with np.errstate(all="ignore"):
             step = _blocks_a_batch(image, launch)
-            for first in range(0, blocks, step):
-                Scheduler(image, Batch(run, first, min(step, blocks - first))).run()
+            for first in blocks[::step]:
+                Scheduler(image, Batch(run, first, min(step, blocks.stop - first))).run()
         self.modelled |= run.modelled
 
 

@@ -35,7 +35,7 @@ def _count(tally: Tally, threads: Threads, op: Op) -> None:
         active = threads.group.size
         if op.flops and op.guard and not op.control:
             active = int(np.count_nonzero(spread(op.guard(threads), active)))
-        tally.instruction(op.line or threads.frame.line, threads.group, op.flops * active)
+        tally.instruction(op, op.line or threads.frame.line, threads.group, op.flops * active)
 
 
 class Scheduler:

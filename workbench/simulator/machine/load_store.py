@@ -97,7 +97,7 @@ def _part(threads: Threads, access: Access, region: Region, which: Array | None,
         )
     offsets = offsets.view(np.int64) if offsets.itemsize == 8 else offsets.astype(np.int64)
     if tally := threads.batch.tally:
-        tally.access(threads.line, region.space, group, offsets, width, access.verb == "reads")
+        tally.access(threads.batch.op, threads.line, access, region, group, offsets)
     return Part(region, which, group, region.positions(group, offsets) >> width.bit_length() - 1)
 
 
