@@ -50,7 +50,8 @@ def _shared_region(batch: Batch, slot: int) -> SharedRegion | None:
         else:
             return None
         ordering = batch.ordering if batch.launch.checks_shared and not reserved else None
-        batch.shared[slot] = SharedRegion(name, slot, size, batch.blocks, ordering)
+        base = addresses.SHARED + image.shared_bases.get(slot, addresses.shared_base(slot))
+        batch.shared[slot] = SharedRegion(name, base, size, batch.blocks, ordering)
     return batch.shared[slot]
 
 
