@@ -290,8 +290,8 @@ class Plan:
         return self.case.arrays is not None and options.isolate == "auto"
 
     @explaining_memory("The case")
-    def evaluation(self, rival: str, options: Options, *, counts: bool = False) -> Evaluation:
-        """Checks every argument and shape; nothing has run when this raises."""
+    def evaluation(self, rival: str, options: Options, *, counts: bool = False, checked: bool = True) -> Evaluation:
+        """Checks every argument and shape; nothing has run when this raises. Unless `checked`, nothing is expected."""
         if rival in self.baselines and self.keeps_baselines_here(options):
             options = options.replace({"isolate": "never"}, 'arrays="torch"')
         bound = []
@@ -306,7 +306,7 @@ class Plan:
                 f"{rival}: the grid is empty, and none of the case's arrays is. To round up, use wb.cdiv(n, block)."
             )
 
-        expected = self._expected()
+        expected = self._expected() if checked else []
         given = {key: view_array(value) for key, value in self._arguments.items()} if rival in self.baselines else {}
         staging = Staging(
             [
@@ -319,7 +319,7 @@ class Plan:
         steps = tuple(
             staging.step(programs[k.module], k.entry, shape, binding) for k, shape, binding in bound if shape.blocks
         )
-        own = self.case.compare
+        own = self.case.compare if checked else None
         compare = None if own is None else sent("compare", TakesTensors(own) if self.case.arrays else own, options)
         expectations = tuple(each.at(staging.window(each.view), compare) for each in expected)
         baseline = self._baseline(rival, given, staging, options) if rival in self.baselines else None

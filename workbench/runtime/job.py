@@ -10,11 +10,12 @@ import numpy as np
 
 from workbench.compiler.bounds.assemble import Guarded
 from workbench.compiler.model import Build, Entry, Source, Strided, Variable
+from workbench.errors import WorkbenchError
 from workbench.options import Options
 from workbench.runtime.interop import Bytes
 from workbench.runtime.relocations import Relocation
 from workbench.runtime.shape import Shape
-from workbench.simulator.counts import LineCounts, by_line
+from workbench.simulator.counts import LaunchCounts, LineCounts, by_line
 
 
 @dataclass(frozen=True)
@@ -115,3 +116,11 @@ class Report:
     @property
     def counts(self) -> tuple[LineCounts, ...]:
         return by_line(line for lines in self.counts_by_source.values() for line in lines)
+
+
+@dataclass(frozen=True)
+class Traced:
+    """One step as a profile counts it, and the `error` that ended it early."""
+
+    counts: LaunchCounts
+    error: WorkbenchError | None = None

@@ -41,8 +41,8 @@ def mismatch() -> str | None:
     return f"NVIDIA's packages are of different releases: {', '.join(map(' '.join, releases.items()))}."
 
 
-def install_line() -> str:
-    """It keeps the release of `cuda-toolkit` that is there, which is the one that PyTorch needs."""
-    parts = "nvrtc,cudart,cccl,nvjitlink,nvcc" + ",crt,nvvm" * (major() >= 13)
+def install_line(parts: str = "") -> str:
+    """By default for the compilers. It keeps the release of `cuda-toolkit` that is there, which PyTorch needs."""
+    parts = parts or "nvrtc,cudart,cccl,nvjitlink,nvcc" + ",crt,nvvm" * (major() >= 13)
     release = installed("cuda-toolkit") or ""
     return f"pip install 'cuda-toolkit[{parts}]=={release if release.startswith(f'{major()}.') else f'{major()}.*'}'"

@@ -10,6 +10,7 @@ from typing import Literal
 from workbench.measure import exports
 from workbench.measure.records import Origin, Size
 from workbench.measure.summary import seconds
+from workbench.simulator.counts import WarpAccess
 
 Bound = Literal["memory", "compute", "latency"]
 Kind = Literal[
@@ -54,12 +55,18 @@ class Counts:
 
 @dataclass(frozen=True)
 class Instruction(Counts):
-    """One SASS instruction. `function` is "" in the kernel itself, and else the symbol of a function that it calls."""
+    """One SASS instruction. `function` is "" in the kernel itself, and else the symbol of a function that it calls.
+
+    `target` is the offset to which it branches, and `enabled_threads` are those of `threads` whose predicate held.
+    """
 
     offset: int
     text: str
     line: int | None = None
     function: str = ""
+    target: int | None = None
+    enabled_threads: int | None = None
+    local_sectors: int | None = None
 
 
 @dataclass(frozen=True)
@@ -143,6 +150,7 @@ class LaunchProfile:
     """One launch. `own` is False for a kernel from another source, whose lines are not the module's.
 
     With no hardware counters, `seconds` and `bound` are None, and `metrics` and `instructions` are empty.
+    `accesses` come from the simulator: for each load or store, the request that wasted the most.
     """
 
     kernel: str
@@ -154,6 +162,7 @@ class LaunchProfile:
     seconds: float | None = None
     bound: Bound | None = None
     metrics: dict[str, float] = field(default_factory=dict)
+    accesses: tuple[WarpAccess, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)

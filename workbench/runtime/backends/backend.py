@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from workbench.compiler.model import Entry, Parameter
 from workbench.errors import WorkbenchWarning
 from workbench.options import Options
+from workbench.runtime.backends.counters import LaunchCounters
 from workbench.runtime.binding.arguments import Binding, Reference
 from workbench.runtime.interop import Bytes
-from workbench.runtime.job import Job, Program, Report, Window
+from workbench.runtime.job import Job, Program, Report, Traced, Window
 from workbench.runtime.shape import Dim3, Shape
 
 Work = Callable[[], object]  # Queues work on the device, without waiting for it.
@@ -68,6 +69,12 @@ class HardwareSession(Session, Protocol):
 
     def silenced(self) -> AbstractContextManager[object]:
         """Discards what the kernels print inside the block."""
+
+    def counters(self, limit: float) -> tuple[LaunchCounters, ...]:
+        """Each step's performance counters, from replays that start from the first contents and a cold L2.
+
+        In a worker, `limit` bounds each launch's seconds. Raises `CountersUnavailable`.
+        """
 
 
 class Resident(Protocol):
@@ -135,6 +142,10 @@ class Backend(Protocol):
 
     def open(self, job: Job) -> AbstractContextManager[Session]:
         """Sets the job up in this process, and frees its memory after the block."""
+
+    def trace(self, job: Job, seconds: float, first_block: bool) -> tuple[Traced, ...]:
+        """Where it `counts`: runs as many blocks of each step as fit in about `seconds`, or the first block alone."""
+        raise NotImplementedError
 
     def initial_variables(self, program: Program) -> dict[str, bytes]:
         """By symbol, what the source puts in each variable."""

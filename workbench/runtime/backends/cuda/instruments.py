@@ -28,6 +28,14 @@ def _kernels(card: Card) -> Any:
     return cupy.RawModule(code=Path(__file__).with_suffix(".cu").read_text(), options=("-std=c++17",))
 
 
+def l2_flush(card: Card) -> Callable[[], None]:
+    """A function that queues a flush of L2 on CuPy's current stream."""
+    import cupy
+
+    flush, scratch = _kernels(card).get_function("flush_l2"), cupy.zeros(2 * card.l2_bytes, np.uint8)
+    return functools.partial(flush, (4 * card.multiprocessors,), (512,), (scratch, np.uint32(scratch.size // 16)))
+
+
 class _Events:
     """Takes single samples on CuPy's current stream."""
 
@@ -36,14 +44,13 @@ class _Events:
 
         self._elapsed = cupy.cuda.get_elapsed_time
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
-        self._hold, self._flush = map(_kernels(card).get_function, ("hold", "flush_l2"))
-        self._blocks = 4 * card.multiprocessors
-        self._scratch = cupy.zeros(2 * card.l2_bytes, np.uint8) if cold else None
+        self._hold = _kernels(card).get_function("hold")
+        self._flush = l2_flush(card) if cold else None
         self._queueing = 0.0
 
     def sample(self, work: Work) -> float:
-        if self._scratch is not None:
-            self._flush((self._blocks,), (512,), (self._scratch, np.uint32(self._scratch.size // 16)))
+        if self._flush:
+            self._flush()
         hold = min(2 * self._queueing + 20e-6, _LONGEST_HOLD_SECONDS)
         self._hold((1,), (1,), (np.int64(hold * _CYCLES_PER_SECOND),))
         began = time.perf_counter()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import threading
 from collections.abc import Callable, Iterator
@@ -15,7 +16,8 @@ from numpy.typing import NDArray
 from workbench import worker
 from workbench.errors import LaunchError, OutOfBoundsError
 from workbench.lru import Lru
-from workbench.runtime.backends.cuda import bounds, driver, printed
+from workbench.runtime.backends.counters import CountersUnavailable, LaunchCounters
+from workbench.runtime.backends.cuda import bounds, cupti, driver, instruments, printed
 from workbench.runtime.backends.cuda.cards import Card
 from workbench.runtime.backends.cuda.guarded_launch import run_guarded
 from workbench.runtime.backends.cuda.loaded import Loaded, ParameterTable, on_card, set_stack_limit
@@ -157,6 +159,23 @@ class GpuSession:
             self._resets = [self._reset(at, buffer) for at, buffer in placed if buffer.written and buffer.size]
         for reset in self._resets:
             reset()
+
+    def counters(self, limit: float) -> tuple[LaunchCounters, ...]:
+        flush = instruments.l2_flush(self.card)
+
+        def waited(*queued: Callable[[], None]) -> None:
+            with worker.time_limit(limit):
+                for work in queued:
+                    work()
+                self.wait()
+
+        context = int(driver.call("cuCtxGetCurrent"))
+        launches = [functools.partial(waited, launch) for launch in self._launches]
+        try:
+            return cupti.collect(cupti.Replay(self.card.index, context, lambda: waited(self.restore, flush), launches))
+        except CountersUnavailable:
+            self.wait()  # CUPTI reports a fault in its own terms. If there was one, this raises it.
+            raise
 
     def _variables(self) -> Iterator[tuple[int, Buffer]]:
         """Where each variable lives, and what this job wants in it."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from workbench.options import Options
 from workbench.runtime.backends.backend import Backend, Session
-from workbench.runtime.job import Job, Program
+from workbench.runtime.job import Job, Program, Traced
 
 _NO_GPU = "No NVIDIA GPU was found"
 
@@ -25,6 +25,11 @@ class Simulator(Backend):
         from workbench.runtime.backends.simulator import session
 
         return contextlib.nullcontext(session.SimulatedSession(job))
+
+    def trace(self, job: Job, seconds: float, first_block: bool) -> tuple[Traced, ...]:
+        from workbench.runtime.backends.simulator import tracing
+
+        return tracing.TracingSession(job).trace(seconds, first_block)
 
     def initial_variables(self, program: Program) -> dict[str, bytes]:
         from workbench.runtime.backends.simulator import session

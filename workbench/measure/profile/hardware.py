@@ -1,0 +1,66 @@
+"""Collects one rival's hardware counters, where the device is."""
+
+from __future__ import annotations
+
+import contextvars
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from workbench import compiler
+from workbench.errors import WorkbenchError
+from workbench.measure import timing
+from workbench.measure.plan import Plan
+from workbench.measure.profile.measured import Measured, joined
+from workbench.measure.records import Ceilings, Origin
+from workbench.options import Options
+from workbench.runtime import backend_for, run_on_device
+from workbench.runtime.backends import runnable_on
+from workbench.runtime.backends.counters import LaunchCounters
+from workbench.runtime.job import Job
+
+_METHOD = "CUPTI's counters, cold L2, inputs restored before each replay"
+
+
+@dataclass(frozen=True)
+class Collected:
+    """One rival's launches, with the card that ran them. `notes` say what is missing."""
+
+    origin: Origin
+    multiprocessors: int
+    ceilings: Ceilings
+    launches: tuple[Measured, ...]
+    notes: tuple[str, ...] = ()
+
+
+def _count(job: Job) -> tuple[LaunchCounters, ...]:
+    hardware = backend_for(job.options).hardware
+    assert hardware is not None
+    for step in job.steps:
+        runnable_on(job.options, step.program.build.arch)
+    with hardware.open(job) as session:
+        session.run()  # Before CUPTI, so that a fault is explained like any other.
+        with session.silenced():
+            return session.counters(job.options.launch_timeout) if job.steps else ()
+
+
+def collect(plan: Plan, rival: str, options: Options) -> Collected:
+    """Raises `CountersUnavailable`."""
+    backend, job = backend_for(options), plan.evaluation(rival, options, checked=False).job
+    launches, notes = [], []
+    with ThreadPoolExecutor(1) as helper:  # nvdisasm takes longer than the counters do.
+        run = contextvars.copy_context().run
+        listings = [helper.submit(run, compiler.sass_listing, step.program.build, step.entry) for step in job.steps]
+        counted = run_on_device(options, _count, job, subject=rival)
+    for step, counters, listing in zip(job.steps, counted, listings, strict=True):
+        try:
+            sass = listing.result()
+        except WorkbenchError as error:
+            sass = ()
+            notes.append(f"Nothing can be placed at a line without the SASS. {error}")
+        notes += counters.notes
+        own = step.program.build.request.source == plan.module.build.request.source
+        launches.append(joined(step, own, counters, sass))
+    ceilings = timing.ceilings(options)
+    assert backend.hardware and ceilings
+    origin = Origin(backend.kind, backend.name, backend.arch or options.arch, backend.driver, _METHOD)
+    return Collected(origin, backend.hardware.multiprocessors, ceilings, tuple(launches), tuple(dict.fromkeys(notes)))

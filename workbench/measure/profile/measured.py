@@ -1,0 +1,101 @@
+"""A launch's hardware counters, joined to its SASS and its arrays: all that the findings are drawn from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from workbench import compiler
+from workbench.compiler.bounds import stores
+from workbench.compiler.model import Resources
+from workbench.measure.profile.advice import language_of
+from workbench.measure.profile.records import Instruction
+from workbench.runtime import limits
+from workbench.runtime.backends.counters import LaunchCounters, Place
+from workbench.runtime.job import Step
+
+_COUNTED = ("executed", "threads", "enabled_threads")
+_BY_SPACE = (("sectors", "ideal_sectors"), ("wavefronts", "ideal_wavefronts"), ("local_sectors",))
+_TARGET = re.compile(r"\bBRA\b.*`\(([\w.$]+)\)")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """`counters` are of the whole launch, under the names in `cupti/metrics.py`.
+
+    `input_bytes` and `output_bytes` are the sizes of the arrays that it can read and can write.
+    """
+
+    kernel: str
+    language: str
+    own: bool
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    resources: Resources
+    occupancy: limits.Occupancy
+    input_bytes: int
+    output_bytes: int
+    holds_float64: bool
+    counters: dict[str, float]
+    instructions: tuple[Instruction, ...]
+
+
+def holds_float64(step: Step) -> bool:
+    """Whether one of its arrays does, or may."""
+    return any(patch.window.dtype.names or patch.window.dtype.str[1:] in ("f8", "c16") for patch in step.patches)
+
+
+def occupancy_of(step: Step) -> limits.Occupancy:
+    entry, shape = step.entry, step.shape
+    return limits.occupancy(step.program.build.of(entry).arch, entry.resources, shape.threads, shape.shared)
+
+
+def _bytes(step: Step, places: frozenset[stores.Place]) -> int:
+    spans = {(patch.window.buffer, *patch.window.bounds) for patch in step.patches if (patch.slot, patch.at) in places}
+    return sum(high - low for _, low, high in spans)
+
+
+def _instructions(symbol: str, sass: Sequence[compiler.Line], counters: LaunchCounters) -> Iterator[Instruction]:
+    """CUPTI may name a subroutine inside a function by its own label, with offsets from there."""
+    following = ((each, after) for each, after in zip(sass, sass[1:], strict=False) if each.address is None)
+    labels = {each.text.removesuffix(":"): after.address for each, after in following}
+    function, routine, start = "", symbol, 0
+    for each in sass:
+        if each.address is None:
+            if not (name := each.text.removesuffix(":")).startswith(".L"):
+                routine, start = name, labels.get(name) or 0
+                function = function if start else name
+            continue
+        places: tuple[Place, ...] = (function or symbol, each.address), (routine, each.address - start)
+        found = next((counters.counts[place] for place in places if place in counters.counts), {})
+        names = [*_COUNTED, *(name for group in _BY_SPACE if group[0] in found for name in group)]
+        target = _TARGET.search(each.text)
+        yield Instruction(
+            each.address,
+            each.text,
+            each.source_line,
+            function,
+            labels.get(target[1]) if target else None,
+            stalls=next((counters.stalls[place] for place in places if place in counters.stalls), {}),
+            **{name: found.get(name, 0) for name in names if counters.counts},
+        )
+
+
+def joined(step: Step, own: bool, counters: LaunchCounters, sass: Sequence[compiler.Line]) -> Measured:
+    entry, build = step.entry, step.program.build
+    code = build.of(entry).ptx, entry.symbol, tuple((patch.slot, patch.at) for patch in step.patches)
+    return Measured(
+        entry.name,
+        language_of(build, entry),
+        own,
+        step.shape.grid,
+        step.shape.block,
+        entry.resources,
+        occupancy_of(step),
+        _bytes(step, stores.read(*code)),
+        _bytes(step, stores.written(*code)),
+        holds_float64(step),
+        counters.metrics,
+        tuple(_instructions(entry.symbol, sass, counters)),
+    )

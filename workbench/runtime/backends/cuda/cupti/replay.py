@@ -1,0 +1,16 @@
+"""What each of CUPTI's collectors runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Replay:
+    """`rewind` restores the inputs and flushes L2. It and each of the `launches` wait for the card."""
+
+    device: int
+    context: int
+    rewind: Callable[[], None]
+    launches: Sequence[Callable[[], None]]
