@@ -61,6 +61,7 @@ def collect(plan: Plan, rival: str, options: Options) -> Collected:
         own = step.program.build.request.source == plan.module.build.request.source
         launches.append(joined(step, own, counters, sass))
     ceilings = timing.ceilings(options)
-    assert backend.hardware and ceilings
+    assert backend.hardware is not None
+    assert ceilings is not None
     origin = Origin(backend.kind, backend.name, backend.arch or options.arch, backend.driver, _METHOD)
     return Collected(origin, backend.hardware.multiprocessors, ceilings, tuple(launches), tuple(dict.fromkeys(notes)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -58,7 +59,7 @@ def _bytes(step: Step, places: frozenset[stores.Place]) -> int:
 
 def _instructions(symbol: str, sass: Sequence[compiler.Line], counters: LaunchCounters) -> Iterator[Instruction]:
     """CUPTI may name a subroutine inside a function by its own label, with offsets from there."""
-    following = ((each, after) for each, after in zip(sass, sass[1:], strict=False) if each.address is None)
+    following = ((each, after) for each, after in itertools.pairwise(sass) if each.address is None)
     labels = {each.text.removesuffix(":"): after.address for each, after in following}
     function, routine, start = "", symbol, 0
     for each in sass:

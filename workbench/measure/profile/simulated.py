@@ -93,7 +93,7 @@ def profile_rival(plan: Plan, rival: str, size: Size, options: Options, on_event
         except WorkbenchError as error:
             sass = ()
             notes.append(f"Findings that need the SASS are left out. {error}")
-        launches.append(waste.Evidence(step, traced.counts, sass, hardware and hardware.multiprocessors))
+        launches.append(waste.Evidence(step, traced.counts, sass, hardware.multiprocessors if hardware else None))
     findings = waste.findings(launches)
     return Profile(
         timing.as_run(timing.origin_of(counting(options)), {step.program.build.arch for step, _ in simulated}),

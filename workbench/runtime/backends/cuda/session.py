@@ -6,7 +6,7 @@ import contextlib
 import functools
 import io
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import cupy
@@ -91,7 +91,7 @@ class GpuSession:
         for key, module in self._modules.items():
             module.set_variables(self._programs[key].values)
         self.addresses = [self._place(buffer) for buffer in job.buffers]
-        self._launches = [self._prepare(step) for step in job.steps]
+        self._launches = [self._prepare(step, self._modules) for step in job.steps]
 
     def release(self) -> None:
         """Frees the buffers now: the session's closures would keep them until a garbage collection."""
@@ -110,8 +110,8 @@ class GpuSession:
             _repeat(address, buffer.data.size, buffer.size)
         return address
 
-    def _prepare(self, step: Step) -> Callable[[], None]:
-        launch = self._modules[step.program.build.key].launcher(step.entry, step.shape)
+    def _prepare(self, step: Step, modules: Mapping[str, Loaded]) -> Callable[[], None]:
+        launch = modules[step.program.build.key].launcher(step.entry, step.shape)
         table = ParameterTable.holding(step.parameters(self.addresses))
         return lambda: launch(_STREAM, table.address)
 
@@ -162,6 +162,7 @@ class GpuSession:
 
     def counters(self, limit: float) -> tuple[LaunchCounters, ...]:
         flush = instruments.l2_flush(self.card)
+        copies: dict[str, Loaded] = {}  # They stay loaded until CUPTI is done with them.
 
         def waited(*queued: Callable[[], None]) -> None:
             with worker.time_limit(limit):
@@ -169,10 +170,17 @@ class GpuSession:
                     work()
                 self.wait()
 
+        def reloaded() -> list[Callable[[], None]]:
+            for key, program in self._programs.items():
+                copies[key] = Loaded(program, self.card)
+                copies[key].set_variables(program.values)
+            return [functools.partial(waited, self._prepare(step, copies)) for step in self.job.steps]
+
         context = int(driver.call("cuCtxGetCurrent"))
+        rewind = functools.partial(waited, self.restore, flush)
         launches = [functools.partial(waited, launch) for launch in self._launches]
         try:
-            return cupti.collect(cupti.Replay(self.card.index, context, lambda: waited(self.restore, flush), launches))
+            return cupti.collect(cupti.Replay(self.card.index, context, rewind, launches, reloaded))
         except CountersUnavailable:
             self.wait()  # CUPTI reports a fault in its own terms. If there was one, this raises it.
             raise

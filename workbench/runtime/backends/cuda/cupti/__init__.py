@@ -20,7 +20,7 @@ def collect(replay: Replay) -> tuple[LaunchCounters, ...]:
             return collector()
         except CountersUnavailable as reason:
             notes.append(f"There are no {subject}. {reason}")
-            return [{} for _ in metrics]
+            return [{} for _ in replay.launches]
 
     cycles = sum(each["active_cycles"] for each in metrics)
     stalls = optional("stall samples", lambda: sampling.collect(replay, cycles))

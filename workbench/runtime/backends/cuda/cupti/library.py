@@ -65,7 +65,7 @@ def call(name: str, **fields: Any) -> Any:
     """Calls `cupti<name>`, and gives its parameters back with the results filled in. Arrays go by address."""
     kind = structs.PARAMETERS[name]
     values = {key: ctypes.addressof(each) if isinstance(each, _BY_ADDRESS) else each for key, each in fields.items()}
-    parameters = kind(structs.used_size(kind), **values)
+    parameters = kind(structs.declared_size(name), **values)
     if status := getattr(_library(), f"cupti{name}")(ctypes.byref(parameters)):
         raise CountersUnavailable(_explain(name, status))
     return parameters
@@ -95,8 +95,3 @@ def chip_of(device: int) -> bytes:
     """As in b"GH100". The first call starts CUPTI's profiler."""
     call("ProfilerInitialize")
     return bytes(call("DeviceGetChipName", deviceIndex=device).pChipName)
-
-
-def free(address: int) -> None:
-    """For the strings that CUPTI leaves to its caller."""
-    ctypes.CDLL(None).free(ctypes.c_void_p(address))

@@ -16,12 +16,17 @@ _WHOLE_GPU = 0
 
 
 @functools.cache
-def _names(chip: bytes) -> dict[int, str]:
-    """Ours, by CUPTI's number, of those that the chip has."""
-    names = {}
+def _configured(device: int) -> dict[int, str]:
+    """Our names, by CUPTI's number, of those that the chip has.
+
+    The configuration is never unset: CUPTI 13.0 answers a process's second one with "out of memory".
+    """
+    chip, names = chip_of(device), {}
     for ours, name in metrics.INSTRUCTION.items():
         with contextlib.suppress(CountersUnavailable):
             names[call("SassMetricsGetProperties", pChipName=chip, pMetricName=name.encode()).metric.metricId] = ours
+    wanted = (structs.SassConfig * len(names))(*((number, _WHOLE_GPU) for number in names))
+    call("SassMetricsSetConfig", numOfMetricConfig=len(wanted), pConfigs=wanted, deviceIndex=device)
     return names
 
 
@@ -31,7 +36,7 @@ def _flush(context: int, names: dict[int, str]) -> dict[Place, dict[str, int]]:
         return {}
     records, values = (structs.SassRecord * count)(), (structs.SassValue * sizes.numOfInstances * count)()
     for record, own in zip(records, values, strict=True):
-        record.structSize, record.pInstanceValues = ctypes.sizeof(record), ctypes.addressof(own)
+        record.structSize, record.pInstanceValues = structs.declared_size("SassMetricsFlushData"), ctypes.addressof(own)
     call(
         "SassMetricsFlushData",
         ctx=context,
@@ -51,15 +56,11 @@ def _flush(context: int, names: dict[int, str]) -> dict[Place, dict[str, int]]:
 
 def collect(replay: Replay) -> list[dict[Place, dict[str, int]]]:
     """For each launch. A count of zero is left out."""
-    context, names = replay.context, _names(chip_of(replay.device))
-    wanted = (structs.SassConfig * len(names))(*((number, _WHOLE_GPU) for number in names))
+    context, names, found = replay.context, _configured(replay.device), []
     replay.rewind()  # Before patching starts, since the flush of L2 is a kernel too.
-    call("SassMetricsSetConfig", numOfMetricConfig=len(wanted), pConfigs=wanted, deviceIndex=replay.device)
-    with finishing_with("SassMetricsUnsetConfig", deviceIndex=replay.device):
-        call("SassMetricsEnable", ctx=context, enableLazyPatching=1)
-        with finishing_with("SassMetricsDisable", ctx=context):
-            found = []
-            for launch in replay.launches:
-                launch()
-                found.append(_flush(context, names))
+    call("SassMetricsEnable", ctx=context, enableLazyPatching=1)
+    with finishing_with("SassMetricsDisable", ctx=context):
+        for launch in replay.launches:
+            launch()
+            found.append(_flush(context, names))
     return found

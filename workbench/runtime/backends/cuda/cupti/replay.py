@@ -8,9 +8,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Replay:
-    """`rewind` restores the inputs and flushes L2. It and each of the `launches` wait for the card."""
+    """`rewind` restores the inputs and flushes L2. It and each of the `launches` wait for the card.
+
+    `reloaded` gives the same launches from new copies of their modules, good for one run.
+    """
 
     device: int
     context: int
     rewind: Callable[[], None]
     launches: Sequence[Callable[[], None]]
+    reloaded: Callable[[], Sequence[Callable[[], None]]]

@@ -7,7 +7,7 @@ import ctypes
 import math
 from typing import Any
 
-from workbench.runtime.backends.counters import Place
+from workbench.runtime.backends.counters import CountersUnavailable, Place
 from workbench.runtime.backends.cuda.cupti import structs
 from workbench.runtime.backends.cuda.cupti.library import call, finishing_with
 from workbench.runtime.backends.cuda.cupti.replay import Replay
@@ -20,7 +20,7 @@ _PREFIX = "smsp__pcsamp_warps_issue_stalled_"
 
 # CUpti_PCSamplingConfigurationAttributeType
 _PERIOD, _REASONS, _HARDWARE_BYTES, _MODE, _START_AND_STOP, _BUFFER, _SLEEP_MILLISECONDS = 1, 2, 4, 5, 6, 8, 9
-_CONTINUOUS = 1
+_KERNEL_SERIALIZED = 2
 
 
 def _reasons(context: int) -> dict[int, str]:
@@ -61,8 +61,8 @@ def _configure(context: int, settings: dict[int, tuple[int, ...]]) -> None:
     )
 
 
-def _drain(context: int, held: _Buffer, taken: _Buffer, reasons: dict[int, str]) -> dict[Place, dict[str, int]]:
-    """CUPTI fills `held` as it decodes, and moves what is there to `taken` when asked."""
+def _drain(context: int, taken: _Buffer, reasons: dict[int, str]) -> dict[Place, dict[str, int]]:
+    """CUPTI fills the configured buffer as it decodes. Asking empties that one, so `taken` must be another."""
     stalls: dict[Place, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     while True:
         call("PCSamplingGetData", ctx=context, pcSamplingData=taken.header)
@@ -70,6 +70,8 @@ def _drain(context: int, held: _Buffer, taken: _Buffer, reasons: dict[int, str])
             here = stalls[ctypes.string_at(place.functionName).decode(), place.pcOffset]
             for count in counts[: place.stallReasonCount]:
                 here[reasons[count.pcSamplingStallReasonIndex]] += count.samples
+        if not stalls and taken.header.nonUsrKernelsTotalSamples:
+            raise CountersUnavailable("CUPTI could not tell which instructions they were taken at.")
         if not taken.header.totalNumPcs:
             return {place: dict(counts.most_common()) for place, counts in stalls.items()}
 
@@ -86,18 +88,19 @@ def collect(replay: Replay, active_cycles: float) -> list[dict[Place, dict[str, 
         settings = {
             _PERIOD: (period,),
             _REASONS: (len(indices), ctypes.addressof(indices)),
-            _HARDWARE_BYTES: (64 << 20,),
-            _MODE: (_CONTINUOUS,),
+            _HARDWARE_BYTES: (16 << 20,),
+            _MODE: (_KERNEL_SERIALIZED,),
             _START_AND_STOP: (1,),
             _BUFFER: (ctypes.addressof(held.header),),
             _SLEEP_MILLISECONDS: (2,),
         }
         _configure(context, settings)
+        # CUPTI learns where a kernel's code lies at its first launch, and only if the sampler is enabled by then.
+        launches, found = replay.reloaded(), []
         replay.rewind()
-        found = []
-        for launch in replay.launches:
+        for launch in launches:
             call("PCSamplingStart", ctx=context)
             with finishing_with("PCSamplingStop", ctx=context):
                 launch()
-            found.append(_drain(context, held, taken, reasons))
+            found.append(_drain(context, taken, reasons))
     return found

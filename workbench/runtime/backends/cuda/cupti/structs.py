@@ -30,9 +30,10 @@ def _sampler(**fields: Any) -> Any:
     return _struct(size=size, pPriv=pointer, ctx=pointer, **fields)
 
 
-def used_size(struct: Any) -> int:
-    """Up to the end of the last field. CUPTI refuses `sizeof`, which includes the padding after it."""
-    last = getattr(struct, struct._fields_[-1][0])
+def declared_size(name: str) -> int:
+    """Of a function's parameters, as its header's macro has it. CUPTI refuses `sizeof`, which includes padding."""
+    struct = PARAMETERS[name]
+    last = getattr(struct, "numOfInstances" if name == "SassMetricsFlushData" else struct._fields_[-1][0])
     return int(last.offset + last.size)
 
 
@@ -80,7 +81,6 @@ RECORDS = {
 # By function, without its "cupti".
 PARAMETERS = {
     "ProfilerInitialize": _profiler(),
-    "ProfilerDeInitialize": _profiler(),
     "DeviceGetChipName": _profiler(deviceIndex=size, pChipName=text),
     "ProfilerGetCounterAvailability": _profiler(
         ctx=pointer, counterAvailabilityImageSize=size, pCounterAvailabilityImage=pointer
@@ -88,7 +88,6 @@ PARAMETERS = {
     "ProfilerHostInitialize": _profiler(
         profilerType=enum, pChipName=text, pCounterAvailabilityImage=pointer, pHostObject=pointer
     ),
-    "ProfilerHostDeinitialize": _profiler(pHostObject=pointer),
     "ProfilerHostGetBaseMetrics": _profiler(
         pHostObject=pointer, metricType=enum, ppMetricNames=ctypes.POINTER(text), numMetrics=size
     ),
@@ -150,7 +149,6 @@ PARAMETERS = {
     "PCSamplingGetData": _sampler(pcSamplingData=pointer),
     "SassMetricsGetProperties": _profiler(pChipName=text, pMetricName=text, metric=SassMetric),
     "SassMetricsSetConfig": _profiler(numOfMetricConfig=size, pConfigs=pointer, deviceIndex=u32),
-    "SassMetricsUnsetConfig": _profiler(deviceIndex=u32),
     "SassMetricsEnable": _profiler(ctx=pointer, enableLazyPatching=u8),
     "SassMetricsDisable": _profiler(ctx=pointer, numOfDroppedRecords=size),
     "SassMetricsGetDataProperties": _profiler(ctx=pointer, numOfPatchedInstructionRecords=size, numOfInstances=size),
