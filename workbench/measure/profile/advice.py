@@ -72,11 +72,21 @@ _ADVICE = {
         "Triton": "Split the work over more programs, so that each multiprocessor gets several.",
     },
     "barrier": {
-        "": "Spread the work before {barrier} evenly over the block's warps, synchronise less often, or use smaller "
-        "blocks. Within one warp, {shuffle} needs no barrier.",
+        "": "Use smaller blocks, in which each thread takes several elements, spread the work before {barrier} evenly "
+        "over the warps, or synchronise less often. Within one warp, {shuffle} needs no barrier.",
         "Triton": "Reductions and changes of layout synchronise the warps. Move them out of the loop, or lower "
         "num_warps.",
     },
+    # For a kernel with no finding that is still short of its ceiling.
+    "further.loads": {
+        "": "To go further, keep more bytes in flight: have each thread load several elements before it uses any.",
+        "Triton": "To go further, keep more bytes in flight, with larger blocks or more num_stages.",
+    },
+    "further.shared": {
+        "": "To go further, load and store less: keep values in registers, and compute several results from each.",
+        "Triton": "To go further, use larger blocks, so that each value that is loaded serves more results.",
+    },
+    "further.compute": {"": "To go further, it must execute fewer instructions."},
 }
 
 _TERMS = {

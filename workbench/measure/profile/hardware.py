@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from workbench.runtime.backends import runnable_on
 from workbench.runtime.backends.counters import LaunchCounters
 from workbench.runtime.job import Job
 
+_PLACED = 0.9
 _METHOD = "CUPTI's counters, cold L2, inputs restored before each replay"
 
 
@@ -59,7 +61,12 @@ def collect(plan: Plan, rival: str, options: Options) -> Collected:
             notes.append(f"Nothing can be placed at a line without the SASS. {error}")
         notes += counters.notes
         own = step.program.build.request.source == plan.module.build.request.source
-        launches.append(joined(step, own, counters, sass))
+        launch = joined(step, own, counters, sass)
+        taken = sum(count for stalls in counters.stalls.values() for count in stalls.values())
+        if sass and sum(each.samples for each in launch.instructions) < _PLACED * taken:
+            notes.append(f"The stall samples of {launch.kernel} are left out, since CUPTI lost or misplaced many.")
+            launch = joined(step, own, dataclasses.replace(counters, stalls={}), sass)
+        launches.append(launch)
     ceilings = timing.ceilings(options)
     assert backend.hardware is not None
     assert ceilings is not None

@@ -25,7 +25,7 @@ _TARGET = re.compile(r"\bBRA\b.*`\(([\w.$]+)\)")
 class Measured:
     """`counters` are of the whole launch, under the names in `cupti/metrics.py`.
 
-    `input_bytes` and `output_bytes` are the sizes of the arrays that it can read and can write.
+    `input_bytes` is the size of the arrays and the variables that it can read.
     """
 
     kernel: str
@@ -36,7 +36,6 @@ class Measured:
     resources: Resources
     occupancy: limits.Occupancy
     input_bytes: int
-    output_bytes: int
     holds_float64: bool
     counters: dict[str, float]
     instructions: tuple[Instruction, ...]
@@ -94,8 +93,7 @@ def joined(step: Step, own: bool, counters: LaunchCounters, sass: Sequence[compi
         step.shape.block,
         entry.resources,
         occupancy_of(step),
-        _bytes(step, stores.read(*code)),
-        _bytes(step, stores.written(*code)),
+        _bytes(step, stores.read(*code)) + sum(each.size for each in step.program.variables),
         holds_float64(step),
         counters.metrics,
         tuple(_instructions(entry.symbol, sass, counters)),

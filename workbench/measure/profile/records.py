@@ -219,7 +219,7 @@ class Profile(exports.Exports):
         label = self.rival if self.size is None else f"{self.rival} at {self.size}"
         several = len({launch.kernel for launch in self.launches}) > 1
         return [
-            " ".join(filter(None, [f"{label}:", self.seconds and f"{seconds(self.seconds)}.", self.summary])),
+            f"{label}: {'' if self.seconds is None else f'{seconds(self.seconds)}. '}{self.summary}",
             *(f"{n}. {f'{each.kernel}: ' * several}{each}" for n, each in enumerate(self.findings, 1)),
         ]
 

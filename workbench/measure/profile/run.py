@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
-from workbench import worker
+from workbench.errors import LaunchError
 from workbench.measure.case import CaseSource, make_case
 from workbench.measure.plan import Plan, Target, module_of
-from workbench.measure.profile import simulated
+from workbench.measure.profile import counted, hardware, simulated
 from workbench.measure.profile.records import Profile
+from workbench.measure.records import Size
 from workbench.measure.sizes import one_size
-from workbench.options import at_launch
-from workbench.runtime import Module, backend_for
+from workbench.options import Options, at_launch
+from workbench.runtime import backend_for
+from workbench.runtime.backends.counters import CountersUnavailable
 from workbench.runtime.progress import progress_line
 
 
@@ -31,26 +32,22 @@ def profile(target: Target, case: CaseSource, *, size: Any = None) -> Profile:
         >>> wb.profile(m, wb.Case((wb.out(256, np.float32),), grid=1, block=32)).lines[1].sectors
         32
     """
-    options = at_launch(module_of(target).options)
-    backend_for(options).announce(options)
-    with progress_line() as show:
-        return profile_case(target, case, size=size, on_event=show)
-
-
-def profile_case(
-    target: Target,
-    case: CaseSource,
-    *,
-    size: Any = None,
-    stands_for: Module | None = None,
-    on_event: Callable[[Any], None] | None = None,
-) -> Profile:
-    """`wb.profile` without its printing. `stands_for` is as for `wb.bench`."""
     module, size = module_of(target), one_size(size)
     options = at_launch(module.options)
-    plan = Plan(target, make_case(case, size, module.knobs), stands_for)
-    rivals = {}
-    for rival in plan.launches:
-        worker.check_cancelled()
-        rivals[rival] = simulated.profile_rival(plan, rival, size, options, on_event)
+    plan = Plan(target, make_case(case, size, module.knobs))
+    if not plan.launches:
+        raise LaunchError("The case has only baselines, and a profile is of kernels. Give it a run=.")
+    backend_for(options).announce(options)
+    with progress_line() as show:
+        rivals = {rival: profile_rival(plan, rival, size, options, show) for rival in plan.launches}
     return dataclasses.replace(next(iter(rivals.values())), rivals=rivals)
+
+
+def profile_rival(plan: Plan, rival: str, size: Size, options: Options, on_event: simulated.Listener) -> Profile:
+    if backend_for(options).hardware is None:
+        return simulated.profile_rival(plan, rival, size, options, on_event)
+    try:
+        return counted.profile_of(hardware.collect(plan, rival, options), rival, size)
+    except CountersUnavailable as reason:
+        found = simulated.profile_rival(plan, rival, size, options, on_event)
+        return dataclasses.replace(found, notes=(str(reason), *found.notes))

@@ -14,7 +14,9 @@ from dataclasses import dataclass
 
 from workbench import compiler
 from workbench.measure.profile.advice import advice, language_of
+from workbench.measure.profile.measured import holds_float64, occupancy_of
 from workbench.measure.profile.records import Basis, Finding, Kind
+from workbench.measure.profile.wording import figure, partial_warps, resident_warps
 from workbench.runtime import limits
 from workbench.runtime.job import Step
 from workbench.runtime.limits import WARP
@@ -32,6 +34,7 @@ _SLOW_FP64 = 16.0
 _SERIAL_ATOMIC = 32.0  # One address takes one update at a time, while every multiprocessor waits its turn.
 
 _LEAST_SHARE = 0.1  # Of all the work, for a kind of waste to be worth a finding.
+_FEW_INSTRUCTIONS = 40  # For each load, too few for other warps to fill its wait.
 _FEW_MULTIPROCESSORS = 40  # A T4's.
 _VERBS = {"reads": "load from", "writes": "store to", "updates": "atomic on"}
 _WIDTH = re.compile(r"\.(64|128)\b")
@@ -97,10 +100,6 @@ def _weight(access: AccessCounts) -> float:
     return again * _CACHED_SECTOR + (1 - again) * _SECTOR
 
 
-def _figure(value: float) -> str:
-    return f"{value:,.1f}".removesuffix(".0") if value < 100 else f"{value:,.0f}"
-
-
 def _share(part: float, whole: float) -> str:
     return f"{part / whole:.0%}"
 
@@ -115,8 +114,8 @@ def _uncoalesced(launch: Evidence) -> Waste:
     for each in launch.accesses("global", "reads", "writes"):
         if each.moved >= 1.9 * each.ideal * _widening(launch, each, "LDG" if each.worst.verb == "reads" else "STG"):
             evidence = (
-                f"A warp's {_VERBS[each.worst.verb]} {each.worst.array} touches {_figure(each.moved / each.requests)} "
-                f"sectors of {SECTOR_BYTES} bytes, where {_figure(each.ideal / each.requests)} would hold its data."
+                f"A warp's {_VERBS[each.worst.verb]} {each.worst.array} touches {figure(each.moved / each.requests)} "
+                f"sectors of {SECTOR_BYTES} bytes, where {figure(each.ideal / each.requests)} would hold its data."
             )
             yield (each.moved - each.ideal) * _weight(each), launch.finding("uncoalesced", each.worst.line, evidence)
 
@@ -125,8 +124,8 @@ def _bank_conflicts(launch: Evidence) -> Waste:
     for each in launch.accesses("shared", "reads", "writes"):
         if each.moved >= 1.9 * each.ideal * _widening(launch, each, "LDS" if each.worst.verb == "reads" else "STS"):
             evidence = (
-                f"A warp's {_VERBS[each.worst.verb]} {each.worst.array} takes {_figure(each.moved / each.requests)} "
-                f"passes through shared memory's banks, where {_figure(each.ideal / each.requests)} would do."
+                f"A warp's {_VERBS[each.worst.verb]} {each.worst.array} takes {figure(each.moved / each.requests)} "
+                f"passes through shared memory's banks, where {figure(each.ideal / each.requests)} would do."
             )
             yield (each.moved - each.ideal) * _WAVEFRONT, launch.finding("bank_conflicts", each.worst.line, evidence)
 
@@ -135,13 +134,13 @@ def _divergence(launch: Evidence) -> Waste:
     lines, threads = launch.counts.lines, launch.step.shape.threads
     executed, lanes = sum(each.executed for each in lines), limits.round_up(threads, WARP)
     if threads <= 0.75 * lanes:
-        evidence = f"A block has {threads} of the {lanes} threads that its warps could hold."
+        evidence = partial_warps(threads)
         yield executed * _INSTRUCTION * (1 - threads / lanes), launch.finding("divergence", None, evidence, "block")
     for each in lines:
         if each.idled >= 0.3 * executed * WARP and each.divergent_branches:
             evidence = (
                 f"Warps split at {_share(each.divergent_branches, each.branches)} of this line's branches. Over the "
-                f"kernel, {_figure(sum(line.threads for line in lines) / executed)} of a warp's 32 threads are active."
+                f"kernel, {figure(sum(line.threads for line in lines) / executed)} of a warp's 32 threads are active."
             )
             yield each.idled / WARP * _INSTRUCTION, launch.finding("divergence", each.line, evidence)
 
@@ -161,7 +160,7 @@ def _atomics(launch: Evidence) -> Waste:
         combined = launch.code(r"ATOMS\.POPC|REDUX|VOTEU?", each.worst.line)  # By the hardware, or by ptxas.
         if each.warp_repeats >= 0.75 * each.threads and not combined:
             evidence = (
-                f"In a warp's atomic on {each.worst.array}, {_figure(each.warp_repeats / each.requests)} threads "
+                f"In a warp's atomic on {each.worst.array}, {figure(each.warp_repeats / each.requests)} threads "
                 "wait for another at the same address."
             )
             yield each.warp_repeats * _WAVEFRONT, launch.finding("atomics", each.worst.line, evidence, "shared")
@@ -175,11 +174,11 @@ def _reread(launch: Evidence) -> Waste:
         by_thread = sampled / max(sampled - sum(other.thread_repeats for other in same), 1)
         by_block = sampled / max(sampled - sum(other.block_repeats for other in same), 1)
         if by_thread >= 1.9:
-            evidence = f"A thread loads each of its elements of {name} from global memory {_figure(by_thread)} times."
+            evidence = f"A thread loads each of its elements of {name} from global memory {figure(by_thread)} times."
             wasted = each.moved * each.thread_repeats / each.sampled * _SECTOR
             yield wasted, launch.finding("reread", each.worst.line, evidence)
         elif by_block >= 8 and each.threads >= 8 * launch.counts.blocks * launch.step.shape.threads:
-            evidence = f"A block loads each of its elements of {name} from global memory {_figure(by_block)} times."
+            evidence = f"A block loads each of its elements of {name} from global memory {figure(by_block)} times."
             wasted = max(each.ideal * _CACHED_SECTOR, each.requests) * each.block_repeats / each.sampled
             yield wasted, launch.finding("reread", each.worst.line, evidence, "cache")
 
@@ -202,14 +201,13 @@ def _spills(launch: Evidence) -> Waste:
         warps = max(launch.counts.blocks, 1) * limits.round_up(launch.step.shape.threads, WARP) / WARP
         evidence = (
             f"A thread keeps {used.stack_bytes:,} bytes in local memory, not in registers, "
-            f"and goes there {_figure(requests / warps)} times."
+            f"and goes there {figure(requests / warps)} times."
         )
         yield requests * _LOCAL_REQUEST, launch.finding("spills", busiest.line, evidence, "array")
 
 
 def _fp64(launch: Evidence) -> Waste:
-    types = [patch.window.dtype for patch in launch.step.patches]
-    if any(dtype.names or dtype.str[1:] in ("f8", "c16") for dtype in types) or not launch.code("DADD|DMUL|DFMA"):
+    if holds_float64(launch.step) or not launch.code("DADD|DMUL|DFMA"):
         return
     lines = launch.counts.lines
     wasted = {each: each.fp64 * launch.fp64_cycles + each.fp64_conversions * _FP64_CONVERSION for each in lines}
@@ -224,18 +222,18 @@ def _fp64(launch: Evidence) -> Waste:
 
 
 def _occupancy(launch: Evidence) -> Iterator[Finding]:
-    """Few warps do no harm where each has many loads in flight, or feeds the tensor cores."""
-    step, entry = launch.step, launch.step.entry
-    arch = step.program.build.of(entry).arch
-    filled = limits.occupancy(arch, entry.resources, step.shape.threads, step.shape.shared, entry.max_threads)
-    loads = launch.accesses("global", "reads")
+    """Few warps do no harm where each has many loads in flight, computes much between them, or feeds the tensor cores."""
+    filled, loads = occupancy_of(launch.step), launch.accesses("global", "reads")
+    if sum(each.executed for each in launch.counts.lines) > _FEW_INSTRUCTIONS * sum(each.requests for each in loads):
+        return
     in_flight = filled.warps * sum(each.instructions * each.worst.width for each in loads)
-    if filled.blocks and filled.fraction <= 0.5 and 0 < in_flight < 4 * filled.max_warps and not launch.code(r"\w+MMA"):
-        limiter = {"blocks": "the number of blocks", "threads": "the block's size"}.get(filled.limiter, filled.limiter)
-        evidence = (
-            f"A multiprocessor holds {filled.warps} of its {filled.max_warps} warps, limited by {limiter}. "
-            "That is too few to hide the wait for their loads."
-        )
+    if (
+        filled.blocks
+        and filled.fraction <= 0.5
+        and 0 < in_flight <= 8 * filled.max_warps
+        and not launch.code(r"\w+MMA")
+    ):
+        evidence = f"{resident_warps(filled)} That is too few to hide the wait for their loads."
         yield launch.finding("occupancy", None, evidence, filled.limiter, "sass")
 
 

@@ -18,6 +18,7 @@ class LaunchCounters:
     """`metrics` are of the whole launch, under the names in `cupti/metrics.py`. A card may lack some.
 
     `counts` and `stalls` go by instruction. Either is empty if it could not be collected, and `notes` then say why.
+    Samples that belong to no instruction are at `("", 0)`.
     """
 
     metrics: dict[str, float]

@@ -162,7 +162,6 @@ class GpuSession:
 
     def counters(self, limit: float) -> tuple[LaunchCounters, ...]:
         flush = instruments.l2_flush(self.card)
-        copies: dict[str, Loaded] = {}  # They stay loaded until CUPTI is done with them.
 
         def waited(*queued: Callable[[], None]) -> None:
             with worker.time_limit(limit):
@@ -170,11 +169,15 @@ class GpuSession:
                     work()
                 self.wait()
 
-        def reloaded() -> list[Callable[[], None]]:
-            for key, program in self._programs.items():
-                copies[key] = Loaded(program, self.card)
-                copies[key].set_variables(program.values)
-            return [functools.partial(waited, self._prepare(step, copies)) for step in self.job.steps]
+        @contextlib.contextmanager
+        def reloaded() -> Iterator[list[Callable[[], None]]]:
+            with contextlib.ExitStack() as stack:
+                copies = {}
+                for key, program in self._programs.items():
+                    copies[key] = Loaded(program, self.card)
+                    stack.callback(copies[key].unload)
+                    copies[key].set_variables(program.values)
+                yield [functools.partial(waited, self._prepare(step, copies)) for step in self.job.steps]
 
         context = int(driver.call("cuCtxGetCurrent"))
         rewind = functools.partial(waited, self.restore, flush)

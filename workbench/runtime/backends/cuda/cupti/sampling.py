@@ -7,7 +7,7 @@ import ctypes
 import math
 from typing import Any
 
-from workbench.runtime.backends.counters import CountersUnavailable, Place
+from workbench.runtime.backends.counters import Place
 from workbench.runtime.backends.cuda.cupti import structs
 from workbench.runtime.backends.cuda.cupti.library import call, finishing_with
 from workbench.runtime.backends.cuda.cupti.replay import Replay
@@ -70,8 +70,8 @@ def _drain(context: int, taken: _Buffer, reasons: dict[int, str]) -> dict[Place,
             here = stalls[ctypes.string_at(place.functionName).decode(), place.pcOffset]
             for count in counts[: place.stallReasonCount]:
                 here[reasons[count.pcSamplingStallReasonIndex]] += count.samples
-        if not stalls and taken.header.nonUsrKernelsTotalSamples:
-            raise CountersUnavailable("CUPTI could not tell which instructions they were taken at.")
+        if lost := taken.header.nonUsrKernelsTotalSamples + taken.header.droppedSamples:
+            stalls["", 0]["lost"] += lost
         if not taken.header.totalNumPcs:
             return {place: dict(counts.most_common()) for place, counts in stalls.items()}
 
@@ -95,12 +95,14 @@ def collect(replay: Replay, active_cycles: float) -> list[dict[Place, dict[str, 
             _SLEEP_MILLISECONDS: (2,),
         }
         _configure(context, settings)
-        # CUPTI learns where a kernel's code lies at its first launch, and only if the sampler is enabled by then.
-        launches, found = replay.reloaded(), []
         replay.rewind()
-        for launch in launches:
-            call("PCSamplingStart", ctx=context)
-            with finishing_with("PCSamplingStop", ctx=context):
-                launch()
-            found.append(_drain(context, taken, reasons))
+        found = []
+        # CUPTI learns where a kernel's code lies at its first launch, and forgets at its unloading, but only if the
+        # sampler is enabled at both. Otherwise samples go to no kernel, or to one that had the address before.
+        with replay.reloaded() as launches:
+            for launch in launches:
+                call("PCSamplingStart", ctx=context)
+                with finishing_with("PCSamplingStop", ctx=context):
+                    launch()
+                found.append(_drain(context, taken, reasons))
     return found
