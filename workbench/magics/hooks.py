@@ -1,4 +1,4 @@
-"""What follows any cell: the records of `wb.bench` and `wb.tune` show as plots, and a device fault is explained."""
+"""What follows any cell: a bench, a sweep or a profile shows as plots, and a device fault is explained."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 
-_RECORDS = {"workbench.measure.records": "Bench", "workbench.measure.tuning.sweep": "Sweep"}
+_RECORDS = {
+    "workbench.measure.records": "Bench",
+    "workbench.measure.tuning.sweep": "Sweep",
+    "workbench.measure.profile.records": "Profile",
+}
 
 
 def _rich_forms(record: Any) -> dict[str, Any]:

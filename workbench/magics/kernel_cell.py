@@ -22,6 +22,7 @@ CELL_FLAGS = (
     Flag("--case", "NAME", "A wb.Case, or a function of the size (and any knobs) that returns one."),
     Flag("--sizes", "2**12..2**24", "a..b doubles, a..b:step adds, a,b,c lists; or the name of a Python list."),
     Flag("--where", "EXPR", "A condition on the knobs; Tune leaves out the points that fail it."),
+    Flag("--profile", None, "Says why the case is slow, at its line, after each move of a widget."),
     Flag("--name", "VAR", "Binds the module to this name too."),
     Flag("--panel", "VAR", "Binds the panel to this name, for its .bench and .widget."),
     Flag("--quiet", None, "Shows no panel."),
@@ -91,6 +92,8 @@ class Cell:
                 raise OptionError(f"{parsed.origin} {flag}: {name!r} is not a Python name.")
         if sizes is not None and case is None:
             raise OptionError(f"{parsed.origin}: --sizes needs --case, the function that takes each size.")
+        if parsed.has("--profile") and case is None:
+            raise OptionError(f"{parsed.origin}: --profile needs --case, which says what to run.")
         if case is None:
             return cls(line, parsed, namespace, None, None)
         from workbench import measure
@@ -122,7 +125,9 @@ class Cell:
             rewrite=lambda knobs, options: whole(build_flags.rewrite(self.line, self.parsed, knobs, options)),
             bind=self.bind,
         )
-        panel = panels.KernelPanel(module, case=self.case, sizes=self.sizes, where=where, cell=link)
+        panel = panels.KernelPanel(
+            module, case=self.case, sizes=self.sizes, where=where, cell=link, profile=self.parsed.has("--profile")
+        )
         if name := self.parsed.value("--panel"):
             self.namespace[name] = panel
         if not self.parsed.has("--quiet"):

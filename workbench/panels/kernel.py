@@ -13,6 +13,7 @@ from workbench import compiler, measure
 from workbench.compiler import Knob, frontends
 from workbench.errors import CompileError, OptionError, WorkbenchError
 from workbench.lru import Lru
+from workbench.measure.profile.records import Profile
 from workbench.measure.records import Bench, Size
 from workbench.measure.reuse import KeptCases
 from workbench.measure.sizes import size_list
@@ -22,6 +23,8 @@ from workbench.panels.base import Panel, download
 from workbench.panels.inspection import Inspection, family
 from workbench.panels.payload import Action, Control, KernelView, Payload, Results, Status
 from workbench.panels.preview import Preview, in_force
+from workbench.panels.profiler import Profiler
+from workbench.panels.profiling import Profiling
 from workbench.panels.running import Run
 from workbench.panels.state import describe
 from workbench.panels.tuning import Tuning
@@ -45,7 +48,7 @@ class CellLink:
 class KernelPanel(Panel):
     """Widgets are a preview: they never change the module that the panel was given.
 
-    A magic adds `where`, a constraint for Tune, and the `cell` that Keep in cell rewrites.
+    A magic adds `where`, a constraint for Tune, the `cell` that Keep in cell rewrites, and `profile`.
     """
 
     def __init__(
@@ -56,6 +59,7 @@ class KernelPanel(Panel):
         *,
         where: Any = None,
         cell: CellLink | None = None,
+        profile: bool = False,
     ) -> None:
         if not isinstance(target, Module | Kernel):
             raise OptionError(f"A panel shows a module from wb.compile or one of its kernels, not {target!r:.80}.")
@@ -77,6 +81,7 @@ class KernelPanel(Panel):
         self._previous: Inspection | None = None
         self._in_cell: Module | None = None  # The one that `_begin` is measuring.
         self._last_results = Results()
+        self._profiler = Profiler(profile)
         self._failure: BaseException | None = None
 
         self._builds = self._queue("build", grace=1.0)
@@ -99,6 +104,13 @@ class KernelPanel(Panel):
         with self._lock:
             return self._shown.run.bench if self._current and self._shown.run else None
 
+    @property
+    def profile(self) -> Profile | None:
+        """The profile at the widgets' values, after a `wait`. None unless *profile* is ticked and a kernel ran."""
+        self.wait()
+        with self._lock:
+            return self._shown.run.profiling.profile if self._current and self._shown.run else None
+
     def knob_values(self) -> Mapping[str, Sequence[Any]]:
         return {name: knob.values for name, knob in self._base.knob_space.items()}
 
@@ -115,6 +127,8 @@ class KernelPanel(Panel):
     def _move(self, control: str, value: Any) -> None:
         if control.startswith("tune:"):
             self._tuning.set(control.removeprefix("tune:"), value)
+        elif control == Profiler.CONTROL and self._case is not None:
+            self._profiler.tick(value)
         else:
             self._request(self._wanted.moved(self._base, control, value))
             self._last_moved = control
@@ -124,6 +138,8 @@ class KernelPanel(Panel):
             return self._keep()
         if action == "save_bench":
             return download(self._shown.run.bench if self._shown.run else None, "csv")
+        if action == "save_profile":
+            return download(self._shown.run.profiling.profile if self._shown.run else None, "csv")
         if action.startswith("save_"):
             return self._tuning.download(action.removeprefix("save_"))
         if action == "load":
@@ -148,6 +164,8 @@ class KernelPanel(Panel):
             # It was stopped, or the case may have been mended since, or wb.init has changed how it would run.
             if (run := seen.run) and (run.problem or run.options != at_launch(seen.module.options)):
                 seen.run = None
+            elif run and run.profiling.problems:
+                run.profiling = Profiling()
             self._shown, self._shown_for = seen, preview
 
     def _stop(self) -> None:
@@ -159,6 +177,9 @@ class KernelPanel(Panel):
         for build in self._unmeasured():
             build.run = build.run or Run(build.module.options)
             build.run.stop("Stopped", build.module)
+        for build in self._unprofiled():
+            assert build.run is not None
+            build.run.profiling.stop("Stopped")
 
     def _rest(self) -> None:
         self._tuning.cancel()
@@ -201,10 +222,16 @@ class KernelPanel(Panel):
     def _in_sight(self) -> list[Inspection]:
         return list(dict.fromkeys(filter(None, (self._shown, self._pin))))
 
-    def _unmeasured(self) -> list[Inspection]:
+    def _runnable(self) -> list[Inspection]:
         """A build that is only dimmed, behind the next one or its error, is not worth running."""
         wanted = (build for build in self._in_sight() if self._current or build is not self._shown)
-        return [build for build in wanted if not build.measured and build.module is not self._in_cell]
+        return [build for build in wanted if build.module is not self._in_cell]
+
+    def _unmeasured(self) -> list[Inspection]:
+        return [build for build in self._runnable() if not build.measured]
+
+    def _unprofiled(self) -> list[Inspection]:
+        return [build for build in self._runnable() if self._profiler.awaits(build.run)]
 
     def _reconcile(self) -> None:
         if self._building:
@@ -215,6 +242,8 @@ class KernelPanel(Panel):
             self._disassembly.submit(functools.partial(build.disassemble, self._publish), build)
         if not self._building and (build := next(iter(self._unmeasured()), None)):
             self._measuring.submit(functools.partial(self._measure, build), build.module)
+        elif not self._building and self._in_cell is None and (build := next(iter(self._unprofiled()), None)):
+            self._measuring.submit(functools.partial(self._profile, build), build.run)
         else:
             self._measuring.drop()
         if self._listeners and not self.working and self._in_cell is None:
@@ -264,6 +293,7 @@ class KernelPanel(Panel):
             self._publish()
             if error := self._measure(build):
                 raise error
+            self._profile(build)
         finally:
             self._in_cell = None
 
@@ -281,11 +311,17 @@ class KernelPanel(Panel):
         case = self._cases.source()
         return run.fill(self._target(build), case, self._sizes, self._base, counts, self._publish, wanted)
 
+    def _profile(self, build: Inspection) -> None:
+        if (run := build.run) and self._profiler.awaits(run):
+            self._publish()
+            case = self._cases.source()
+            run.profiling.fill(self._target(build), case, run.bench, self._base, run.options, self._publish)
+
     # The payload
 
     def _actions(self) -> tuple[Action, ...]:
         run, runs = self._shown.run, self._case is not None
-        working = self._building or (runs and bool(self._unmeasured())) or self._tuning.running
+        working = self._building or (runs and bool(self._unmeasured() or self._unprofiled())) or self._tuning.running
         offered: dict[Action, bool] = {
             "pin_previous": self._previous is not None and self._previous is not self._pin,
             "pin": self._current and bool(self._shown.kernels) and self._pin is not self._shown,
@@ -294,6 +330,7 @@ class KernelPanel(Panel):
             "cancel": working and self._active and not self._crash,
             "rerun": bool(self._crash or self._failure or (runs and self._current and self._shown.measured)),
             "save_bench": bool(run and run.done and run.bench and self._current),
+            "save_profile": bool(self._profiler.on and run and run.profiling.rivals and self._current),
             "load": self._tuning.downloadable,
             "save_csv": self._tuning.downloadable,
             "save_json": self._tuning.downloadable,
@@ -312,7 +349,7 @@ class KernelPanel(Panel):
     def _controls(self) -> tuple[Control, ...]:
         runs = self._case is not None
         widgets = self._wanted.widgets(self._base, self._options(), self._kept, runs=runs)
-        return (*widgets, *self._tuning.controls()) if runs else widgets
+        return (*widgets, self._profiler.control(), *self._tuning.controls()) if runs else widgets
 
     def _status(self) -> Status:
         if (error := self._failure) is not None:
@@ -329,6 +366,8 @@ class KernelPanel(Panel):
             progress = run.sizes_done / len(self._sizes) if run and run.bench else None
             stale: Any = "results" if self._awaiting_results else ""
             return dataclasses.replace(status, activity=activity, progress=progress, stale=stale)
+        if any(self._profiler.awaits(build.run) for build in self._in_sight()):
+            return dataclasses.replace(status, activity="Profiling")
         if self._tuning.running:
             return dataclasses.replace(status, activity="Tuning", progress=self._tuning.progress)
         if any(build.sass is None for build in self._in_sight()):
@@ -365,6 +404,7 @@ class KernelPanel(Panel):
 
     def _compose(self) -> Payload:
         shown, build = self._shown, self._shown.build
+        pinned = self._pin if self._pin is not shown else None
         names = [*shown.kernels, *shown.waiting]
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
         return Payload(
@@ -382,6 +422,7 @@ class KernelPanel(Panel):
             kernels=tuple(self._kernels()),
             results=self._results(),
             sweep=self._tuning.results,
+            profiles=self._profiler.view(shown.run, pinned.run if pinned else None, shown.sass),
             loaded=self._tuning.keys_at(self._wanted),
             notes=(*self._outdated(), *(note for note in build.notes if note not in shown.waiting.values())),
             log=(build.log if self.module.options.ptxas_verbose else compiler.warnings_of(build)).strip(),

@@ -20,7 +20,7 @@ SHAPES = ("circle", "square", "diamond", "triangle-up", "triangle-down")
 
 Action = Literal[
     "pin", "unpin", "pin_previous", "tune", "cancel", "load", "save_csv", "save_json", "keep", "reset", "export",
-    "save_bench", "rerun",
+    "save_bench", "rerun", "save_profile",
 ]  # fmt: skip
 
 
@@ -175,6 +175,77 @@ class Results:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """`line` is one of the source on show. `new` says that the pinned build has no finding of its kind."""
+
+    title: str
+    place: str
+    line: int | None
+    cost: str
+    evidence: str
+    advice: str
+    new: bool = False
+
+
+@dataclass(frozen=True)
+class Heat:
+    """A `share` of a launch's stall samples. `at` is a source line, or counts the rows of SASS that have an address."""
+
+    at: int
+    share: float
+    detail: str
+
+
+@dataclass(frozen=True)
+class Access:
+    """One warp's load or store. `offsets` has each lane's byte, or `-`, with spaces between.
+
+    Each lane moves `width` bytes. Shared memory serves `together` neighbouring lanes at a time.
+    """
+
+    line: int | None
+    title: str
+    cost: str
+    space: Literal["global", "shared"]
+    width: int
+    offsets: str
+    together: int
+
+
+@dataclass(frozen=True)
+class KernelHeat:
+    """Where one kernel of a profile waits. Its most wasteful access is first."""
+
+    name: str
+    lines: tuple[Heat, ...] = ()
+    code: tuple[Heat, ...] = ()
+    accesses: tuple[Access, ...] = ()
+
+
+@dataclass(frozen=True)
+class RivalProfile:
+    """`mended` has the titles of the pinned build's findings that are gone."""
+
+    title: str
+    origin: str
+    summary: str
+    done: bool = False
+    facts: tuple[Fact, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    mended: tuple[str, ...] = ()
+    kernels: tuple[KernelHeat, ...] = ()
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """`results` are of all the rivals together. While `stale`, these are the last build's, and the next are coming."""
+
+    rivals: tuple[RivalProfile, ...] = ()
+    results: Results = Results()
+    stale: bool = False
+
+
+@dataclass(frozen=True)
 class Status:
     """`stale` names the parts that do not match the controls, because a build is pending or has failed."""
 
@@ -203,6 +274,7 @@ class Payload:
     stacked: bool = False
     results: Results = Results()
     sweep: Results = Results()
+    profiles: Profiles = Profiles()
     loaded: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     log: str = ""

@@ -1,4 +1,4 @@
-"""What `wb.bench` and `wb.tune` give back, as a panel with nothing to move."""
+"""What `wb.bench`, `wb.tune` and `wb.profile` give back, as a panel with nothing to move."""
 
 from __future__ import annotations
 
@@ -7,13 +7,17 @@ from collections import Counter
 from typing import Any
 
 from workbench.measure.exports import Exports
+from workbench.measure.profile.records import Profile
 from workbench.measure.records import Bench
 from workbench.measure.tuning.sweep import Sweep
-from workbench.panels.charts import plots, sweeps
+from workbench.panels.charts import plots, profiles, sweeps
 from workbench.panels.payload import Payload
 
 
-def payload(record: Bench | Sweep) -> Payload:
+def payload(record: Bench | Sweep | Profile) -> Payload:
+    if isinstance(record, Profile):
+        shown = profiles.shown(record.rivals or {record.rival: record}, {}, {})
+        return Payload("Profile", (record.origin.arch, record.origin.card), profiles=shown)
     if isinstance(record, Sweep):
         return Payload("Sweep", (", ".join(record.space),), sweep=sweeps.results(record))
     results = plots.results(record)
@@ -28,6 +32,8 @@ def figures(record: Exports) -> dict[str, Any]:
     """By title. Where several cards or sizes give one title, each has its origin after it."""
     from workbench.panels.views.figures import plotly_figure
 
+    if isinstance(record, Profile):
+        return {each.title: plotly_figure(each) for each in payload(record).profiles.results.figures}
     assert isinstance(record, Bench | Sweep)
     drawn = plots.results(record).figures if isinstance(record, Bench) else sweeps.figures(record)
     titles = Counter(figure.title for figure in drawn)

@@ -15,6 +15,7 @@ from workbench.measure.runs import BenchRun
 from workbench.options import Options, at_launch
 from workbench.panels.charts import plots
 from workbench.panels.payload import Results
+from workbench.panels.profiling import Profiling
 from workbench.panels.state import describe
 from workbench.runtime import Kernel, Module
 from workbench.runtime.progress import Position, position_of
@@ -31,6 +32,7 @@ class Run:
     problem: str = ""
     remark: str = ""
     line: int | None = None
+    profiling: Profiling = field(default_factory=Profiling)
     done: bool = False
 
     @property

@@ -2,9 +2,10 @@
 
 import { mixChart, occupancyChart, registerChart } from "./charts";
 import { arrange, button, fill, h, watcher } from "./dom";
+import { factTile } from "./facts";
 import { explain } from "./opcodes";
 import { PaneView, type PaneSettings, ROW_HEIGHT } from "./pane";
-import type { Fact, KernelView as Kernel, Pane, Payload } from "./payload";
+import type { KernelView as Kernel, Pane, Payload } from "./payload";
 import { comesFrom, currentInstructions, isInstruction, type Row } from "./rows";
 
 const HINT =
@@ -17,18 +18,6 @@ const REVEAL_DELAY = 90;
 
 /** Names a kernel whatever the knobs make of its template's arguments. Saved panels may have no slot. */
 export const slotOf = (kernel: Kernel) => kernel.slot || kernel.name;
-
-function factTile(fact: Fact): HTMLElement {
-  const change =
-    fact.change && h("span", { class: "wb-delta", title: "Against the pinned build" }, fact.change);
-  return h(
-    "div",
-    { class: fact.warn ? "wb-fact wb-warn" : "wb-fact", "data-fact": fact.label },
-    h("span", "wb-fact-label", fact.label),
-    h("span", "wb-fact-value", fact.warn && "⚠ ", h("b", {}, fact.value), change),
-    h("span", "wb-fact-detail", fact.detail),
-  );
-}
 
 export class KernelView {
   readonly charts = h("div", "wb-charts");
@@ -50,6 +39,7 @@ export class KernelView {
     diff: true,
     errorLine: null,
     counts: new Map(),
+    heat: null,
   };
   private readonly diff = this.toggle("diff", "Diff", "Mark what changed since the pinned build");
   private readonly tools = h(
@@ -79,7 +69,8 @@ export class KernelView {
     charts: watcher(),
   };
 
-  constructor() {
+  /** `chosen` is told of each line that is clicked. */
+  constructor(private readonly chosen: (line: number) => void = () => {}) {
     this.search.addEventListener("input", () => {
       this.settings.query = this.search.value.toLowerCase();
       this.layout();
@@ -107,7 +98,12 @@ export class KernelView {
     if (this.changed.facts(kernel?.facts)) fill(this.facts, (kernel?.facts ?? []).map(factTile));
 
     const fresh = panes.map((pane, index) => this.panes[index].setListing(pane, sameKernel)).includes(true);
-    if (this.changed.marks(name, payload.results.counts, payload.status.error_line) || fresh) {
+    const { rivals, stale } = payload.profiles;
+    const heat = stale
+      ? null
+      : (rivals.flatMap((rival) => rival.kernels).find((each) => each.name === name) ?? null);
+    if (this.changed.marks(name, payload.results.counts, heat, payload.status.error_line) || fresh) {
+      this.settings.heat = heat;
       const own = (rival: string) => Number(rival === name);
       const counts = payload.results.counts.toReversed().sort((a, b) => own(a.rival) - own(b.rival));
       this.settings.counts = new Map(counts.map((count) => [count.line, count]));
@@ -122,6 +118,14 @@ export class KernelView {
     if (this.changed.place(slot, this.settings.errorLine) && line !== undefined) this.panes[0]?.openAt(line);
     this.slot = slot;
     if (this.changed.charts(kernel?.mix, kernel?.occupancy) || fresh) this.drawCharts(kernel);
+  }
+
+  /** Holds a source line, and brings it into view in every pane. */
+  hold(line: number): void {
+    this.held = line;
+    this.highlight(line);
+    for (const pane of this.panes) pane.revealHottest(line);
+    this.grid.scrollIntoView?.({ block: "nearest" });
   }
 
   private toggle(setting: "noise" | "diff", label: string, title: string): HTMLButtonElement {
@@ -225,6 +229,7 @@ export class KernelView {
     this.held = row.line === this.held ? null : row.line;
     this.highlight(row.line);
     this.reveal(from, row);
+    if (row.line !== null) this.chosen(row.line);
   }
 
   private highlight(line: number | null): void {
@@ -239,6 +244,11 @@ export class KernelView {
   }
 
   private describe(from: PaneView, row: Row): (Node | string)[] {
+    const stalls = from.heatAt(row)?.detail;
+    if (stalls) {
+      const opcode = from.assembly ? explain(from.pane.language, row.text)?.[0] : "";
+      return [h("code", {}, opcode || `line ${row.line}`), ` ${stalls}`];
+    }
     if (from.assembly) {
       const [opcode, meaning] = explain(from.pane.language, row.text) ?? ["", ""];
       const live = row.live === null ? "" : ` ${row.live} registers are live.`;

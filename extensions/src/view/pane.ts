@@ -2,7 +2,7 @@
 
 import { button, fill, h } from "./dom";
 import { explain } from "./opcodes";
-import { type Count, type Pane, RowKind } from "./payload";
+import { type Count, type Heat, type KernelHeat, type Pane, RowKind } from "./payload";
 import { comesFrom, currentInstructions, decode, type Row } from "./rows";
 import { type State, tokens } from "./syntax";
 
@@ -23,6 +23,7 @@ export interface PaneSettings {
   diff: boolean;
   errorLine: number | null;
   counts: Map<number, Count>;
+  heat: KernelHeat | null;
 }
 
 export interface PaneEvents {
@@ -48,6 +49,8 @@ export class PaneView {
   private pendingLine: number | null = null;
   private mostLive = 0;
   private countWidth = 0;
+  private heats = new Map<Row, Heat>();
+  private hottest = 0;
 
   constructor(
     pane: Pane,
@@ -113,7 +116,10 @@ export class PaneView {
     const lengths = code.map((row) => row.text.length).sort((a, b) => a - b);
     const usual = lengths[Math.floor(lengths.length * 0.92)] ?? 0;
     return (
-      Math.min(Math.max(usual, 34), this.assembly ? 52 : 46) + this.countWidth / 2 + (this.mostLive ? 9 : 5)
+      Math.min(Math.max(usual, 34), this.assembly ? 52 : 46) +
+      this.countWidth / 2 +
+      (this.mostLive ? 9 : 5) +
+      (this.hottest ? 4 : 0)
     );
   }
 
@@ -131,6 +137,8 @@ export class PaneView {
     const gutter = this.pane.title === "Source" ? [...counts.values()] : [];
     const figures = gutter.flatMap((count) => this.countText(count).split("\n"));
     this.countWidth = figures.reduce((most, text) => Math.max(most, text.length), 0);
+    this.heats = this.heatByRow();
+    this.hottest = [...this.heats.values()].reduce((most, heat) => Math.max(most, heat.share), 0);
     this.mostLive = this.rows.reduce((most, row) => Math.max(most, row.live ?? 0), 0);
     const longest = this.rows.reduce((most, row) => Math.max(most, row.text.length), 0);
     const lastLine = this.rows.reduce((most, row) => Math.max(most, row.line ?? 0), 10);
@@ -142,6 +150,23 @@ export class PaneView {
     this.cursor = Math.min(this.cursor, this.rows.length - 1);
     this.summarise();
     this.draw();
+  }
+
+  heatAt(row: Row): Heat | undefined {
+    return this.heats.get(row);
+  }
+
+  private heatByRow(): Map<Row, Heat> {
+    const { heat } = this.settings;
+    const current = this.all.filter((row) => row.change !== "-");
+    const placed = (heats: Heat[], find: (at: number) => Row | undefined) =>
+      new Map(heats.flatMap((each) => [find(each.at) ?? []].flat().map((row) => [row, each] as const)));
+    if (heat && this.pane.title === "Source") {
+      const byLine = new Map(current.map((row) => [row.line, row]));
+      return placed(heat.lines, (line) => byLine.get(line));
+    }
+    const code = this.pane.language === "sass" ? current.filter((row) => row.address !== null) : [];
+    return placed(heat?.code ?? [], (index) => code[index]);
   }
 
   highlight(): void {
@@ -158,6 +183,15 @@ export class PaneView {
     if (this.rows.slice(first, last).some((row) => comesFrom(row, line))) return;
     const index = this.rows.findIndex((row) => comesFrom(row, line));
     if (index >= 0) this.scrollTo(index);
+  }
+
+  /** As `revealLine`, but to the row of it where warps waited longest. */
+  revealHottest(line: number): void {
+    const hot = [...this.heats]
+      .filter(([row]) => row.line === line)
+      .sort(([, a], [, b]) => b.share - a.share);
+    if (hot.length) this.moveTo(this.rows.indexOf(hot[0][0]));
+    else this.revealLine(line);
   }
 
   /** Brings a line near the top, as soon as the pane has a height: an output may be drawn before it is placed. */
@@ -288,6 +322,7 @@ export class PaneView {
         h("span", "wb-address", row.address?.toString(16).padStart(4, "0") ?? ""),
       this.mostLive > 0 && this.live(row),
       this.countWidth > 0 && this.count(row),
+      this.hottest > 0 && this.heat(row),
       comparing && h("span", "wb-change", row.change === "-" ? "−" : row.change),
     );
     const spill =
@@ -302,6 +337,14 @@ export class PaneView {
   private live(row: Row): HTMLElement {
     const cell = h("span", { class: "wb-live", title: "Live registers" }, String(row.live ?? ""));
     cell.style.setProperty("--wb-share", `${(100 * (row.live ?? 0)) / this.mostLive}%`);
+    return cell;
+  }
+
+  private heat(row: Row): HTMLElement {
+    const heat = this.heats.get(row);
+    const text = heat && heat.share >= 0.005 ? `${Math.round(100 * heat.share)}%` : "";
+    const cell = h("span", { class: "wb-heat", title: heat?.detail ?? "" }, text);
+    cell.style.setProperty("--wb-share", `${(70 * (heat?.share ?? 0)) / this.hottest}%`);
     return cell;
   }
 

@@ -6,11 +6,13 @@ import { arrange, button, download, fill, h, watcher } from "./dom";
 import { KernelView, slotOf } from "./kernel";
 import { type Payload, readPayload, SCHEMA } from "./payload";
 import type { Plotly } from "./plot";
+import { ProfileView } from "./profile";
 import { ResultsView } from "./results";
 import { CONNECTING, LABELS, type Offline, stateOf } from "./state";
 import chartStyles from "./styles/charts.css";
 import codeStyles from "./styles/code.css";
 import frameStyles from "./styles/frame.css";
+import profileStyles from "./styles/profile.css";
 
 /** What the surrounding front end can do for the view. */
 export interface Host {
@@ -24,6 +26,7 @@ type Action = Payload["actions"][number];
 type Buttons = Map<Action, [label: string, title: string]>;
 
 const CASE_ACTIONS: Buttons = new Map([["save_bench", ["CSV", "Download the measurements at each size"]]]);
+const PROFILE_ACTIONS: Buttons = new Map([["save_profile", ["CSV", "Download the profile, line by line"]]]);
 const SWEEP_ACTIONS: Buttons = new Map([
   ["save_csv", ["Sweep CSV", "Download every trial of the sweep"]],
   ["save_json", ["Sweep JSON", "Download the sweep, for wb.load_sweep"]],
@@ -69,6 +72,7 @@ export class PanelView {
   private readonly controls = new Controls((name, value) => void this.request({ type: "set", name, value }));
   private readonly results: ResultsView;
   private readonly sweep: ResultsView;
+  private readonly profile: ProfileView;
   readonly node: HTMLElement;
 
   private payload: Payload = readPayload({});
@@ -92,6 +96,10 @@ export class PanelView {
     const load = (key: string) => void this.act("load", key);
     this.results = new ResultsView("wb-case", () => host.plotly(), load);
     this.sweep = new ResultsView("wb-sweep", () => host.plotly(), load);
+    this.profile = new ProfileView(
+      () => host.plotly(),
+      (line) => this.kernels.at(0)?.view.hold(line),
+    );
     this.node = h(
       "section",
       "wb-panel",
@@ -122,7 +130,9 @@ export class PanelView {
     const root = this.node.getRootNode();
     const parent = root instanceof ShadowRoot ? root : document.head;
     if (!parent.querySelector("style[data-workbench]")) {
-      parent.append(h("style", { "data-workbench": true }, frameStyles, codeStyles, chartStyles));
+      parent.append(
+        h("style", { "data-workbench": true }, frameStyles, codeStyles, chartStyles, profileStyles),
+      );
     }
   }
 
@@ -152,6 +162,7 @@ export class PanelView {
     for (const { view } of this.kernels) view.dispose();
     this.results.dispose();
     this.sweep.dispose();
+    this.profile.results.dispose();
   }
 
   private async request(message: object): Promise<Answer> {
@@ -230,6 +241,7 @@ export class PanelView {
     const offered = live ? actions : [];
     this.drawActions(this.actions, ACTIONS, offered);
     this.drawActions(this.results.actions, CASE_ACTIONS, offered);
+    this.drawActions(this.profile.results.actions, PROFILE_ACTIONS, offered);
     this.drawActions(this.sweep.actions, SWEEP_ACTIONS, offered);
     this.error.hidden = !status.error;
     if (this.error.textContent !== status.error) this.error.textContent = status.error;
@@ -296,7 +308,7 @@ export class PanelView {
     const charts: HTMLElement[] = [];
     listed.forEach((kernel, index) => {
       const { view, heading } = (this.kernels[index] ??= {
-        view: new KernelView(),
+        view: new KernelView((line) => this.profile.choose(line)),
         heading: h("div", "wb-title"),
       });
       heading.textContent = kernel?.name ?? "";
@@ -308,12 +320,15 @@ export class PanelView {
     const [results, sweep] = [this.results.node, this.sweep.node];
     arrange(
       this.body,
-      stacked ? [results, ...picker, ...code, ...charts] : [...picker, ...code, results, sweep, ...charts],
+      stacked
+        ? [results, ...picker, ...code, ...charts]
+        : [...picker, ...code, this.profile.node, results, sweep, ...charts],
     );
 
     listed.forEach((kernel, index) => this.kernels[index].view.update(payload, kernel));
     this.results.update(payload.results, this.connection !== null);
     this.sweep.update(payload.sweep, this.connection !== null);
+    this.profile.update(payload, current?.name ?? null);
     this.sweep.markRows(payload.loaded);
     for (const part of [...code, ...charts]) part.classList.toggle("wb-stale", status.stale === "all");
     results.classList.toggle("wb-stale", status.stale !== "");

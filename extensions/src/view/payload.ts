@@ -65,6 +65,32 @@ export const readResults = record({
   headline: text, findings: list(text), figures: list(readFigure), tables: list(readTable),
   counts: list(readCount), notes: list(text), problems: list(text), warnings: list(text), output: text,
 });
+export type Finding = ReturnType<typeof readFinding>;
+export const readFinding = record({
+  title: text, place: text, line: maybeNumber, cost: text, evidence: text, advice: text, new: flag,
+});
+export type Heat = ReturnType<typeof readHeat>;
+export const readHeat = record({
+  at: number, share: number, detail: text,
+});
+export type Access = ReturnType<typeof readAccess>;
+export const readAccess = record({
+  line: maybeNumber, title: text, cost: text, space: oneOf("global", "shared"), width: number, offsets: text,
+  together: number,
+});
+export type KernelHeat = ReturnType<typeof readKernelHeat>;
+export const readKernelHeat = record({
+  name: text, lines: list(readHeat), code: list(readHeat), accesses: list(readAccess),
+});
+export type RivalProfile = ReturnType<typeof readRivalProfile>;
+export const readRivalProfile = record({
+  title: text, origin: text, summary: text, done: flag, facts: list(readFact), findings: list(readFinding),
+  mended: list(text), kernels: list(readKernelHeat),
+});
+export type Profiles = ReturnType<typeof readProfiles>;
+export const readProfiles = record({
+  rivals: list(readRivalProfile), results: readResults, stale: flag,
+});
 export type Status = ReturnType<typeof readStatus>;
 export const readStatus = record({
   activity: text, progress: maybeNumber, stale: oneOf("", "results", "all"), error: text,
@@ -74,7 +100,7 @@ export type Payload = ReturnType<typeof readPayload>;
 export const readPayload = record({
   title: text, context: list(text), controls: list(readControl), actions: someOf("pin", "unpin",
   "pin_previous", "tune", "cancel", "load", "save_csv", "save_json", "keep", "reset", "export", "save_bench",
-  "rerun"), status: readStatus, pinned: text, sources: list(readPane), kernels: list(readKernelView),
-  stacked: flag, results: readResults, sweep: readResults, loaded: list(text), notes: list(text), log: text,
-  revision: number, schema: number,
+  "rerun", "save_profile"), status: readStatus, pinned: text, sources: list(readPane),
+  kernels: list(readKernelView), stacked: flag, results: readResults, sweep: readResults,
+  profiles: readProfiles, loaded: list(text), notes: list(text), log: text, revision: number, schema: number,
 });

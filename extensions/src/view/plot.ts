@@ -13,7 +13,7 @@ interface Graph extends HTMLElement {
   on(event: "plotly_click", listener: (event: { points: { customdata?: unknown }[] }) => void): void;
 }
 
-const LIMIT_DASHES = ["dot", "dashdot", "longdash"];
+const LIMIT_DASHES = ["dot", "dashdot", "longdash", "solid", "dash"];
 const WIDEST_BAR = 56;
 const GREY = "#8a929c";
 const GRID = "rgba(138,146,156,0.2)";
@@ -99,7 +99,7 @@ function traces(series: Series): object[] {
         {
           ...common(series, marks),
           mode: "lines",
-          line: { color: GREY, width: 1.5, dash: LIMIT_DASHES[index % 3] },
+          line: { color: GREY, width: 1.5, dash: LIMIT_DASHES[index % LIMIT_DASHES.length] },
         },
       ];
     case "bars": {

@@ -33,8 +33,9 @@ export class ResultsView {
     );
   }
 
-  update(results: Results, live: boolean): void {
-    if (!this.changed.all(results, live)) return;
+  /** `pictures` stand before the plots. */
+  update(results: Results, live: boolean, pictures: HTMLElement[] = []): void {
+    if (!this.changed.all(results, live, pictures.length)) return;
     fill(this.headline, results.headline);
     fill(
       this.findings,
@@ -44,10 +45,7 @@ export class ResultsView {
     results.figures.forEach((figure, index) => {
       (this.plots[index] ??= new PlotView(this.plotly, this.pick)).update(figure);
     });
-    arrange(
-      this.grid,
-      this.plots.map((plot) => plot.node),
-    );
+    arrange(this.grid, [...pictures, ...this.plots.map((plot) => plot.node)]);
     fill(
       this.words,
       results.problems.map((problem) => h("pre", "wb-problem", problem)),

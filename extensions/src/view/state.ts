@@ -27,7 +27,7 @@ export const LABELS: Record<State, string> = {
 export type Unanswered = "none" | "recent" | "overdue";
 
 export function stateOf(payload: Payload, offline: Offline | null, unanswered: Unanswered): [State, string] {
-  const { status, results, sweep } = payload;
+  const { status, results, sweep, profiles } = payload;
   if (offline?.waiting) return ["working", offline.reason];
   if (offline) {
     const unfinished = status.activity && `saved before its work was done; `;
@@ -35,6 +35,6 @@ export function stateOf(payload: Payload, offline: Offline | null, unanswered: U
   }
   if (unanswered === "overdue") return ["working", "waiting for the kernel, which is busy or has stopped"];
   if (status.activity || unanswered === "recent") return ["working", status.activity];
-  const failure = status.error || results.problems.at(0) || sweep.problems.at(0);
+  const failure = status.error || [results, profiles.results, sweep].flatMap((each) => each.problems).at(0);
   return failure ? ["failed", failure.split("\n")[0]] : ["live", ""];
 }

@@ -28,7 +28,7 @@ Kind = Literal[
 Basis = Literal["counters", "simulator", "sass"]
 
 COUNTS = ("executed", "threads", "sectors", "ideal_sectors", "wavefronts", "ideal_wavefronts")
-_BASES = {"counters": "", "simulator": " (from the simulator's counts)", "sass": " (from the compiled code)"}
+BASES = {"counters": "", "simulator": "from the simulator's counts", "sass": "from the compiled code"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +117,7 @@ class Finding:
 
     def __str__(self) -> str:
         place = "whole kernel" if self.line is None else f"line {self.line}"
-        return f"{self.kind}, {place}{_BASES[self.basis]}: {self.message}"
+        return f"{self.kind}, {place}{f' ({BASES[self.basis]})' * bool(BASES[self.basis])}: {self.message}"
 
 
 @dataclass(frozen=True)

@@ -106,14 +106,15 @@ def profile_rival(plan: Plan, rival: str, size: Size, options: Options, on_event
     )
 
 
-def with_accesses(profile: Profile, plan: Plan, options: Options, on_event: Listener = None) -> Profile:
+def with_accesses(profile: Profile, plan: Plan, options: Options) -> Profile:
     """A GPU's profile of one rival, with the addresses that the simulator finds in the first block of each launch."""
-    simulated = _simulate(plan, profile.rival, options, on_event, first_block=True)
+    try:
+        simulated = _simulate(plan, profile.rival, options, None, first_block=True)
+    except (WorkbenchError, MemoryError) as error:
+        return dataclasses.replace(profile, notes=(*profile.notes, f"No addresses could be simulated. {error}"))
     # In reverse, so that a kernel which is launched twice keeps the first, whose inputs were whole.
     found = {step.entry.name: traced for step, traced in reversed(simulated)}
-    launches = (
-        dataclasses.replace(launch, accesses=tuple(each.worst for each in found[launch.kernel].counts.accesses))
-        for launch in profile.launches
-    )
+    accesses = {name: tuple(each.worst for each in traced.counts.accesses) for name, traced in found.items()}
+    launches = (dataclasses.replace(each, accesses=accesses.get(each.kernel, ())) for each in profile.launches)
     errors = (f"Some addresses of {name} could not be simulated. {t.error}" for name, t in found.items() if t.error)
     return dataclasses.replace(profile, launches=tuple(launches), notes=(*profile.notes, *errors))

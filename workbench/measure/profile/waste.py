@@ -222,7 +222,7 @@ def _fp64(launch: Evidence) -> Waste:
 
 
 def _occupancy(launch: Evidence) -> Iterator[Finding]:
-    """Few warps do no harm where each has many loads in flight, computes much between them, or feeds the tensor cores."""
+    """Few warps do no harm if each has many loads in flight, computes much between them, or feeds tensor cores."""
     filled, loads = occupancy_of(launch.step), launch.accesses("global", "reads")
     if sum(each.executed for each in launch.counts.lines) > _FEW_INSTRUCTIONS * sum(each.requests for each in loads):
         return

@@ -12,6 +12,7 @@ from plotly import graph_objects
 from workbench.panels.payload import COLOURS, SHAPES, Axis, Figure, Mark, Series
 
 _GREY = "#8a929c"
+_LIMIT_DASHES = ("dot", "dashdot", "longdash", "solid", "dash")
 
 
 def _text(text: str) -> str:
@@ -36,7 +37,8 @@ def _traces(series: Series) -> Iterator[Any]:
     if series.style == "bars":
         yield graph_objects.Bar(**_points(series, good), marker_color=colour)
     elif series.style == "limit":
-        yield graph_objects.Scatter(**_points(series, good), mode="lines", line={"color": _GREY, "dash": "dot"})
+        line = {"color": _GREY, "dash": _LIMIT_DASHES[series.colour % len(_LIMIT_DASHES)]}
+        yield graph_objects.Scatter(**_points(series, good), mode="lines", line=line)
     elif good:
         yield graph_objects.Scatter(
             **_points(series, good),

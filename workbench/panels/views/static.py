@@ -14,13 +14,14 @@ from markupsafe import Markup
 
 from workbench.panels.code import listings
 from workbench.panels.code.listings import Row
-from workbench.panels.payload import Count, Fact, KernelView, Pane, Payload, Results, Table
+from workbench.panels.payload import Count, Fact, KernelView, Pane, Payload, Results, RivalProfile, Table
 from workbench.panels.views import assets, colours, svg, text
 from workbench.panels.views.markup import Content, join, tag
 
 # The payload beside this HTML always holds every row; here they cost three times as much.
 _MOST_ROWS = 4000
 _MOST_COLOURED_ROWS = 1000
+_LEAST_HEAT = 0.03
 
 # Beside one of several kernels, a longer source is cut to that kernel's lines. It then stands once, whole, below.
 _MOST_REPEATED_ROWS = 60
@@ -118,6 +119,10 @@ def _is_cut(payload: Payload, source: Pane) -> bool:
 def _kernel(payload: Payload, kernel: KernelView, bands: Mapping[int, int], cut: bool) -> Iterator[Markup]:
     ranked = sorted(payload.results.counts, key=lambda count: count.rival == kernel.name)
     counts: dict[int | None, Count] = {count.line: count for count in ranked}
+    heats = (each for profile in payload.profiles.rivals for each in profile.kernels if each.name == kernel.name)
+    if not payload.profiles.stale and (heat := next(heats, None)):
+        hot = (each for each in heat.lines if each.share >= _LEAST_HEAT)
+        counts |= {each.at: Count("", each.at, f"{each.share:.0%} of samples", each.detail) for each in hot}
     if len(payload.kernels) > 1:
         yield tag("div", tag("b", kernel.name), style="margin-top:10px")
     yield tag("div", _muted(kernel.note)) if kernel.note else Markup()
@@ -167,6 +172,18 @@ def _results(results: Results) -> Iterator[Markup]:
         yield _block(results.output)
 
 
+def _profile(profile: RivalProfile) -> Iterator[Markup]:
+    yield tag(
+        "div", tag("b", f"Profile of {profile.title}"), " \u2003", _muted(profile.origin), style="margin-top:10px"
+    )
+    yield tag("div", profile.summary)
+    yield _side_by_side([_fact(fact) for fact in profile.facts]) if profile.facts else Markup()
+    for number, each in enumerate(profile.findings, 1):
+        head = tag("b", f"{number}. {each.title}, {each.place}"), _muted(f" ({each.cost})", " new" * each.new)
+        yield tag("div", head, tag("div", each.evidence, " ", each.advice), style="margin:4px 0")
+    yield from (tag("div", f"Gone since the pin: {title}", style=f"color:{_CHANGES['+']}") for title in profile.mended)
+
+
 def html(payload: Payload, cover: str = "") -> Markup:
     """`cover` is the class by which a live widget hides it."""
     settings = (join(control.label, " = ", tag("b", control.value), " \u2003") for control in text.settings(payload))
@@ -193,6 +210,8 @@ def html(payload: Payload, cover: str = "") -> Markup:
         _block(status.error, _CHANGES["-"]) if status.error else None,
         tag("div", _muted("What follows is from the last build that finished.")) if status.stale else None,
         (results, kernels) if payload.stacked else (kernels, results),
+        map(_profile, payload.profiles.rivals),
+        _results(payload.profiles.results),
         _results(payload.sweep),
         (tag("div", _muted(note)) for note in payload.notes),
         tag("details", tag("summary", "Compiler log"), _block(payload.log)) if payload.log else None,

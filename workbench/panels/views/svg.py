@@ -21,7 +21,7 @@ _SHAPES = (
     "m0,-5l5,9h-10z",
     "m0,5l5,-9h-10z",
 )
-_LIMIT_DASHES = ("2 3", "8 3 2 3", "12 4")
+_LIMIT_DASHES = ("2 3", "8 3 2 3", "12 4", None, "5 4")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 

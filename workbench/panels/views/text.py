@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from workbench.panels.payload import Control, KernelView, Payload, Results, Table
+from workbench.panels.payload import Control, KernelView, Payload, Results, RivalProfile, Table
 
 
 def settings(payload: Payload) -> list[Control]:
@@ -50,6 +50,14 @@ def _results(results: Results) -> Iterator[str]:
         yield from filter(None, remarks)
 
 
+def _profile(profile: RivalProfile) -> Iterator[str]:
+    yield ""
+    yield f"Profile of {profile.title}: {profile.summary}"
+    for number, each in enumerate(profile.findings, 1):
+        yield f"  {number}. {each.title}, {each.place} ({each.cost}): {each.evidence} {each.advice}"
+    yield from (f"  Gone since the pin: {title}" for title in profile.mended)
+
+
 def summary(payload: Payload) -> str:
     lines = ["  ".join([payload.title, " · ".join(payload.context)])]
     lines.append("  ".join(f"{control.label}={control.value}" for control in settings(payload)))
@@ -59,5 +67,8 @@ def summary(payload: Payload) -> str:
         lines += ["", payload.status.error]
     for kernel in payload.kernels:
         lines += _kernel(kernel)
-    lines += [*_results(payload.results), *_results(payload.sweep), *payload.notes]
+    lines += _results(payload.results)
+    for profile in payload.profiles.rivals:
+        lines += _profile(profile)
+    lines += [*_results(payload.profiles.results), *_results(payload.sweep), *payload.notes]
     return "\n".join(lines)
