@@ -31,7 +31,7 @@ def _twice(n: int, block: int = 256, grid: int = 0, shared: int = 0) -> wb.Case:
 
 def _multiply(n: int, MENDED: bool) -> wb.Case:
     side = round(n**0.5)
-    args = uniform(n), uniform(n), wb.out(n, np.float32), side
+    args = uniform(n), uniform(n), np.zeros(n, np.float32), side
     return wb.Case(args, run=wb.Launch("multiply", (side // (64 if MENDED else 16),) * 2, (16, 16)))
 
 

@@ -41,6 +41,8 @@ def pytest_runtest_setup(item):
         # With WB_DEVICE=0 and no such card, this raises: the test fails rather than skips.
         if not runtime.backend_for(options.resolve()).hardware:
             pytest.skip(NO_GPU)
+    if item.get_closest_marker("counters") and "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip("needs the card to itself: make test JOBS=0 ARGS='-m counters'")
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -28,6 +28,7 @@ BEYOND = {
         "test_an_array_past_two_gibibytes",
         "test_at_a_realistic_size",
         "_on_gpu.py",
+        "test_findings.py",
         "test_recording.py",
         "test_docs.py",
         "test_notebooks.py",

@@ -39,6 +39,7 @@ from workbench.errors import (
 )
 from workbench.options import Options, adopting, config, resolve
 from workbench.runtime.backends.backend import FOR_CUDA_12
+from workbench.runtime.backends.counters import CountersUnavailable
 
 # Options that can break a build by themselves.
 _SUSPECTS = ("arch", "compiler_flags", "include_dirs", "cpp_standard", "nvcc_path", "compile_timeout")
@@ -193,6 +194,7 @@ _TRIALS = {
         partial(trials.with_python, "numba"), (*_FOR_ALL, "nvJitLink", "Numba"), ("numba-cuda", "numba", "llvmlite")
     ),
     "Triton": _Trial(partial(trials.with_python, "triton"), (*_FOR_ALL, "Triton"), ("triton",)),
+    "CUPTI": _Trial(trials.with_counters, (*_FOR_ALL, "GPU")),
 }
 
 
@@ -246,6 +248,8 @@ def _try(name: str, options: Options) -> Diagnosis:
     try:
         with adopting(options):
             return Diagnosis("ok", f"{name} trial", _TRIALS[name].run())
+    except CountersUnavailable as reason:
+        return Diagnosis("note", f"{name} trial", f"{reason}\nMeanwhile, the simulator stands in for profiles.")
     except Exception as error:  # A broken package may raise anything as it is imported.
         text = str(error) or type(error).__name__
         if "Fix:" not in text:
@@ -263,6 +267,7 @@ def examine(options: Options, *, with_trials: bool) -> Iterator[Diagnosis]:
     no_gpu = verdicts["GPU"] == "FAIL" or not runtime.backend_for(options).hardware
     options = options.replace({**_QUIET, "ptxas_check": False, **({"device": "sim"} if no_gpu else {})}, "doctor")
     wanted = [name for name, trial in _TRIALS.items() if all(verdicts[each] == "ok" for each in trial.needs)]
+    wanted = [name for name in wanted if not (no_gpu and "GPU" in _TRIALS[name].needs)]
     with ThreadPoolExecutor() as threads:
         yield from threads.map(lambda name: _try(name, options), wanted)
 

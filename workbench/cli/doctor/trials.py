@@ -14,6 +14,7 @@ from workbench import compiler, runtime
 from workbench.errors import UnsupportedError
 from workbench.options import resolve
 from workbench.runtime.api import make_request
+from workbench.runtime.backends.counters import CountersUnavailable
 
 _SOURCE = Path(__file__).with_name("total.cu")
 
@@ -41,6 +42,16 @@ def with_nvcc() -> str:
     done = _run(wb.compile(_SOURCE, compiler="nvcc"))
     compiler.build_program(make_request(_SOURCE, runtime.targeted(resolve()), defines={"HOST_CODE": 1}))
     return f"a CUB kernel {done}; a Thrust program linked"
+
+
+def with_counters() -> str:
+    module = wb.compile(_SOURCE, compiler="nvrtc")
+    if module.why_not_runnable:
+        return f"not tried, since this GPU cannot run {module.options.arch}"
+    case = wb.Case((np.arange(32, dtype=np.int32), np.zeros(1, np.int32)), grid=1, block=32)
+    if notes := wb.profile(module["total"], case).notes:
+        raise CountersUnavailable(notes[0])
+    return "a kernel profiled by the card's counters"
 
 
 def with_python(dialect: str) -> str:
