@@ -76,7 +76,7 @@ def _unload(context: Any, handle: Any) -> None:
 
 
 class Loaded:
-    """Needs the card's context to be current. The module is unloaded by `unload`, or when this is collected."""
+    """Needs the card's context to be current. The module is unloaded when this object is collected."""
 
     def __init__(self, program: Program, card: Card) -> None:
         build = program.build
@@ -84,8 +84,7 @@ class Loaded:
         driver.api()
         start = time.perf_counter()
         self._handle = driver.call("cuModuleLoadData", build.cubin)
-        self.unload = weakref.finalize(self, _unload, driver.call("cuCtxGetCurrent"), self._handle)
-        self.unload.atexit = False
+        weakref.finalize(self, _unload, driver.call("cuCtxGetCurrent"), self._handle).atexit = False
         self._functions = {entry.symbol: self._resolve(entry.symbol) for entry in build.entries}
         self.seconds = time.perf_counter() - start
         self._shared_allowed: dict[str, int] = {}

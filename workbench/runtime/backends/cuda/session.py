@@ -26,6 +26,7 @@ from workbench.runtime.job import Buffer, Job, Program, Report, Step, Window
 
 _KEPT_MODULES = 32
 _KEPT_POOL_BYTES = 256 << 20
+_MOST_SAMPLED_MODULES, _MOST_SAMPLED_BYTES = 256, 256 << 20
 _STREAM = 0
 _BYTE = np.dtype(np.uint8)
 _OUTPUT_IN_ERRORS = 4000
@@ -33,11 +34,29 @@ _OUTPUT_IN_ERRORS = 4000
 # Jobs share loaded modules, variables included, so a process runs one job at a time.
 _one_job = threading.RLock()
 _modules: Lru[Loaded] = Lru(_KEPT_MODULES)
+_sampled_modules: dict[tuple[int, str], tuple[Loaded, int]] = {}  # Each with its bytes.
 
 
 def _loaded(program: Program, card: Card) -> Loaded:
     key = card.index, program.build.key
     return _modules.get(key) or _modules.put(key, Loaded(program, card))
+
+
+def _sampled(program: Program, card: Card) -> Loaded:
+    """A copy that is launched only under CUPTI's sampler, and is never unloaded.
+
+    The sampler learns where a kernel lies at its first launch, if it is enabled then. It does not forget, and would
+    give a later kernel's samples to one that had the address before. So a worker that holds too many is replaced.
+    """
+    if (key := (card.index, program.build.key)) not in _sampled_modules:
+        size = len(program.build.cubin) + sum(each.size for each in program.variables)
+        _sampled_modules[key] = Loaded(program, card), size
+        sizes = [size for _, size in _sampled_modules.values()]
+        if len(sizes) > _MOST_SAMPLED_MODULES or sum(sizes) > _MOST_SAMPLED_BYTES:
+            worker.retire()
+    module, _ = _sampled_modules[key]
+    module.set_variables(program.values)
+    return module
 
 
 @contextlib.contextmanager
@@ -169,21 +188,15 @@ class GpuSession:
                     work()
                 self.wait()
 
-        @contextlib.contextmanager
-        def reloaded() -> Iterator[list[Callable[[], None]]]:
-            with contextlib.ExitStack() as stack:
-                copies = {}
-                for key, program in self._programs.items():
-                    copies[key] = Loaded(program, self.card)
-                    stack.callback(copies[key].unload)
-                    copies[key].set_variables(program.values)
-                yield [functools.partial(waited, self._prepare(step, copies)) for step in self.job.steps]
+        def for_sampler() -> list[Callable[[], None]]:
+            copies = {key: _sampled(program, self.card) for key, program in self._programs.items()}
+            return [functools.partial(waited, self._prepare(step, copies)) for step in self.job.steps]
 
         context = int(driver.call("cuCtxGetCurrent"))
         rewind = functools.partial(waited, self.restore, flush)
         launches = [functools.partial(waited, launch) for launch in self._launches]
         try:
-            return cupti.collect(cupti.Replay(self.card.index, context, rewind, launches, reloaded))
+            return cupti.collect(cupti.Replay(self.card.index, context, rewind, launches, for_sampler))
         except CountersUnavailable:
             self.wait()  # CUPTI reports a fault in its own terms. If there was one, this raises it.
             raise

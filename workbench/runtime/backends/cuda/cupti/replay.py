@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 
@@ -11,11 +10,11 @@ from dataclasses import dataclass
 class Replay:
     """`rewind` restores the inputs and flushes L2. It and each of the `launches` wait for the card.
 
-    `reloaded` gives the same launches from new copies of their modules, good for one run inside the block.
+    `for_sampler` gives the same launches for one run, from copies of their modules that nothing else launches.
     """
 
     device: int
     context: int
     rewind: Callable[[], None]
     launches: Sequence[Callable[[], None]]
-    reloaded: Callable[[], AbstractContextManager[Sequence[Callable[[], None]]]]
+    for_sampler: Callable[[], Sequence[Callable[[], None]]]

@@ -13,7 +13,7 @@ from workbench.runtime.backends.cuda.cupti.library import call, finishing_with
 from workbench.runtime.backends.cuda.cupti.replay import Replay
 
 _WANTED_SAMPLES = 50_000
-_PERIODS = 5, 31  # A multiprocessor takes a sample every 2^period cycles.
+_PERIODS = 7, 31  # A multiprocessor takes a sample every 2^period cycles. Any faster, and many are dropped.
 _PLACES_AT_ONCE = 2048
 _NAME_BYTES = 128
 _PREFIX = "smsp__pcsamp_warps_issue_stalled_"
@@ -70,7 +70,7 @@ def _drain(context: int, taken: _Buffer, reasons: dict[int, str]) -> dict[Place,
             here = stalls[ctypes.string_at(place.functionName).decode(), place.pcOffset]
             for count in counts[: place.stallReasonCount]:
                 here[reasons[count.pcSamplingStallReasonIndex]] += count.samples
-        if lost := taken.header.nonUsrKernelsTotalSamples + taken.header.droppedSamples:
+        if lost := taken.header.nonUsrKernelsTotalSamples:
             stalls["", 0]["lost"] += lost
         if not taken.header.totalNumPcs:
             return {place: dict(counts.most_common()) for place, counts in stalls.items()}
@@ -97,12 +97,9 @@ def collect(replay: Replay, active_cycles: float) -> list[dict[Place, dict[str, 
         _configure(context, settings)
         replay.rewind()
         found = []
-        # CUPTI learns where a kernel's code lies at its first launch, and forgets at its unloading, but only if the
-        # sampler is enabled at both. Otherwise samples go to no kernel, or to one that had the address before.
-        with replay.reloaded() as launches:
-            for launch in launches:
-                call("PCSamplingStart", ctx=context)
-                with finishing_with("PCSamplingStop", ctx=context):
-                    launch()
-                found.append(_drain(context, taken, reasons))
+        for launch in replay.for_sampler():
+            call("PCSamplingStart", ctx=context)
+            with finishing_with("PCSamplingStop", ctx=context):
+                launch()
+            found.append(_drain(context, taken, reasons))
     return found
