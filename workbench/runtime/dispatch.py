@@ -18,7 +18,8 @@ from workbench.runtime.progress import Position, note_position
 
 T = TypeVar("T")
 
-_ARENA_BYTES = 256 << 20
+# Its pages stay with the worker once they have been used, so it is held to a sixteenth of the machine's memory.
+_ARENA_BYTES = min(max(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 16, 256 << 20), 2 << 30)
 
 _workers: dict[Backend, worker.Worker] = {}
 

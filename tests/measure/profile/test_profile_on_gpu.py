@@ -130,7 +130,8 @@ def test_the_panel_follows_a_knob_with_heat_and_addresses():
     panel.set("measure:profile", True)
     (before,) = panel.wait().profiles.rivals
     assert before.findings[0].title == "Bank conflicts"
-    assert sum(each.share for each in before.kernels[0].code) > 0.9
+    assert sum(each.share for each in before.kernels[0].lines) == pytest.approx(1, abs=0.02)
+    assert "shared" in max(before.kernels[0].code, key=lambda each: each.share).detail
     assert before.kernels[0].accesses[0].cost.startswith("32 passes")
     panel.act("pin")
     panel.set("knob:MENDED", True)

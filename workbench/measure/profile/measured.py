@@ -18,6 +18,7 @@ from workbench.runtime.job import Step
 
 _COUNTED = ("executed", "threads", "enabled_threads")
 _BY_SPACE = (("sectors", "ideal_sectors"), ("wavefronts", "ideal_wavefronts"), ("local_sectors",))
+_INSTRUCTION_BYTES = 16
 _TARGET = re.compile(r"\bBRA\b.*`\(([\w.$]+)\)")
 
 
@@ -71,13 +72,19 @@ def _instructions(symbol: str, sass: Sequence[compiler.Line], counters: LaunchCo
         found = next((counters.counts[place] for place in places if place in counters.counts), {})
         names = [*_COUNTED, *(name for group in _BY_SPACE if group[0] in found for name in group)]
         target = _TARGET.search(each.text)
+        stalls = dict(next((counters.stalls[place] for place in places if place in counters.stalls), {}))
+        # A warp that waits for its stores is sampled after its EXIT, and that may be past the end of the code.
+        stalls.pop("drain", None)
+        after = (counters.stalls.get((name, offset + _INSTRUCTION_BYTES), {}) for name, offset in places)
+        if draining := max(each.get("drain", 0) for each in after):
+            stalls["drain"] = draining
         yield Instruction(
             each.address,
             each.text,
             each.source_line,
             function,
             labels.get(target[1]) if target else None,
-            stalls=next((counters.stalls[place] for place in places if place in counters.stalls), {}),
+            stalls=stalls,
             **{name: found.get(name, 0) for name in names if counters.counts},
         )
 
