@@ -109,7 +109,7 @@ def record():
         target, case = subject(name)
         plan = Plan(target, case)
         found = hardware.collect(plan, next(iter(plan.launches)), at_launch(module_of(target).options))
-        print(name, *found.notes)
+        assert not found.notes, found.notes
         origin = dataclasses.replace(found.origin, recorded=datetime.date.today().isoformat())
         stored[name] = serial.to_json(dataclasses.replace(found, origin=origin))
     FILE.write_bytes(lzma.compress(json.dumps(stored).encode()))

@@ -61,7 +61,7 @@ def test_the_counts_are_those_of_the_source(profile):
     line = naive.lines[kernels.blamed_line("transpose_naive", "uncoalesced")]
     assert (line.sectors, line.ideal_sectors) == (elements // 8 + elements, elements // 4)
     assert "32 sectors of 32 bytes, where 4" in naive.findings[0].message
-    assert naive.metrics["dram_bytes_read"] == pytest.approx(4 * elements, rel=0.03)
+    assert tiled.metrics["dram_bytes_read"] == pytest.approx(4 * elements, rel=0.03)
     assert tiled.metrics["wavefronts"] - tiled.metrics["ideal_wavefronts"] == 31 * elements // 32
 
 
@@ -71,7 +71,7 @@ def test_stalls_are_at_their_line_under_their_reason(profile):
     waiting = sum(line.stalls.get("barrier", 0) for line in found.lines.values())
     assert samples > 20_000
     assert waiting > 0.7 * samples
-    assert max(found.lines.values(), key=lambda line: line.samples).line - found.findings[0].line in (0, 1)
+    assert max(found.lines.values(), key=lambda line: line.samples).line == kernels.blamed_line("weigh", "barrier")
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ BEYOND = {
         "test_docs.py",
         "test_notebooks.py",
     ),
-    "takes the real driver as its reference": ("test_occupancy_equals_the_drivers",),
+    "takes the real driver as its reference": ("test_occupancy_equals_the_drivers", "test_cupti.py"),
     "is refused by the simulator": (
         "test_a_skipped_bulk_copy",
         "ozaki",

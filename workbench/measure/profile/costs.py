@@ -207,13 +207,11 @@ def _reread(usage: Usage) -> Found:
 
 
 def _barrier(usage: Usage) -> Found:
-    """A warp that waits is sampled at the instruction after the barrier."""
     if (share := usage.stalls.get("barrier", 0)) < 0.25 or usage.peak >= BUSY:
         return
-    waits = [pair for pair in itertools.pairwise(usage.launch.instructions) if "BAR" in opcode(pair[0])]
-    barriers = [barrier for barrier, _ in sorted(waits, key=lambda pair: pair[1].stalls.get("barrier", 0))[-1:]]
+    longest = max(usage.launch.instructions, key=lambda each: each.stalls.get("barrier", 0))
     evidence = f"Warps spend {share:.0%} of their time at a barrier, waiting for the rest of their block."
-    yield _finding(usage, "barrier", min(share, 1 - usage.peak), evidence, barriers)
+    yield _finding(usage, "barrier", min(share, 1 - usage.peak), evidence, [longest])
 
 
 def _too_few_warps(usage: Usage) -> Found:

@@ -13,12 +13,13 @@ from workbench.compiler.model import Resources
 from workbench.measure.profile.advice import language_of
 from workbench.measure.profile.records import Instruction
 from workbench.runtime import limits
-from workbench.runtime.backends.counters import LaunchCounters, Place
+from workbench.runtime.backends.counters import LaunchCounters
 from workbench.runtime.job import Step
 
 _COUNTED = ("executed", "threads", "enabled_threads")
 _BY_SPACE = (("sectors", "ideal_sectors"), ("wavefronts", "ideal_wavefronts"), ("local_sectors",))
 _INSTRUCTION_BYTES = 16
+_BARRIER = re.compile(r"(@\S+ )?(BAR|UCGABAR_WAIT)\b")
 _TARGET = re.compile(r"\bBRA\b.*`\(([\w.$]+)\)")
 
 
@@ -58,26 +59,23 @@ def _bytes(step: Step, places: frozenset[stores.Place]) -> int:
 
 
 def _instructions(symbol: str, sass: Sequence[compiler.Line], counters: LaunchCounters) -> Iterator[Instruction]:
-    """CUPTI may name a subroutine inside a function by its own label, with offsets from there."""
     following = ((each, after) for each, after in itertools.pairwise(sass) if each.address is None)
     labels = {each.text.removesuffix(":"): after.address for each, after in following}
-    function, routine, start = "", symbol, 0
+    function = ""
     for each in sass:
         if each.address is None:
-            if not (name := each.text.removesuffix(":")).startswith(".L"):
-                routine, start = name, labels.get(name) or 0
-                function = function if start else name
+            # A function has a section, and offsets, of its own. Other labels lie inside one.
+            if labels.get(name := each.text.removesuffix(":")) == 0 and not name.startswith(".L"):
+                function = name
             continue
-        places: tuple[Place, ...] = (function or symbol, each.address), (routine, each.address - start)
-        found = next((counters.counts[place] for place in places if place in counters.counts), {})
+        section = function or symbol
+        found = counters.counts.get((section, each.address), {})
         names = [*_COUNTED, *(name for group in _BY_SPACE if group[0] in found for name in group)]
         target = _TARGET.search(each.text)
-        stalls = dict(next((counters.stalls[place] for place in places if place in counters.stalls), {}))
         # A warp that waits for its stores is sampled after its EXIT, and that may be past the end of the code.
-        stalls.pop("drain", None)
-        after = (counters.stalls.get((name, offset + _INSTRUCTION_BYTES), {}) for name, offset in places)
-        if draining := max(each.get("drain", 0) for each in after):
-            stalls["drain"] = draining
+        here, after = (counters.stalls.get((section, each.address + by), {}) for by in (0, _INSTRUCTION_BYTES))
+        stalls = {reason: count for reason, count in here.items() if reason != "drain"}
+        stalls |= {reason: count for reason, count in after.items() if reason == "drain"}
         yield Instruction(
             each.address,
             each.text,
@@ -89,9 +87,21 @@ def _instructions(symbol: str, sass: Sequence[compiler.Line], counters: LaunchCo
         )
 
 
+def _blame_barriers(code: Sequence[Instruction]) -> None:
+    """A warp may run on for some instructions before a barrier stops it. Its wait there goes to that barrier."""
+    barrier = None
+    for each in code:
+        if _BARRIER.match(each.text) and each.executed != 0:
+            barrier = each
+        elif barrier and (waited := each.stalls.pop("barrier", 0)):
+            barrier.stalls["barrier"] = barrier.stalls.get("barrier", 0) + waited
+
+
 def joined(step: Step, own: bool, counters: LaunchCounters, sass: Sequence[compiler.Line]) -> Measured:
     entry, build = step.entry, step.program.build
     code = build.of(entry).ptx, entry.symbol, tuple((patch.slot, patch.at) for patch in step.patches)
+    instructions = tuple(_instructions(entry.symbol, sass, counters))
+    _blame_barriers(instructions)
     return Measured(
         entry.name,
         language_of(build, entry),
@@ -103,5 +113,5 @@ def joined(step: Step, own: bool, counters: LaunchCounters, sass: Sequence[compi
         _bytes(step, stores.read(*code)) + sum(each.size for each in step.program.variables),
         holds_float64(step),
         counters.metrics,
-        tuple(_instructions(entry.symbol, sass, counters)),
+        instructions,
     )
