@@ -6,8 +6,10 @@ from playwright.sync_api import expect
 import workbench as wb
 from benchmarks import profile_kernels as kernels
 from tests.support import counters
-from tests.support.lab import pane
+from tests.support.lab import control, pane, press, saved_with, show
+from tests.support.panels import TRANSPOSE
 from tests.support.sharing import offline_page
+from workbench.panels.payload import MIME
 
 pytestmark = pytest.mark.browser
 
@@ -48,3 +50,18 @@ def test_a_finding_leads_to_its_line_its_heat_and_its_warp(ladder):
     page.get_by_label("Kernel").last.select_option("transpose_coarse")
     expect(page.locator(".wb-done")).to_contain_text("it is done")
     expect(page.locator('[data-plot="Roofline"] .legendtext')).to_have_count(4 + 4)
+
+
+def test_the_flag_profiles_each_move_and_the_notebook_saves_it(tab):
+    panel = show(tab, f"%%cuda_kernel --knob PAD=[0],1 --case transpose_case --sizes 64 --profile\n{TRANSPOSE}")
+    expect(control(panel, "profile")).to_be_checked()
+    expect(panel.locator(".wb-causes")).to_contain_text("from the simulator's counts")
+    expect(panel.locator(".wb-heat")).to_have_count(0)
+    press(panel, "Pin")
+    control(panel, "PAD").select_option("1")
+    expect(panel.locator(".wb-done")).to_have_text("Gone since the pin: Bank conflicts.")
+    expect(panel.locator(".wb-warp .wb-conflict")).to_have_count(0)
+    saved = saved_with(tab, "Gone since the pin").cells[1].outputs[-1].data
+    assert saved[MIME]["profiles"]["rivals"][0]["mended"] == ["Bank conflicts"]
+    control(panel, "profile").uncheck()
+    expect(panel.locator(".wb-profile")).to_be_hidden()

@@ -116,7 +116,7 @@ def test_kernels_with_no_flops_stand_under_the_slope_by_their_share_of_a_copy():
     figure = roofline.figure(rivals, {})
     for series, profile in zip(figure.series, rivals.values(), strict=False):
         (mark,) = series.marks
-        assert mark.failure == "no flops"
+        assert (mark.x, "none") == (figure.x.ticks[0], figure.x.labels[0])
         assert mark.y / (mark.x * profile.roofline.bandwidth / 1e12) == pytest.approx(profile.metrics["dram_use"])
         assert figure.y.low < mark.y < figure.y.high
 

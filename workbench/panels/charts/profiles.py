@@ -85,7 +85,9 @@ def _facts(profile: Profile, old: Profile | None) -> Iterator[Fact]:
         yield from fact("time", _COLUMNS["time"], f"{profile.bound}-bound")
         yield from fact("DRAM", _COLUMNS["DRAM"], f"of a copy; {moved}")
         yield from fact("warps", _COLUMNS["occupancy"], f"achieved, of {metrics['theoretical_occupancy']:.0%}")
-        yield from fact("busiest pipe", _metric(f"{pipe}_use", _percent), pipe.replace("_", " "))
+        yield from fact(
+            "arithmetic", _metric(f"{pipe}_use", _percent), f"of the busiest pipe: {pipe.replace('_', ' ')}"
+        )
     yield from fact("sectors", _COLUMNS["sectors"], "the ideal, in global memory")
     yield from fact("wavefronts", _COLUMNS["wavefronts"], "the ideal, in shared memory")
 
@@ -109,7 +111,11 @@ def _findings(profile: Profile, old: Profile | None) -> Iterator[Finding]:
 
 def _heat(at: int, counts: Counts, samples: int) -> Heat:
     reasons = collections.Counter(counts.stalls).most_common(_MOST_REASONS)
-    parts = (f"{count / counts.samples:.0%} {stalls.explain(reason)}" for reason, count in reasons)
+    parts = (
+        f"{count / counts.samples:.0%} {stalls.explain(reason)}"
+        for reason, count in reasons
+        if count >= counts.samples / 100
+    )
     share = counts.samples / samples
     return Heat(at, round(share, 4), f"{share:.1%} of the samples: {'; '.join(parts)}.")
 
@@ -189,7 +195,7 @@ def _results(rivals: Rivals, pinned: Rivals, notes: Sequence[str], problems: Seq
     drawn = roofline.figure(rivals, pinned)
     return Results(
         figures=(drawn,) if drawn else (),
-        tables=(Table("Profile", ("rival", *columns, "findings"), rows),) if rows else (),
+        tables=(Table("The profile's figures", ("rival", *columns, "findings"), rows),) if rows else (),
         notes=tuple(dict.fromkeys([*(note for each in rivals.values() for note in each.notes), *notes])),
         problems=tuple(problems),
     )

@@ -13,6 +13,7 @@ from workbench.panels.payload import Figure, Mark, Series
 _TERA = 1e12
 _NAMES = {"float32": "FP32", "float64": "FP64", "tensor": "tensor cores", "float16": "FP16"}
 _LEAST_INTENSITY = 0.1
+_DASHES = (3, 4, 0, 1, 2)  # The colour of a limit picks its dashes. The slope is solid.
 
 
 def _mark(work: Roofline, leftmost: float) -> Mark:
@@ -20,7 +21,7 @@ def _mark(work: Roofline, leftmost: float) -> Mark:
     speed = work.dram_bytes / work.seconds
     hover = f"{units.duration(work.seconds)}\nDRAM at {speed / work.bandwidth:.0%} of the copy ceiling"
     if work.intensity is None:
-        return Mark(leftmost, max(speed, work.bandwidth / 100) * leftmost / _TERA, hover, failure="no flops")
+        return Mark(leftmost, max(speed, work.bandwidth / 100) * leftmost / _TERA, f"{hover}\nno flops")
     rates = (
         f"{_NAMES[name]} {units.figure(flops / work.seconds / _TERA)} TFLOP/s" for name, flops in work.flops.items()
     )
@@ -46,6 +47,9 @@ def figure(rivals: Mapping[str, Profile], pinned: Mapping[str, Profile]) -> Figu
     intensities = [work.intensity for _, work, _ in works if work.intensity]
     leftmost = min([_LEAST_INTENSITY, *(each / 4 for each in intensities)])
     x = axes.logarithmic("flops for each byte of DRAM traffic", [leftmost, 3 * top / card.bandwidth, *intensities])
+    if len(intensities) < len(works):
+        ticks = [(tick, label) for tick, label in zip(x.ticks, x.labels, strict=True) if tick > 3 * leftmost]
+        x = dataclasses.replace(x, ticks=(leftmost, *dict(ticks)), labels=("none", *dict(ticks).values()))
     points = [
         Series(name + " (pinned)" * old, (_mark(work, leftmost),), colours[name], "pinned" if old else "points")
         for name, work, old in works
@@ -56,5 +60,7 @@ def figure(rivals: Mapping[str, Profile], pinned: Mapping[str, Profile]) -> Figu
     for name, rate in ceilings.items():
         roof = (Mark(at, rate / _TERA, card.origins[name]) for at in (rate / card.bandwidth, x.high))
         limits.append(Series(f"{_NAMES[name]} {units.figure(rate / _TERA)}", tuple(roof)))
-    limits = [dataclasses.replace(each, colour=colour, style="limit") for colour, each in enumerate(limits)]
+    limits = [
+        dataclasses.replace(each, colour=dash, style="limit") for dash, each in zip(_DASHES, limits, strict=False)
+    ]
     return Figure("Roofline", str(first.origin), x, axes.logarithmic("TFLOP/s", heights), (*points, *limits))
