@@ -17,10 +17,6 @@ class Fault(Exception):
         self.thread = int(thread)
 
 
-class LostBytes(Fault):
-    """An mbarrier has had all its arrivals, and not the number of bytes that it expects."""
-
-
 class OutOfBounds(Fault):
     """`offset` is in bytes from the start of `target`, or with no target, the address."""
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from workbench import ptx
-from workbench.simulator.faults import Fault
-from workbench.simulator.machine.threads import ControlOp, Reader, Step, Threads
+from workbench.simulator.machine.threads import ControlOp, Reader, Threads
 from workbench.simulator.values import Array
 
 BLOCK_BARRIERS = 16
@@ -71,16 +70,3 @@ class Barrier(ControlOp):
     scope: Literal["block", "cluster"] = "block"
     send: Reader | None = None
     receive: Callable[[Threads, Array, Array], None] | None = None
-
-
-@dataclass(frozen=True)
-class Await(ControlOp):
-    """Holds each thread until it is `ready`, and then does `run`. That orders no memory access.
-
-    One that `expires` also lets its threads go on when no others can run. `stuck` explains a wait that never ends.
-    """
-
-    ready: Reader
-    run: Step
-    stuck: Callable[[Threads], Fault]
-    expires: bool = False

@@ -8,10 +8,9 @@ from collections import deque
 import numpy as np
 
 from workbench.compiler.symbols import demangle
-from workbench.simulator.decoding.control_flow import Await, Barrier, Call, Choose, Collective, Leave
+from workbench.simulator.decoding.control_flow import Barrier, Call, Choose, Collective, Leave
 from workbench.simulator.execution.barriers import Barriers
 from workbench.simulator.execution.code import DecodedImage
-from workbench.simulator.execution.conditions import Conditions
 from workbench.simulator.execution.explain import explain
 from workbench.simulator.execution.externals import EXTERNALS
 from workbench.simulator.execution.warp_collectives import WaitPoint, WarpCollectives
@@ -49,7 +48,6 @@ class Scheduler:
         self._frames: dict[tuple[int, ...], Frame] = {}
         self._warps = WarpCollectives(batch)
         self._barriers = Barriers(batch)
-        self._conditions = Conditions(batch)
         self._spins = 0
         self._frame = Frame(image.code(batch.launch.symbol))
 
@@ -83,21 +81,17 @@ class Scheduler:
 
     def _wake(self) -> None:
         """Releases warp collectives before barriers, so that blocks stay in step, and spinning threads last."""
-        for waiting in (self._warps, self._barriers, self._conditions):
+        for waiting in (self._warps, self._barriers):
             for threads, index in waiting.release():
                 self._suspend(threads, threads.frame.code.blocks[index].successors[0])
             if self._order:
                 return
-        for threads, index in self._conditions.expire(idle=not self._yielded):
-            self._suspend(threads, threads.frame.code.blocks[index].successors[0])
-        if self._yielded:
-            site = self._yielded.popleft()
-            self._queue(site.frame, site.index, site.pieces[0])
-        elif not self._order:
-            stuck = self._conditions if self._conditions.sites else self._warps if self._warps.sites else self._barriers
-            site, fault = stuck.deadlock()
+        if not self._yielded:
+            site, fault = (self._warps if self._warps.sites else self._barriers).deadlock()
             self._batch.op, self._frame = site.op, site.frame
             raise fault
+        site = self._yielded.popleft()
+        self._queue(site.frame, site.index, site.pieces[0])
 
     def _advance(self, threads: Threads, index: int) -> None:
         """Runs a group until it diverges, waits, or is no longer at the earliest block."""
@@ -136,8 +130,6 @@ class Scheduler:
             case Collective() if not self._warps.arrive(threads, index, control):
                 return None
             case Barrier() if not self._barriers.arrive(threads, index, control):
-                return None
-            case Await() if not self._conditions.arrive(threads, index, control):
                 return None
             case Call():
                 return self._call(threads, block, index, control)

@@ -9,7 +9,6 @@ import numpy as np
 
 from workbench import ptx
 from workbench.errors import UnsupportedError
-from workbench.simulator.machine import shared_layout
 from workbench.simulator.memory import addresses
 from workbench.simulator.values import Array, literal
 
@@ -29,28 +28,22 @@ class Image:
         self._numbers = {function.name: number for number, function in enumerate(self.functions)}
         self.toolkit_files = {number for number, path in module.files.items() if _TOOLKIT_HEADER.search(path)}
         inner = (statement for function in self.functions if function.body for statement in function.body.walk())
-        self._shared_offsets = shared_layout.offsets(module) if "wgmma.mma_async" in text else {}
-        self.shared_bases: dict[int, int] = {}  # By slot.
         for variable in (*module.variables.values(), *inner):
             if isinstance(variable, ptx.Variable):
                 self._place(variable)
 
     def _place(self, variable: ptx.Variable) -> None:
         if variable.space == "shared" and variable.linkage == "extern" and not variable.size:
-            address = self._place_shared(addresses.DYNAMIC_SHARED_SLOT, None)
+            address = addresses.shared_base(addresses.DYNAMIC_SHARED_SLOT)
         elif variable.space == "shared":
             self.shared[slot := addresses.DYNAMIC_SHARED_SLOT + 1 + len(self.shared)] = variable
-            address = self._place_shared(slot, (variable.name, variable.span))
+            address = addresses.shared_base(slot)
         elif variable.space in ("global", "const") and variable.linkage != "extern":
             self.variables[slot := addresses.FIRST_VARIABLE_SLOT + len(self.variables)] = variable
             address = addresses.slot_base(slot)
         else:
             return
         self._places[variable.name, variable.span] = address
-
-    def _place_shared(self, slot: int, key: shared_layout.Key) -> int:
-        self.shared_bases[slot] = addresses.shared_base(slot) + self._shared_offsets.get(key, 0)
-        return self.shared_bases[slot]
 
     def place_of(self, variable: ptx.Variable) -> int | None:
         return self._places.get((variable.name, variable.span))

@@ -50,8 +50,7 @@ def _shared_region(batch: Batch, slot: int) -> SharedRegion | None:
         else:
             return None
         ordering = batch.ordering if batch.launch.checks_shared and not reserved else None
-        base = addresses.SHARED + image.shared_bases.get(slot, addresses.shared_base(slot))
-        batch.shared[slot] = SharedRegion(name, base, size, batch.blocks, ordering)
+        batch.shared[slot] = SharedRegion(name, slot, size, batch.blocks, ordering)
     return batch.shared[slot]
 
 

@@ -49,8 +49,9 @@ class Region:
 class SharedRegion(Region):
     """One shared variable, in each block of a batch. With no `ordering`, it is not checked for races."""
 
-    def __init__(self, name: str, base: int, size: int, blocks: int, ordering: Ordering | None) -> None:
+    def __init__(self, name: str, slot: int, size: int, blocks: int, ordering: Ordering | None) -> None:
         self._stride = addresses.round_up(size, _WIDEST)
+        base = addresses.SHARED + addresses.shared_base(slot)
         super().__init__("shared", name, base, np.zeros(blocks * self._stride, np.uint8))
         self.size = size
         self.shadow = Shadow(name, size, self._stride, blocks, ordering) if ordering else None
