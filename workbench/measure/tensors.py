@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.errors import LaunchError
+from workbench.imported import is_instance
 from workbench.runtime import view_array
 from workbench.runtime.backends.backend import HardwareSession
-from workbench.runtime.interop.library import DType, is_instance
+from workbench.runtime.interop.library import DType
 from workbench.runtime.job import Window
 
 _RECOMPILE_LIMIT = 256

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import LaunchError
+from workbench.imported import is_instance
 from workbench.runtime import ArrayView, view_array
 from workbench.runtime.backends import explained
 from workbench.runtime.interop import Blank, host_memory, streams
 from workbench.runtime.interop.contexts import on_gpu
-from workbench.runtime.interop.library import DType, is_instance
+from workbench.runtime.interop.library import DType
 
 _REAL_PARTS: dict[DType, DType] = {
     np.dtype(np.complex64): np.dtype(np.float32),

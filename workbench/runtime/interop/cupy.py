@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from workbench.runtime.interop.library import AddressOf, ArrayLibrary, ArrayView, Layout, is_instance
+from workbench.imported import is_instance
+from workbench.runtime.interop.library import AddressOf, ArrayLibrary, ArrayView, Layout
 
 
 class CuPy(ArrayLibrary):

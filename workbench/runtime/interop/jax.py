@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import LaunchError
+from workbench.imported import is_instance
 from workbench.runtime.interop import streams
 from workbench.runtime.interop.exchange import Exchange
-from workbench.runtime.interop.library import ArrayView, is_instance
+from workbench.runtime.interop.library import ArrayView
 from workbench.runtime.interop.numpy import NumPy
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -116,8 +115,3 @@ def dtype_name(dtype: DType) -> str:
 def host_memory(address: int, size: int) -> Bytes:
     """The bytes at a host address, not copied. The caller keeps their owner alive."""
     return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address)) if size else np.empty(0, np.uint8)
-
-
-def is_instance(value: Any, module: str, name: str) -> bool:
-    """A library that nobody has imported owns no arrays, and importing it would cost seconds."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))

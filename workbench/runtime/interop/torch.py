@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import LaunchError
-from workbench.runtime.interop.library import AddressOf, ArrayLibrary, ArrayView, DType, Layout, as_dtype, is_instance
+from workbench.imported import is_instance
+from workbench.runtime.interop.library import AddressOf, ArrayLibrary, ArrayView, DType, Layout, as_dtype
 from workbench.runtime.interop.strides import StridedArray
 
 

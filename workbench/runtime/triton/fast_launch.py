@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.compiler.model import Entry
+from workbench.imported import is_instance
 from workbench.runtime.backends.backend import PackedLaunch
 from workbench.runtime.interop import StridedArray
-from workbench.runtime.interop.library import ArrayLibrary, is_instance
+from workbench.runtime.interop.library import ArrayLibrary
 from workbench.runtime.shape import Dim3
 from workbench.runtime.triton import values
 

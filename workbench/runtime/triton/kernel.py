@@ -20,6 +20,7 @@ from workbench.compiler.frontends.python.triton import arguments
 from workbench.compiler.frontends.python.triton.arguments import Specialisation
 from workbench.compiler.frontends.python.triton.interface import TritonGeneric
 from workbench.errors import LaunchError, WorkbenchError
+from workbench.imported import is_instance
 from workbench.options import WITHOUT_CARD, Options, at_launch, stamp
 from workbench.runtime import limits
 from workbench.runtime.backends import backend_for
@@ -27,7 +28,6 @@ from workbench.runtime.backends.backend import PackedLaunch, warn_once
 from workbench.runtime.binding.arguments import Binding, Reference, bind
 from workbench.runtime.interop import ArrayView, Blank, as_dtype, dynamo, skips_launch, view_array
 from workbench.runtime.interop.contexts import on_gpu
-from workbench.runtime.interop.library import is_instance
 from workbench.runtime.launch import launch_bound
 from workbench.runtime.module import Kernel
 from workbench.runtime.relocations import Relocated

@@ -12,8 +12,8 @@ from workbench.compiler.frontends.python.triton import arguments
 from workbench.compiler.frontends.python.triton.arguments import DIVISOR, Members, Passed, Specialisation
 from workbench.compiler.model import Entry
 from workbench.errors import LaunchError
+from workbench.imported import is_instance
 from workbench.runtime.interop import ArrayView, view_array
-from workbench.runtime.interop.library import is_instance
 from workbench.runtime.relocations import Relocated
 from workbench.runtime.relocations.pointer import Address
 from workbench.runtime.relocations.tensor_map import TensorMap

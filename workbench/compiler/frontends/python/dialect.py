@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import pkgutil
-import sys
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -27,11 +26,6 @@ DIALECTS = [f"{__package__}.triton:TRITON", f"{__package__}.cupy:CUPY", f"{__pac
 
 def dialects() -> list[Dialect]:
     return list(map(pkgutil.resolve_name, DIALECTS))
-
-
-def is_instance(value: Any, module: str, name: str) -> bool:
-    """Does not import `module`: until something else has, no value can be of its classes."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 class Dialect(Protocol):

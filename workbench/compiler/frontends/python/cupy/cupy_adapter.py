@@ -10,9 +10,10 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from workbench import worker
-from workbench.compiler.frontends.python.dialect import Dialect, Jitted, is_instance
+from workbench.compiler.frontends.python.dialect import Dialect, Jitted
 from workbench.compiler.frontends.python.signature import Array, Group, Pointer, Signature, Type
 from workbench.compiler.frontends.python.versions import Package
+from workbench.imported import is_instance
 
 PACKAGE = Package("CuPy", "CuPy", ("cupy-cuda13x", "cupy-cuda12x", "cupy", "cupy-core"), (14, 0), (15, 0))
 

@@ -12,9 +12,10 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from workbench import worker
-from workbench.compiler.frontends.python.dialect import Dialect, Jitted, is_instance
+from workbench.compiler.frontends.python.dialect import Dialect, Jitted
 from workbench.compiler.frontends.python.signature import declared_from
 from workbench.compiler.frontends.python.versions import Package
+from workbench.imported import is_instance
 
 _NEEDS = ("numba", "llvmlite", "nvidia-nvvm")
 PACKAGE = Package("Numba", "numba-cuda", ("numba-cuda",), (0, 22), (0, 31), _NEEDS, "NUMBA_ENABLE_CUDASIM")

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.compiler.frontends.python.dialect import is_instance
 from workbench.compiler.frontends.python.script import Script
 from workbench.compiler.model import Entry, Parameter, Strided
 from workbench.errors import LaunchError, describe_value
+from workbench.imported import is_instance
 
 # Triton vectorises an access when it knows that its pointer and its strides are multiples of this.
 DIVISOR = 16

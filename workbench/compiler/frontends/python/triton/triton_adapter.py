@@ -12,10 +12,11 @@ import tokenize
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from workbench.compiler.frontends.python.dialect import Jitted, StandIn, is_instance
+from workbench.compiler.frontends.python.dialect import Jitted, StandIn
 from workbench.compiler.frontends.python.triton.arguments import Param
 from workbench.compiler.frontends.python.triton.host import HostCode
 from workbench.compiler.frontends.python.versions import Package
+from workbench.imported import is_instance
 
 PACKAGE = Package("Triton", "Triton", ("triton", "pytorch-triton"), (3, 6), (4, 0), disabled_by="TRITON_INTERPRET")
 
