@@ -52,7 +52,33 @@ def test_the_tick_box_profiles_the_last_size_without_running_the_case_again():
     assert len({int(offset) // 4 % 32 for offset in worst.offsets.split()}) == 1
     assert f"Bank conflicts, line {COLUMN.line}" in str(panel)
     panel.set("measure:profile", "off")
-    assert panel.wait().profiles == Profiles()
+    assert (panel.wait().profiles, panel.profile) == (Profiles(), None)
+
+
+SPREAD = "__global__ void spread(float* y, int stride) { y[threadIdx.x * stride] = 0; }"
+
+
+def spread_panel(*strides):
+    launches = [wb.Launch("spread", 1, 32, args=("y", stride)) for stride in strides]
+    return wb.panel(wb.compile(SPREAD), wb.Case({"y": wb.out(1024, "f4")}, run=launches))
+
+
+def test_a_pin_from_an_earlier_cell_is_profiled_on_its_own_case():
+    earlier, later = spread_panel(32), spread_panel(1)
+    earlier.wait()
+    earlier.act("pin")
+    later.succeed(earlier)
+    later.set("measure:profile", True)
+    assert later.wait().profiles.rivals[0].mended == ("Uncoalesced access",)
+
+
+@pytest.mark.parametrize("strides", [(32, 1), (1, 32)])
+def test_of_two_launches_the_picture_is_of_the_wasteful_one(strides):
+    panel = spread_panel(*strides)
+    panel.set("measure:profile", True)
+    assert panel.wait().profiles.rivals[0].kernels[0].accesses[0].cost.startswith("32 sectors")
+    rows = csv.DictReader(io.StringIO(panel.profile.to_csv()))
+    assert [row["launch"] for row in rows if row["sectors"] == "32"] == [str(strides.index(32))]
 
 
 def test_a_pin_from_before_the_tick_is_profiled_and_compared():

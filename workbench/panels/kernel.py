@@ -109,7 +109,8 @@ class KernelPanel(Panel):
         """The profile at the widgets' values, after a `wait`. None unless *profile* is ticked and a kernel ran."""
         self.wait()
         with self._lock:
-            return self._shown.run.profiling.profile if self._current and self._shown.run else None
+            run = self._shown.run
+            return run.profiling.profile if self._profiler.on and self._current and run else None
 
     def knob_values(self) -> Mapping[str, Sequence[Any]]:
         return {name: knob.values for name, knob in self._base.knob_space.items()}
@@ -314,8 +315,7 @@ class KernelPanel(Panel):
     def _profile(self, build: Inspection) -> None:
         if (run := build.run) and self._profiler.awaits(run):
             self._publish()
-            case = self._cases.source()
-            run.profiling.fill(self._target(build), case, run.bench, self._base, run.options, self._publish)
+            run.profiling.fill(run.subject, run.bench, run.options, self._publish)
 
     # The payload
 

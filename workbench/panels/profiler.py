@@ -10,9 +10,11 @@ from workbench.panels import controls
 from workbench.panels.charts import profiles
 from workbench.panels.code.listings import Row
 from workbench.panels.payload import Control, Profiles
+from workbench.panels.profiling import Profiling
 from workbench.panels.running import Run
 
 _HELP = "Say why the kernel is slow, at its line: from the card's counters, or else from the simulator's counts."
+_UNPINNED = Profiling()
 
 
 class Profiler:
@@ -38,10 +40,11 @@ class Profiler:
             return Profiles()
         if run is None or not (run.profiling.rivals or run.profiling.done):
             return dataclasses.replace(self._last, stale=True)
-        now, old = run.profiling, pinned.profiling.rivals if pinned else None
-        parts = now.rivals, old, sass, now.notes, now.problems
+        now, old = run.profiling, pinned.profiling if pinned else _UNPINNED
+        parts = now.rivals, old.rivals, sass, now.notes, now.problems, old.problems
         # Each part is replaced rather than changed. A panel composes many payloads, and a long kernel's heat is slow.
         if list(map(id, parts)) != list(map(id, self._drawn_from)):
-            self._last = profiles.shown(now.rivals, old or {}, sass or {}, now.notes, now.problems)
+            notes = (*now.notes, *(f"Of the pinned build: {each}" for each in old.problems))
+            self._last = profiles.shown(now.rivals, old.rivals, sass or {}, notes, now.problems)
             self._drawn_from = parts
         return self._last

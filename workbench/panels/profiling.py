@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from workbench import measure, worker
 from workbench.errors import UnsupportedError
@@ -18,6 +19,14 @@ from workbench.measure.runs import FAILURES
 from workbench.options import Options
 from workbench.panels.state import describe
 from workbench.runtime import Kernel, Module
+
+
+class Subject(NamedTuple):
+    """What a run ran. A pinned build keeps its own, since its cell may have been given another case."""
+
+    target: Module | Kernel
+    case: CaseSource
+    stands_for: Module
 
 
 @dataclass(eq=False)
@@ -38,23 +47,15 @@ class Profiling:
     def stop(self, verb: str) -> None:
         self.problems, self.done = (*self.problems, f"{verb} before the profile was finished."), True
 
-    def fill(
-        self,
-        target: Module | Kernel,
-        case: CaseSource,
-        bench: Bench | None,
-        stands_for: Module,
-        options: Options,
-        changed: Callable[[], None],
-    ) -> None:
+    def fill(self, subject: Subject | None, bench: Bench | None, options: Options, changed: Callable[[], None]) -> None:
         """Profiles the rivals that ran, at the last size at which any did. A wrong result can be slow too."""
         ran = [each for each in (bench.points if bench else ()) if each.status in ("ok", "wrong") and not each.baseline]
         self.rivals, self.notes, self.problems = {}, (), ()
         try:
-            if not ran:
+            if not ran or subject is None:
                 self.notes = ("There is no profile, since no kernel ran.",)
             else:
-                size = ran[-1].size
+                size, (target, case, stands_for) = ran[-1].size, subject
                 plan = Plan(target, make_case(case, size, measure.module_of(target).knobs), stands_for, aside=True)
                 self._profile(plan, [each for each in ran if each.size == size], options, changed)
         except KeyboardInterrupt:

@@ -15,7 +15,7 @@ from workbench.measure.runs import BenchRun
 from workbench.options import Options, at_launch
 from workbench.panels.charts import plots
 from workbench.panels.payload import Results
-from workbench.panels.profiling import Profiling
+from workbench.panels.profiling import Profiling, Subject
 from workbench.panels.state import describe
 from workbench.runtime import Kernel, Module
 from workbench.runtime.progress import Position, position_of
@@ -32,6 +32,7 @@ class Run:
     problem: str = ""
     remark: str = ""
     line: int | None = None
+    subject: Subject | None = None
     profiling: Profiling = field(default_factory=Profiling)
     done: bool = False
 
@@ -85,6 +86,7 @@ class Run:
         try:
             module.load()
             if case is not None:
+                self.subject = Subject(target, case, stands_for)
                 self.shapes = measure.launch_shape(target, case, sizes[0], stands_for=stands_for)
                 changed()
                 if reason := module.why_not_runnable:

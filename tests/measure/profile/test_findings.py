@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 
 import pytest
 
@@ -133,3 +134,22 @@ def test_with_only_whole_launch_counters_nothing_is_called_done_or_faultless():
     assert (result.done, result.findings, result.bound) == (False, (), "memory")
     assert "No fault" not in result.summary
     assert "sectors" not in result.metrics
+
+
+def test_lost_stall_samples_do_not_take_done_away():
+    found = dataclasses.replace(counters.collected("transpose_coarse"), notes=("The stall samples are left out.",))
+    assert counted.profile_of(found, "transpose", None).done
+
+
+def test_a_sequence_is_summed_up_by_the_kernel_that_takes_its_time():
+    whole = sequence(*["eight blocks, mended"] * 20, "copy 26")
+    assert whole.done
+    assert re.match(r"twice takes 9\d% of the time\. It runs at 9\d% of the copy ceiling", whole.summary)
+
+
+def test_a_fault_in_each_of_many_kernels_keeps_its_whole_cost():
+    found = counters.collected("strided loads")
+    launches = tuple(dataclasses.replace(found.launches[0], kernel=f"k{n}") for n in range(12))
+    (finding,) = counted.profile_of(dataclasses.replace(found, launches=launches), "all", None).findings
+    assert finding.cost == pytest.approx(counters.profile("strided loads").findings[0].cost)
+    assert "11 other places" in finding.evidence

@@ -109,3 +109,22 @@ def test_exports_hold_each_line_and_keep_text_as_text():
     assert (stored["schema"], stored["kind"], stored["findings"][0]["line"]) == (1, "profile", line)
     table = list(csv.DictReader(io.StringIO(counters.profile("one warp prepares").to_csv())))
     assert sum(int(row["stall_barrier"]) for row in table) > 0.7 * sum(int(row["samples"]) for row in table)
+
+
+@pytest.mark.parametrize(("lines", "found"), [(3, 3), (16, 1)])
+def test_a_fault_that_is_spread_over_many_lines_is_one_finding(lines, found):
+    body = "\n".join(f"o[threadIdx.x * 32 + {2 * j}] = {j};" for j in range(lines))
+    findings = wb.profile(k(body), wb.Case((wb.out(1024, "f4"),), grid=1, block=32)).findings
+    assert [each.kind for each in findings] == ["uncoalesced"] * found
+    assert ("15 other places" in findings[0].message) == (lines == 16)
+
+
+@pytest.mark.parametrize(
+    ("before", "parameter", "start", "stray"),
+    [("", "float a", "a", True), ("", "double a", "a", False), ("__device__ double b = 1;", "float a", "b", False)],
+)
+def test_float64_that_is_declared_is_meant(before, parameter, start, stray):
+    body = f"double v = {start} + threadIdx.x; for (int i = 0; i < 64; ++i) v = v * v + 0.1; y[threadIdx.x] = v > 2;"
+    module = wb.compile(f"{before} __global__ void k(int* y, {parameter}) {{ {body} }}")
+    findings = wb.profile(module, wb.Case((wb.out(32, "i4"), 0.5), grid=1, block=32)).findings
+    assert [each.kind for each in findings] == ["fp64"] * stray

@@ -10,8 +10,9 @@ _ADVICE = {
     "uncoalesced": {
         "": "Make neighbouring threads ({thread}) touch neighbouring elements. If the loads and the stores need "
         "different orders, as in a transpose, pass a tile through {shared}.",
-        "Triton": "Make one axis of the block of pointers contiguous in memory, and long enough to fill 32 bytes. To "
-        "read along one axis and write along another, use a 2-D block.",
+        "Triton": "Make one axis of the block of pointers contiguous in memory, and long enough to fill 32 bytes. If "
+        "it is, make its length and its mask's bound multiples of 16, without which Triton moves a thread's "
+        "elements one at a time. To read along one axis and write along another, use a 2-D block.",
     },
     "bank_conflicts": {
         "": "Pad each row of the shared array by one element, as in {padded}, or index it so that neighbouring threads "

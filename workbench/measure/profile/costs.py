@@ -13,13 +13,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from workbench.measure.profile.advice import advice
+from workbench.measure.profile.ranking import ranked
 from workbench.measure.profile.records import Finding, Instruction, Kind
 from workbench.measure.profile.units import BUSY, COMPUTE, RAMP_SECONDS, Usage, opcode, total
 from workbench.measure.profile.wording import amount, figure, partial_warps, resident_warps
 from workbench.runtime.limits import WARP, round_up
 from workbench.simulator.counts import SECTOR_BYTES
 
-LEAST_COST = 0.1
 _LOADS, _ATOMICS = "LDG|LD|LDGSTS", "REDG?|ATOMG?"
 _FP64 = r"D(ADD|MUL|FMA|SETP|MNMX)|(F2F|I2F|F2I|FRND)\S*\.F64|MUFU\.\w+64H"
 
@@ -243,19 +243,8 @@ _LOOKS = (_uncoalesced, _bank_conflicts, _spills, _fp64, _divergence, _atomics, 
 
 
 def findings(launches: Sequence[Usage]) -> tuple[Finding, ...]:
-    """The most costly first. A kind is left out if all its lines together cost less than `LEAST_COST`."""
+    """The most costly first, each cost a share of all the launches' time."""
     seconds = sum(each.seconds for each in launches)
-    merged: dict[tuple[str, str, int | None], Finding] = {}
-    costs: dict[tuple[str, str, int | None], float] = collections.defaultdict(float)
-    of_kind: dict[str, float] = collections.defaultdict(float)
-    for usage in launches:
-        for found in (each for look in _LOOKS for each in look(usage)):
-            key, cost = (found.kernel, found.kind, found.line), (found.cost or 0) * usage.seconds / seconds
-            merged.setdefault(key, found)
-            costs[key] += cost
-            of_kind[found.kind] += cost
-    return tuple(
-        dataclasses.replace(merged[key], cost=min(cost, 0.99))
-        for key, cost in sorted(costs.items(), key=lambda item: -item[1])
-        if of_kind[key[1]] >= LEAST_COST and cost >= LEAST_COST * of_kind[key[1]]
-    )
+    found = ((usage, each) for usage in launches for look in _LOOKS for each in look(usage))
+    weighed = (((each.cost or 0) * usage.seconds / seconds, each) for usage, each in found)
+    return tuple(dataclasses.replace(each, cost=min(cost, 0.99)) for cost, each in ranked(weighed))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from workbench.measure.profile import costs, stalls, units
 from workbench.measure.profile.advice import advice
 from workbench.measure.profile.hardware import Collected
+from workbench.measure.profile.ranking import LEAST_SHARE
 from workbench.measure.profile.records import COUNTS, Finding, LaunchProfile, Profile, Roofline, by_line
 from workbench.measure.profile.units import Usage, total
 from workbench.measure.records import Size
@@ -50,7 +51,7 @@ def _together(launches: Sequence[LaunchProfile], seconds: float) -> dict[str, fl
 def _tensor_ceiling(collected: Collected, operations: collections.Counter[str]) -> tuple[str, float] | None:
     """For the type that it multiplies most, or else for float16, at the clock of its longest launch."""
     counters = max((each.counters for each in collected.launches), key=lambda each: each["nanoseconds"])
-    types = [name.removeprefix("tensor_peak.") for name in counters if name.startswith("tensor_peak.")]
+    types = [name.partition(".")[2] for name, peak in counters.items() if name.startswith("tensor_peak.") and peak > 0]
     if not types:
         return None
     used = max(types, key=lambda name: (operations[name], name.startswith("fp16")))
@@ -100,7 +101,7 @@ def _summary(usage: Usage, findings: Sequence[Finding], done: bool) -> str:
     else:
         said = f"It is latency-bound: the busiest unit is {use}."
         said += f" Warps spend {usage.stalls[reason]:.0%} of their time {stalls.explain(reason)}." if reason else ""
-    if findings or not any(each.executed for each in usage.launch.instructions):
+    if findings or not usage.executed():
         return said
     waits_for_loads = reason == "long_scoreboard" and (unit == "dram" or usage.bound == "latency")
     topic = "loads" if waits_for_loads else "shared" if unit in ("l1", "load_store") else usage.bound
@@ -116,18 +117,22 @@ def _launch(usage: Usage) -> LaunchProfile:
 
 
 def profile_of(collected: Collected, rival: str, size: Size) -> Profile:
-    """Of several launches, the longest gives the summary."""
+    """Of several launches, the summary is of the kernel that takes longest."""
     usages = [Usage(each, collected.multiprocessors, collected.ceilings.copy) for each in collected.launches]
     if not usages:
         return Profile(collected.origin, rival, size, (), summary="Nothing was launched.")
     launches, findings = tuple(map(_launch, usages)), costs.findings(usages)
     seconds = sum(each.seconds for each in usages)
     short_of_it = [each for each in usages if not _ceiling_reached(each)]
-    done = (
-        not findings and not collected.notes and sum(each.seconds for each in short_of_it) < costs.LEAST_COST * seconds
-    )
-    main = max(usages if done or findings else short_of_it or usages, key=lambda each: each.seconds)
-    subject = f"{main.launch.kernel} takes {main.seconds / seconds:.0%} of the time. " * (len(usages) > 1)
+    counted = all(each.executed() for each in usages)
+    done = counted and not findings and sum(each.seconds for each in short_of_it) < LEAST_SHARE * seconds
+    telling = [each for each in usages if _ceiling_reached(each)] if done else usages if findings else short_of_it
+    by_kernel: dict[str, float] = collections.defaultdict(float)
+    for each in usages:
+        by_kernel[each.launch.kernel] += each.seconds
+    main = max(telling or usages, key=lambda each: (by_kernel[each.launch.kernel], each.seconds))
+    name = main.launch.kernel
+    subject = f"{name} takes {by_kernel[name] / seconds:.0%} of the time. " * (len(by_kernel) > 1)
     return Profile(
         collected.origin,
         rival,

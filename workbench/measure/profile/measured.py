@@ -44,8 +44,11 @@ class Measured:
 
 
 def holds_float64(step: Step) -> bool:
-    """Whether one of its arrays does, or may."""
-    return any(patch.window.dtype.names or patch.window.dtype.str[1:] in ("f8", "c16") for patch in step.patches)
+    """Whether one of its arrays or variables does, or may, or it declares a double. Python's floats declare nothing."""
+    types = [*(patch.window.dtype for patch in step.patches), *(each.dtype for each in step.program.variables)]
+    if not language_of(step.program.build, step.entry):
+        types += [dtype for _, dtype in step.floats]
+    return any(each is not None and (each.names or each.str[1:] in ("f8", "c16")) for each in types)
 
 
 def occupancy_of(step: Step) -> limits.Occupancy:

@@ -206,6 +206,7 @@ class Profile(exports.Exports):
         return {
             "rival": [each.rival for each, _, _ in rows],
             "size": [each.size for each, _, _ in rows],
+            "launch": [next(i for i, other in enumerate(each.launches) if other is launch) for each, launch, _ in rows],
             "kernel": [launch.kernel for _, launch, _ in rows],
             **exports.columns_of((line for *_, line in rows), {name: name for name in ("line", *COUNTS)}),
             "samples": [line.samples if reasons else None for *_, line in rows],

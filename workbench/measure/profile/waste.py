@@ -9,12 +9,13 @@ from __future__ import annotations
 import collections
 import functools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from workbench import compiler
 from workbench.measure.profile.advice import advice, language_of
 from workbench.measure.profile.measured import holds_float64, occupancy_of
+from workbench.measure.profile.ranking import ranked
 from workbench.measure.profile.records import Basis, Finding, Kind
 from workbench.measure.profile.wording import figure, partial_warps, resident_warps
 from workbench.runtime import limits
@@ -33,7 +34,6 @@ _FP64 = {60: 1.0, 70: 1.0, 80: 1.0, 90: 0.5, 100: 0.5}  # By compute capability.
 _SLOW_FP64 = 16.0
 _SERIAL_ATOMIC = 32.0  # One address takes one update at a time, while every multiprocessor waits its turn.
 
-_LEAST_SHARE = 0.1  # Of all the work, for a kind of waste to be worth a finding.
 _FEW_INSTRUCTIONS = 40  # For each load, too few for other warps to fill its wait.
 _FEW_MULTIPROCESSORS = 40  # A T4's.
 _VERBS = {"reads": "load from", "writes": "store to", "updates": "atomic on"}
@@ -256,27 +256,11 @@ def _small_grid(launch: Evidence) -> Iterator[Finding]:
 _WEIGHED = (_uncoalesced, _bank_conflicts, _divergence, _atomics, _reread, _spills, _fp64)
 
 
-def _distinct(found: Iterable[Finding]) -> list[Finding]:
-    first: dict[tuple[str, str, int | None], Finding] = {}
-    for each in found:
-        first.setdefault((each.kernel, each.kind, each.line), each)
-    return list(first.values())
-
-
 def findings(launches: Sequence[Evidence]) -> tuple[Finding, ...]:
     """Those that waste the most come first, and those about the shape of a launch last."""
-    scales = [each.step.shape.blocks / max(each.counts.blocks, 1) for each in launches]
-    total = sum(each.work * scale for each, scale in zip(launches, scales, strict=True))
-    wasted: collections.Counter[Finding] = collections.Counter()
-    of_kind: collections.Counter[str] = collections.Counter()
-    for launch, scale in zip(launches, scales, strict=True):
-        for weight, finding in (found for look in _WEIGHED for found in look(launch)):
-            wasted[finding] += round(weight * scale)
-            of_kind[finding.kind] += round(weight * scale)
-    ranked = _distinct(
-        finding
-        for finding, weight in wasted.most_common()
-        if of_kind[finding.kind] >= _LEAST_SHARE * total and weight >= _LEAST_SHARE * of_kind[finding.kind] > 0
-    )
-    main = [each for each, scale in zip(launches, scales, strict=True) if each.work * scale >= _LEAST_SHARE * total]
-    return (*ranked, *_distinct(found for each in main for look in (_occupancy, _small_grid) for found in look(each)))
+    scaled = [(each, each.step.shape.blocks / max(each.counts.blocks, 1)) for each in launches]
+    total = max(sum(each.work * scale for each, scale in scaled), 1)
+    wasted = ((w * scale / total, found) for each, scale in scaled for look in _WEIGHED for w, found in look(each))
+    looks = (_occupancy, _small_grid)
+    shapes = ((each.work * scale / total, found) for each, scale in scaled for look in looks for found in look(each))
+    return tuple(found for _, found in (*ranked(wasted), *ranked(shapes)))

@@ -139,8 +139,12 @@ def _is_on_show(launch: LaunchProfile, sass: Mapping[str, Sequence[Row]]) -> boo
 
 
 def _kernels(profile: Profile, sass: Mapping[str, Sequence[Row]]) -> Iterator[KernelHeat]:
-    """A kernel that is launched several times shows its longest launch."""
-    ranked = sorted((each for each in profile.launches if each.own), key=lambda each: each.seconds or 0)
+    """A kernel that is launched several times shows its longest launch or, with no times, its most wasteful."""
+
+    def weight(launch: LaunchProfile) -> float:
+        return launch.seconds or sum(each.moved - each.ideal for each in launch.accesses)
+
+    ranked = sorted((each for each in profile.launches if each.own), key=weight)
     for name, launch in {each.kernel: each for each in ranked}.items():
         samples = sum(each.samples for each in launch.instructions)
         hot = (each for each in by_line(launch.instructions) if each.samples > _LEAST_HEAT * samples)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.compiler.model import Strided
+from workbench.imported import is_instance
 
 Bytes = NDArray[np.uint8]
 DType = np.dtype[Any]

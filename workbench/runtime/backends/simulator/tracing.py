@@ -24,7 +24,9 @@ class TracingSession(SimulatedSession):
         traced = []
         for done, step in enumerate(steps):
             share = max(began + seconds - time.monotonic(), seconds / 10) / (len(steps) - done)
-            traced.append(self._trace(step, 0 if first_block else share, _OVERRUN * max(share, seconds / 4)))
+            traced.append(
+                self._trace(step, 0 if first_block else share, _OVERRUN * max(share, seconds / 2 / len(steps)))
+            )
         return tuple(traced)
 
     def _trace(self, step: Step, seconds: float, at_most: float) -> Traced:
