@@ -1,5 +1,8 @@
 """Profiles in Chromium: recorded counters in an exported page, and the simulator's in a live notebook."""
 
+import json
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
@@ -10,6 +13,7 @@ from tests.support.lab import control, pane, press, saved_with, show
 from tests.support.panels import TRANSPOSE
 from tests.support.sharing import offline_page
 from workbench.panels.payload import MIME
+from workbench.panels.views import page as pages
 
 pytestmark = pytest.mark.browser
 
@@ -65,3 +69,14 @@ def test_the_flag_profiles_each_move_and_the_notebook_saves_it(tab):
     assert saved[MIME]["profiles"]["rivals"][0]["mended"] == ["Bank conflicts"]
     control(panel, "profile").uncheck()
     expect(panel.locator(".wb-profile")).to_be_hidden()
+
+
+def test_a_profile_saved_with_schema_1_on_a_gpu_is_still_drawn(browser, tmp_path):
+    saved = json.loads(Path(__file__).with_name("schema1_profile.json").read_text())
+    (tmp_path / "page.html").write_text(pages.document("Sample", pages.embedded(saved, ""), plots=True))
+    page, problems = offline_page(browser, tmp_path / "page.html")
+    expect(page.locator('.wb-profile [data-fact="time"]')).to_contain_text("33.4 µswas 82.6 µs")
+    expect(pane(page, "Source").locator('[data-line="6"] .wb-heat')).to_have_text("68%")
+    expect(page.locator(".wb-warp .wb-outline")).to_have_count(4)
+    expect(page.locator('[data-plot="Roofline"] .legendtext')).to_have_count(2 + 4)
+    assert problems == []

@@ -8,15 +8,13 @@ import pytest
 
 from tests.support.builds import RUNAWAY
 
-manager = pytest.importorskip("jupyter_client.manager")
+ipykernels = pytest.importorskip("tests.support.ipykernels")
 
 GOOD = "%%cuda_kernel --quiet\n__global__ void k(float* o) { o[0] = 1; }"
 
 
 @pytest.fixture(scope="module")
 def notebook():
-    kernel, client = manager.start_new_kernel(cwd=Path(__file__).parents[2])
-
     def run(text, meanwhile=None):
         """The reply's content. `meanwhile` gets the kernel's manager once the cell has been sent."""
         sent = client.execute(text, stop_on_error=False)
@@ -26,13 +24,10 @@ def notebook():
             pass  # A kernel that is slow to start answers each of the client's greetings.
         return reply["content"]
 
-    try:
+    with ipykernels.started(Path(__file__).parents[2]) as (kernel, client):
         for text in ("%load_ext workbench", GOOD, "good, precious = k, [1, 2, 3]"):
             assert run(text)["status"] == "ok"
         yield run
-    finally:
-        client.stop_channels()
-        kernel.shutdown_kernel(now=True)
 
 
 def test_a_syntax_error_shows_its_line_and_no_traceback(notebook):

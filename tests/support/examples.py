@@ -15,6 +15,8 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 
+from tests.support import ipykernels
+
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NEEDS_A_GPU = "needs a GPU"
@@ -105,8 +107,10 @@ def assert_tutorial_runs(script, device, directory, monkeypatch):
     cells = [nbformat.v4.new_code_cell(code, metadata={"tags": mark.split()}) for mark, code in script]
     notebook = nbformat.v4.new_notebook(cells=cells)
 
-    this_python = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-    NotebookClient(notebook, this_python, timeout=300).execute(cwd=str(directory), cleanup_kc=True)
+    with ipykernels.sockets() as sockets:
+        specs = KernelSpecManager(kernel_dirs=[])
+        this_python = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=specs, **sockets)
+        NotebookClient(notebook, this_python, timeout=300).execute(cwd=str(directory), cleanup_kc=True)
 
     for cell in notebook.cells:
         if "raises-exception" in cell.metadata.tags:

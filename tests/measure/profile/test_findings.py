@@ -153,3 +153,17 @@ def test_a_fault_in_each_of_many_kernels_keeps_its_whole_cost():
     (finding,) = counted.profile_of(dataclasses.replace(found, launches=launches), "all", None).findings
     assert finding.cost == pytest.approx(counters.profile("strided loads").findings[0].cost)
     assert "11 other places" in finding.evidence
+
+
+def test_a_short_launch_is_allowed_its_start_and_end():
+    """The same share of a copy's speed, as the last rung has at a quarter of the size, over 33 µs and over 330."""
+    found = counters.collected("transpose_coarse")
+    (launch,) = found.launches
+
+    def done(nanoseconds):
+        each_way = 0.78 / 2 * found.ceilings.copy * nanoseconds / 1e9
+        changed = {"nanoseconds": nanoseconds, "dram_bytes_read": each_way, "dram_bytes_written": each_way}
+        scaled = dataclasses.replace(launch, counters=launch.counters | changed)
+        return counted.profile_of(dataclasses.replace(found, launches=(scaled,)), "transpose", None).done
+
+    assert (done(33_000), done(330_000)) == (True, False)

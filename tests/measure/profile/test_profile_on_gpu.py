@@ -131,7 +131,7 @@ def test_the_panel_follows_a_knob_with_heat_and_addresses():
     (before,) = panel.wait().profiles.rivals
     assert before.findings[0].title == "Bank conflicts"
     assert sum(each.share for each in before.kernels[0].lines) == pytest.approx(1, abs=0.02)
-    assert "shared" in max(before.kernels[0].code, key=lambda each: each.share).detail
+    assert sum(each.share for each in before.kernels[0].code if "shared" in each.detail) > 0.5
     assert before.kernels[0].accesses[0].cost.startswith("32 passes")
     panel.act("pin")
     panel.set("knob:MENDED", True)

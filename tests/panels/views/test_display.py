@@ -1,6 +1,7 @@
 """What a real kernel sends: to a notebook run headless, to a live front end, and to a terminal."""
 
 import base64
+import contextlib
 import json
 import re
 import subprocess
@@ -14,7 +15,7 @@ from tests.support.panels import EXP, EXP_CASE, MARKUP
 from workbench.panels.payload import MIME
 
 nbformat = pytest.importorskip("nbformat")
-manager = pytest.importorskip("jupyter_client.manager")
+ipykernels = pytest.importorskip("tests.support.ipykernels")
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 CELL = f"%%cuda_kernel --knob BLOCK=128,256\n{EXP}// {MARKUP}"
@@ -22,13 +23,12 @@ CELL = f"%%cuda_kernel --knob BLOCK=128,256\n{EXP}// {MARKUP}"
 
 @pytest.fixture(scope="module")
 def client():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WB_DEVICE", "sim")
-        kernel, connected = manager.start_new_kernel(cwd=Path(__file__).parents[3])
-    execute(connected, f"%load_ext workbench\n{EXP_CASE}")
-    yield connected
-    connected.stop_channels()
-    kernel.shutdown_kernel(now=True)
+    with contextlib.ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("WB_DEVICE", "sim")
+            _, connected = stack.enter_context(ipykernels.started(Path(__file__).parents[3]))
+        execute(connected, f"%load_ext workbench\n{EXP_CASE}")
+        yield connected
 
 
 def execute(client, code, *, watched=True):

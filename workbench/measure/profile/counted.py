@@ -15,7 +15,7 @@ from workbench.measure.profile.units import Usage, total
 from workbench.measure.records import Size
 from workbench.runtime import limits
 
-_NEAR_CEILING = 0.8
+_NEAR_CEILING, _LEAST_WORKING = 0.8, 0.85
 _CEILINGS = {
     "dram": "the copy ceiling",
     **{unit: f"the peak of {units.COMPUTE[unit]}" for unit in ("fma", "fp64", "tensor")},
@@ -83,8 +83,10 @@ def _roofline(collected: Collected, usages: Sequence[Usage]) -> Roofline:
 
 
 def _ceiling_reached(usage: Usage) -> str | None:
+    """The ceilings are those of long launches, so a short one is allowed for some of its start and end."""
     unit = max(_CEILINGS, key=usage.uses.__getitem__)
-    return f"{usage.uses[unit]:.0%} of {_CEILINGS[unit]}" if usage.uses[unit] >= _NEAR_CEILING else None
+    near = _NEAR_CEILING * max(1 - units.RAMP_SECONDS / usage.seconds, _LEAST_WORKING)
+    return f"{usage.uses[unit]:.0%} of {_CEILINGS[unit]}" if usage.uses[unit] >= near else None
 
 
 def _summary(usage: Usage, findings: Sequence[Finding], done: bool) -> str:
