@@ -97,7 +97,6 @@ class LineWork:
     idled: int = 0  # Lanes that sat out an instruction, on any line, since a warp split here.
     fp64: int = 0
     fp64_conversions: int = 0
-    tensor: int = 0
     local_loads: int = 0
     local_stores: int = 0
 

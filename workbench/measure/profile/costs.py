@@ -29,9 +29,8 @@ Found = Iterator[Finding]
 def _finding(usage: Usage, topic: str, cost: float, evidence: str, code: Sequence[Instruction] = ()) -> Finding:
     """`topic` is as for `advice`, and `code` the instructions of the line that is to blame."""
     kind: Kind = topic.partition(".")[0]  # type: ignore[assignment]
-    line, offsets = code[0].line if code else None, tuple(each.offset for each in code if not each.function)
-    launch = usage.launch
-    return Finding(kind, line, evidence, advice(topic, launch.language), cost, launch.kernel, offsets=offsets)
+    line, launch = code[0].line if code else None, usage.launch
+    return Finding(kind, line, evidence, advice(topic, launch.language), cost, launch.kernel)
 
 
 def _by_line(instructions: Iterable[Instruction]) -> list[list[Instruction]]:

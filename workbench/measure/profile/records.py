@@ -98,7 +98,6 @@ class Finding:
     """One cause of lost time. `line` is None where it belongs to the whole kernel.
 
     `cost` estimates the share of the profile's time that mending it would save, and is None with no hardware counters.
-    `offsets` are the kernel's SASS instructions that show it.
     """
 
     kind: Kind
@@ -108,7 +107,6 @@ class Finding:
     cost: float | None = None
     kernel: str = ""
     basis: Basis = "counters"
-    offsets: tuple[int, ...] = ()
 
     @property
     def message(self) -> str:

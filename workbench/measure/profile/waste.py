@@ -17,7 +17,7 @@ from workbench.measure.profile.advice import advice, language_of
 from workbench.measure.profile.measured import holds_float64, occupancy_of
 from workbench.measure.profile.ranking import ranked
 from workbench.measure.profile.records import Basis, Finding, Kind
-from workbench.measure.profile.wording import figure, partial_warps, resident_warps
+from workbench.measure.profile.wording import VERBS, figure, partial_warps, resident_warps
 from workbench.runtime import limits
 from workbench.runtime.job import Step
 from workbench.runtime.limits import WARP
@@ -36,7 +36,6 @@ _SERIAL_ATOMIC = 32.0  # One address takes one update at a time, while every mul
 
 _FEW_INSTRUCTIONS = 40  # For each load, too few for other warps to fill its wait.
 _FEW_MULTIPROCESSORS = 40  # A T4's.
-_VERBS = {"reads": "load from", "writes": "store to", "updates": "atomic on"}
 _WIDTH = re.compile(r"\.(64|128)\b")
 
 
@@ -114,7 +113,7 @@ def _uncoalesced(launch: Evidence) -> Waste:
     for each in launch.accesses("global", "reads", "writes"):
         if each.moved >= 1.9 * each.ideal * _widening(launch, each, "LDG" if each.worst.verb == "reads" else "STG"):
             evidence = (
-                f"A warp's {_VERBS[each.worst.verb]} {each.worst.array} touches {figure(each.moved / each.requests)} "
+                f"A warp's {VERBS[each.worst.verb]} {each.worst.array} touches {figure(each.moved / each.requests)} "
                 f"sectors of {SECTOR_BYTES} bytes, where {figure(each.ideal / each.requests)} would hold its data."
             )
             yield (each.moved - each.ideal) * _weight(each), launch.finding("uncoalesced", each.worst.line, evidence)
@@ -124,7 +123,7 @@ def _bank_conflicts(launch: Evidence) -> Waste:
     for each in launch.accesses("shared", "reads", "writes"):
         if each.moved >= 1.9 * each.ideal * _widening(launch, each, "LDS" if each.worst.verb == "reads" else "STS"):
             evidence = (
-                f"A warp's {_VERBS[each.worst.verb]} {each.worst.array} takes {figure(each.moved / each.requests)} "
+                f"A warp's {VERBS[each.worst.verb]} {each.worst.array} takes {figure(each.moved / each.requests)} "
                 f"passes through shared memory's banks, where {figure(each.ideal / each.requests)} would do."
             )
             yield (each.moved - each.ideal) * _WAVEFRONT, launch.finding("bank_conflicts", each.worst.line, evidence)

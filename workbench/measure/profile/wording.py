@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from workbench.runtime.limits import WARP, Occupancy, round_up
 
+VERBS = {"reads": "load from", "writes": "store to", "updates": "atomic on"}
 _LIMITERS = {"blocks": "the number of blocks", "threads": "the block's size"}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from workbench.measure.profile import stalls
 from workbench.measure.profile.records import BASES, Counts, LaunchProfile, Profile, by_line
 from workbench.measure.profile.units import COMPUTE
-from workbench.measure.profile.wording import amount
+from workbench.measure.profile.wording import VERBS, amount
 from workbench.panels import units
 from workbench.panels.charts import roofline
 from workbench.panels.code.listings import Row
@@ -20,7 +20,6 @@ Rivals = Mapping[str, Profile]
 _LEAST_HEAT = 0.002
 _MOST_REASONS = 4
 _MOST_ACCESSES = 48
-_VERBS = {"reads": "load from", "writes": "store to", "updates": "atomic on"}
 _TITLES = {
     "uncoalesced": "Uncoalesced access",
     "bank_conflicts": "Bank conflicts",
@@ -127,7 +126,7 @@ def _access(access: WarpAccess) -> Access:
         )
     else:
         cost = f"{access.moved} pass{'es' * (access.moved > 1)} through the 32 banks, where {access.ideal} would do"
-    title = f"line {access.line}: " * bool(access.line) + f"{_VERBS[access.verb]} {access.array}"
+    title = f"line {access.line}: " * bool(access.line) + f"{VERBS[access.verb]} {access.array}"
     offsets = " ".join("-" if each is None else str(each) for each in access.offsets)
     return Access(access.line, title, cost, access.space, access.width, offsets, access.together)
 

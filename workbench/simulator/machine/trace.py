@@ -27,8 +27,6 @@ _ARITHMETIC = {"add", "sub", "mul", "fma", "mad", "div", "rcp", "sqrt", "rsqrt",
 def _class_of(instruction: ptx.Instruction | None) -> str | None:
     """The field of `LineWork` that counts it, beside `executed`."""
     opcode, modifiers = (instruction.opcode, instruction.modifiers) if instruction else ("", ())
-    if "mma" in (opcode, *modifiers) or opcode == "wgmma":
-        return "tensor"
     if "f64" in modifiers:
         return "fp64_conversions" if opcode == "cvt" else "fp64" if opcode in _ARITHMETIC else None
     return None
