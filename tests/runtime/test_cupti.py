@@ -12,6 +12,17 @@ from workbench.runtime.backends.cuda.cupti import library, metrics, ranges, stru
 
 HEADERS = "range_profiler", "profiler_host", "profiler_target", "target", "pcsampling", "sass_metrics"
 
+RECORDS = {
+    "CUpti_PCSamplingStallReason": structs.StallCount,
+    "CUpti_PCSamplingPCData": structs.SampledPc,
+    "CUpti_PCSamplingData": structs.Samples,
+    "CUpti_PCSamplingConfigurationInfo": structs.SamplingSetting,
+    "CUpti_SassMetrics_MetricDetails": structs.SassMetric,
+    "CUpti_SassMetrics_Config": structs.SassConfig,
+    "CUpti_SassMetrics_InstanceValue": structs.SassValue,
+    "CUpti_SassMetrics_Data": structs.SassRecord,
+}
+
 
 def declared(name):
     """A function's structure and its size's macro. The headers have two habits."""
@@ -30,13 +41,13 @@ def declared(name):
 @pytest.mark.needs("g++")
 def test_every_field_lies_where_the_headers_put_it(tmp_path):
     lines = ["#include <cstddef>", "#include <cupti_result.h>", *(f"#include <cupti_{each}.h>" for each in HEADERS)]
-    kinds = structs.RECORDS | {declared(name)[0]: kind for name, kind in structs.PARAMETERS.items()}
+    kinds = RECORDS | {declared(name)[0]: kind for name, kind in structs.PARAMETERS.items()}
     for struct, kind in kinds.items():
         for field, _ in kind._fields_:
             place = getattr(kind, field)
             lines += [f"static_assert(offsetof({struct}, {field}) == {place.offset});"]
             lines += [f"static_assert(sizeof({struct}::{field}) == {place.size});"]
-    lines += [f"static_assert(sizeof({name}) == {ctypes.sizeof(kind)});" for name, kind in structs.RECORDS.items()]
+    lines += [f"static_assert(sizeof({name}) == {ctypes.sizeof(kind)});" for name, kind in RECORDS.items()]
     lines += [f"static_assert({declared(name)[1]} >= {structs.declared_size(name)});" for name in structs.PARAMETERS]
     (tmp_path / "layout.cpp").write_text("\n".join(lines))
     folders = [Path(library._library()._name).parents[1] / "include", *toolkit.installed().include_dirs]

@@ -22,7 +22,7 @@ from workbench.runtime import ArrayView, Kernel, Module, backend_for, view_array
 from workbench.runtime.binding.arguments import Binding, bind
 from workbench.runtime.binding.staging import Staging
 from workbench.runtime.interop import to_host
-from workbench.runtime.job import Job, Window
+from workbench.runtime.job import Job, Step, Window
 from workbench.runtime.launch import stored_to
 from workbench.runtime.shape import Shape, checked_shape, dim3
 from workbench.runtime.triton.kernel import Call, TritonKernel
@@ -118,6 +118,10 @@ class Plan:
     @property
     def _is_empty(self) -> bool:
         return any(view and not view.size for view in map(view_array, self._arguments.values()))
+
+    def owns(self, step: Step) -> bool:
+        """Whether its lines are those of the module's source. A case may also launch kernels from others."""
+        return step.program.build.request.source == self.module.build.request.source
 
     def kernel(self, launch: Launch) -> Kernel:
         if isinstance(launch.kernel, str):

@@ -220,6 +220,11 @@ class KernelPanel(Panel):
     def _building(self) -> bool:
         return not self._current and self._failure is None
 
+    @property
+    def _compared(self) -> Inspection | None:
+        """The pin, unless it is the build on show."""
+        return None if self._pin is self._shown else self._pin
+
     def _in_sight(self) -> list[Inspection]:
         return list(dict.fromkeys(filter(None, (self._shown, self._pin))))
 
@@ -383,7 +388,7 @@ class KernelPanel(Panel):
     def _results(self) -> Results:
         if not self._awaiting_results:
             run, pinned = self._shown.run, None
-            if (old := self._pin) and old is not self._shown and old.run and old.run.bench:
+            if (old := self._compared) and old.run and old.run.bench:
                 pinned = pin.on_present_lines(old.run.bench, old.build.request.source, self._shown.build.request.source)
             self._last_results = run.results(self._sizes, pinned) if run else Results()
         return self._last_results
@@ -395,7 +400,7 @@ class KernelPanel(Panel):
             yield f"The case ran with {', '.join(old)}, which wb.init has since changed. Press Run again."
 
     def _kernels(self) -> Iterator[KernelView]:
-        shown, pinned = self._shown, self._pin if self._pin is not self._shown else None
+        shown, pinned = self._shown, self._compared
         others = pin.counterparts(shown, pinned) if pinned else {}
         for name in shown.kernels:
             view = shown.view(name, pinned, others.get(name))
@@ -404,7 +409,6 @@ class KernelPanel(Panel):
 
     def _compose(self) -> Payload:
         shown, build = self._shown, self._shown.build
-        pinned = self._pin if self._pin is not shown else None
         names = [*shown.kernels, *shown.waiting]
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
         return Payload(
@@ -422,7 +426,7 @@ class KernelPanel(Panel):
             kernels=tuple(self._kernels()),
             results=self._results(),
             sweep=self._tuning.results,
-            profiles=self._profiler.view(shown.run, pinned.run if pinned else None, shown.sass),
+            profiles=self._profiler.view(shown.run, self._compared.run if self._compared else None, shown.sass),
             loaded=self._tuning.keys_at(self._wanted),
             notes=(*self._outdated(), *(note for note in build.notes if note not in shown.waiting.values())),
             log=(build.log if self.module.options.ptxas_verbose else compiler.warnings_of(build)).strip(),

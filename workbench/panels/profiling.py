@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from workbench.measure.case import CaseSource, make_case
 from workbench.measure.plan import Plan
 from workbench.measure.profile import simulated
 from workbench.measure.profile.records import Profile
-from workbench.measure.profile.run import profile_rival
+from workbench.measure.profile.run import first_of, profile_rival
 from workbench.measure.records import Bench, Point
 from workbench.measure.runs import FAILURES
 from workbench.options import Options
@@ -41,8 +40,7 @@ class Profiling:
     @property
     def profile(self) -> Profile | None:
         """As `wb.profile` gives it."""
-        first = next(iter(self.rivals.values()), None)
-        return first and dataclasses.replace(first, rivals=self.rivals)
+        return first_of(self.rivals) if self.rivals else None
 
     def stop(self, verb: str) -> None:
         self.problems, self.done = (*self.problems, f"{verb} before the profile was finished."), True

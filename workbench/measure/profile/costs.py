@@ -10,6 +10,7 @@ import collections
 import dataclasses
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from workbench.measure.profile.advice import advice
@@ -103,7 +104,8 @@ def _fp64(usage: Usage) -> Found:
         return
     share, uses = usage.share("executed", double), usage.uses
     special = usage.executed("MUFU|F2F|I2F|F2I|FRND|POPC|FLO|BREV")
-    converting = total("executed", (each for each in special if each in double)) / max(total("executed", special), 1)
+    conversions = (each for each in special if re.match(rf"(?:{_FP64})\b", opcode(each)))
+    converting = total("executed", conversions) / max(total("executed", special), 1)
     # A library's float64 function brings about as many other instructions again, to move its constants.
     spared = {"fp64": uses["fp64"], "special_function": uses["special_function"] * converting}
     spared |= {unit: uses[unit] * min(2 * share, 0.5) for unit in ("issue", "alu", "fma")}

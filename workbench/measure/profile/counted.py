@@ -29,8 +29,7 @@ _FIRST_SPARSE = 80
 
 
 def _metrics(usage: Usage) -> dict[str, float]:
-    launch = usage.launch
-    counted = any(each.executed for each in launch.instructions)
+    launch, counted = usage.launch, bool(usage.executed())
     return {
         **{name: launch.counters[name] for name in (*_BYTES, *_SHARES) if name in launch.counters},
         "theoretical_occupancy": launch.occupancy.fraction,

@@ -60,7 +60,7 @@ def collect(plan: Plan, rival: str, options: Options) -> Collected:
             sass = ()
             notes.append(f"Nothing can be placed at a line without the SASS. {error}")
         notes += counters.notes
-        own = step.program.build.request.source == plan.module.build.request.source
+        own = plan.owns(step)
         launch = joined(step, own, counters, sass)
         taken = sum(count for stalls in counters.stalls.values() for count in stalls.values())
         if sass and sum(each.samples for each in launch.instructions) < _PLACED * taken:
@@ -70,5 +70,5 @@ def collect(plan: Plan, rival: str, options: Options) -> Collected:
     ceilings = timing.ceilings(options)
     assert backend.hardware is not None
     assert ceilings is not None
-    origin = Origin(backend.kind, backend.name, backend.arch or options.arch, backend.driver, _METHOD)
+    origin = dataclasses.replace(timing.origin_of(options), method=_METHOD)
     return Collected(origin, backend.hardware.multiprocessors, ceilings, tuple(launches), tuple(dict.fromkeys(notes)))

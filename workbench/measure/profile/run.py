@@ -40,6 +40,11 @@ def profile(target: Target, case: CaseSource, *, size: Any = None) -> Profile:
     backend_for(options).announce(options)
     with progress_line() as show:
         rivals = {rival: profile_rival(plan, rival, size, options, show) for rival in plan.launches}
+    return first_of(rivals)
+
+
+def first_of(rivals: dict[str, Profile]) -> Profile:
+    """The first rival's profile, with all of them in its `rivals`."""
     return dataclasses.replace(next(iter(rivals.values())), rivals=rivals)
 
 

@@ -47,10 +47,9 @@ def _lines(counts: LaunchCounts) -> Iterator[Line]:
 
 
 def _launch(plan: Plan, step: Step, counts: LaunchCounts) -> LaunchProfile:
-    own = step.program.build.request.source == plan.module.build.request.source
     accesses = tuple(each.worst for each in counts.accesses)
     return LaunchProfile(
-        step.entry.name, step.shape.grid, step.shape.block, own, by_line(_lines(counts)), accesses=accesses
+        step.entry.name, step.shape.grid, step.shape.block, plan.owns(step), by_line(_lines(counts)), accesses=accesses
     )
 
 

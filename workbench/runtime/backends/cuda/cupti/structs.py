@@ -67,17 +67,6 @@ SassConfig = _struct(metricId=u64, outputGranularity=u8)
 SassValue = _struct(metricId=u64, value=u64)
 SassRecord = _profiler(cubinCrc=u32, functionIndex=u32, functionName=pointer, pcOffset=u32, pInstanceValues=pointer)
 
-RECORDS = {
-    "CUpti_PCSamplingStallReason": StallCount,
-    "CUpti_PCSamplingPCData": SampledPc,
-    "CUpti_PCSamplingData": Samples,
-    "CUpti_PCSamplingConfigurationInfo": SamplingSetting,
-    "CUpti_SassMetrics_MetricDetails": SassMetric,
-    "CUpti_SassMetrics_Config": SassConfig,
-    "CUpti_SassMetrics_InstanceValue": SassValue,
-    "CUpti_SassMetrics_Data": SassRecord,
-}
-
 # By function, without its "cupti".
 PARAMETERS = {
     "ProfilerInitialize": _profiler(),
