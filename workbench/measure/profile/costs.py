@@ -17,7 +17,14 @@ from workbench.measure.profile.advice import advice
 from workbench.measure.profile.ranking import ranked
 from workbench.measure.profile.records import Finding, Instruction, Kind
 from workbench.measure.profile.units import BUSY, COMPUTE, RAMP_SECONDS, Usage, opcode, total
-from workbench.measure.profile.wording import amount, figure, partial_warps, resident_warps
+from workbench.measure.profile.wording import (
+    PASSES_TAKEN,
+    SECTORS_TOUCHED,
+    amount,
+    figure,
+    partial_warps,
+    resident_warps,
+)
 from workbench.runtime.limits import WARP, round_up
 from workbench.simulator.counts import SECTOR_BYTES
 
@@ -60,21 +67,19 @@ def _excessive(
     for code in _by_line(wasteful):
         moved, fewest, requests = (total(name, code) for name in (count, ideal, "executed"))
         cost = usage.saving(spared(excess)) * (moved - fewest) / excess
-        text = evidence.format(_verb(code), figure(moved / requests), figure(fewest / requests))
+        text = f"A warp's {_verb(code)} {evidence.format(figure(moved / requests), figure(fewest / requests))}"
         yield _finding(usage, kind, cost, text, code)
 
 
 def _uncoalesced(usage: Usage) -> Found:
-    evidence = f"A warp's {{}} touches {{}} sectors of {SECTOR_BYTES} bytes, where {{}} would hold its data."
-    return _excessive(usage, "uncoalesced", f"{_LOADS}|STG|ST", "sectors", usage.without_sectors, evidence)
+    return _excessive(usage, "uncoalesced", f"{_LOADS}|STG|ST", "sectors", usage.without_sectors, SECTORS_TOUCHED)
 
 
 def _bank_conflicts(usage: Usage) -> Found:
     def spared(wavefronts: int) -> dict[str, float]:
         return {"l1": usage.wavefront_use(wavefronts)}
 
-    evidence = "A warp's {} takes {} passes through shared memory's banks, where {} would do."
-    return _excessive(usage, "bank_conflicts", "LDSM?|STSM?|LD|ST", "wavefronts", spared, evidence)
+    return _excessive(usage, "bank_conflicts", "LDSM?|STSM?|LD|ST", "wavefronts", spared, PASSES_TAKEN)
 
 
 def _off_the_pipe(usage: Usage, accesses: Sequence[Instruction]) -> dict[str, float]:

@@ -17,11 +17,18 @@ from workbench.measure.profile.advice import advice, language_of
 from workbench.measure.profile.measured import holds_float64, occupancy_of
 from workbench.measure.profile.ranking import ranked
 from workbench.measure.profile.records import Basis, Finding, Kind
-from workbench.measure.profile.wording import VERBS, figure, partial_warps, resident_warps
+from workbench.measure.profile.wording import (
+    PASSES_TAKEN,
+    SECTORS_TOUCHED,
+    VERBS,
+    figure,
+    partial_warps,
+    resident_warps,
+)
 from workbench.runtime import limits
 from workbench.runtime.job import Step
 from workbench.runtime.limits import WARP
-from workbench.simulator.counts import SECTOR_BYTES, AccessCounts, LaunchCounts
+from workbench.simulator.counts import AccessCounts, LaunchCounts
 
 # In cycles of one multiprocessor.
 _INSTRUCTION = 0.25  # Four warps issue at once.
@@ -68,13 +75,17 @@ class Evidence:
         return _FP64.get(limits.capability(self.step.program.build.arch), _SLOW_FP64)
 
     @functools.cached_property
+    def local_code(self) -> collections.Counter[int | None]:
+        """By line, its SASS instructions that load or store local memory."""
+        return collections.Counter(each.source_line for each in self.code("LDL|STL"))
+
+    @functools.cached_property
     def spilled(self) -> dict[int | None, int]:
         """By line, about how many requests its spills make."""
         if not self.step.entry.resources.spill_stores:
             return {}
         reached = {each.line: each.reached for each in self.counts.lines}
-        written = collections.Counter(each.source_line for each in self.code("LDL|STL"))
-        return {line: count * reached.get(line, 0) for line, count in written.items()}
+        return {line: count * reached.get(line, 0) for line, count in self.local_code.items()}
 
     @property
     def work(self) -> float:
@@ -109,24 +120,21 @@ def _widening(launch: Evidence, access: AccessCounts, opcodes: str) -> int:
     return max(max((int(each[1]) // 8 for each in found if each), default=0) // access.worst.width, 1)
 
 
+def _excessive(launch: Evidence, kind: Kind, space: str, load: str, store: str, cost: str) -> Waste:
+    """For sectors and wavefronts. `load` and `store` are the space's opcodes."""
+    for each in launch.accesses(space, "reads", "writes"):
+        if each.moved >= 1.9 * each.ideal * _widening(launch, each, load if each.worst.verb == "reads" else store):
+            counts = cost.format(figure(each.moved / each.requests), figure(each.ideal / each.requests))
+            evidence = f"A warp's {VERBS[each.worst.verb]} {each.worst.array} {counts}"
+            yield (each.moved - each.ideal) * _weight(each), launch.finding(kind, each.worst.line, evidence)
+
+
 def _uncoalesced(launch: Evidence) -> Waste:
-    for each in launch.accesses("global", "reads", "writes"):
-        if each.moved >= 1.9 * each.ideal * _widening(launch, each, "LDG" if each.worst.verb == "reads" else "STG"):
-            evidence = (
-                f"A warp's {VERBS[each.worst.verb]} {each.worst.array} touches {figure(each.moved / each.requests)} "
-                f"sectors of {SECTOR_BYTES} bytes, where {figure(each.ideal / each.requests)} would hold its data."
-            )
-            yield (each.moved - each.ideal) * _weight(each), launch.finding("uncoalesced", each.worst.line, evidence)
+    return _excessive(launch, "uncoalesced", "global", "LDG", "STG", SECTORS_TOUCHED)
 
 
 def _bank_conflicts(launch: Evidence) -> Waste:
-    for each in launch.accesses("shared", "reads", "writes"):
-        if each.moved >= 1.9 * each.ideal * _widening(launch, each, "LDS" if each.worst.verb == "reads" else "STS"):
-            evidence = (
-                f"A warp's {VERBS[each.worst.verb]} {each.worst.array} takes {figure(each.moved / each.requests)} "
-                f"passes through shared memory's banks, where {figure(each.ideal / each.requests)} would do."
-            )
-            yield (each.moved - each.ideal) * _WAVEFRONT, launch.finding("bank_conflicts", each.worst.line, evidence)
+    return _excessive(launch, "bank_conflicts", "shared", "LDS", "STS", PASSES_TAKEN)
 
 
 def _divergence(launch: Evidence) -> Waste:
@@ -185,7 +193,7 @@ def _reread(launch: Evidence) -> Waste:
 def _spills(launch: Evidence) -> Waste:
     used, lines = launch.step.entry.resources, launch.counts.lines
     if spilled := launch.spilled:
-        written = collections.Counter(each.source_line for each in launch.code("LDL|STL"))
+        written = launch.local_code
         line = max(spilled, key=lambda line: (line is not None, spilled[line], written[line]))
         evidence = (
             f"A thread has {used.registers} registers, and spills {used.spill_stores:,} bytes to local memory. "

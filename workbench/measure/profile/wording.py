@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from workbench.runtime.limits import WARP, Occupancy, round_up
+from workbench.simulator.counts import SECTOR_BYTES
 
 VERBS = {"reads": "load from", "writes": "store to", "updates": "atomic on"}
+# What a warp's request does: each takes the actual count, and then the ideal.
+SECTORS_TOUCHED = f"touches {{}} sectors of {SECTOR_BYTES} bytes, where {{}} would hold its data."
+PASSES_TAKEN = "takes {} passes through shared memory's banks, where {} would do."
 _LIMITERS = {"blocks": "the number of blocks", "threads": "the block's size"}
 
 
