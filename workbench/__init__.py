@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from workbench.measure.profile.run import profile
     from workbench.ops import fwt, iqp_encode, ozaki_gemm
     from workbench.panels import panel
-    from workbench.runtime import cdiv, compile, compile_all, link, strided, torch_op
+    from workbench.runtime import cdiv, compile, compile_all, link, strided, tensor_map, texture, torch_op
 
 __version__ = "0.1.0"
 
@@ -60,13 +60,15 @@ __all__ = [
     "panel",
     "profile",
     "strided",
+    "tensor_map",
+    "texture",
     "torch_op",
     "tune",
     "using",
 ]
 
 _LAYERS = {
-    "runtime": ("cdiv", "compile", "compile_all", "link", "strided", "torch_op"),
+    "runtime": ("cdiv", "compile", "compile_all", "link", "strided", "tensor_map", "texture", "torch_op"),
     "measure": ("Case", "Launch", "bench", "check", "load_sweep", "out", "tune"),
     "measure.profile.run": ("profile",),
     "ops": ("fwt", "iqp_encode", "ozaki_gemm"),

@@ -1,8 +1,8 @@
-"""Records what a GPU makes of the corpus, and Nsight Compute of `profiled.cu`, for the simulator's tests.
+"""Records what a GPU makes of the corpus and of `hopper/`, and Nsight Compute of `profiled.cu`.
 
-    PYTHONPATH=. python tests/simulator/record.py corpus|nsight [FOLDER]
+    PYTHONPATH=. python tests/simulator/record.py corpus|hopper|nsight [FOLDER]
 
-Launches go straight through CuPy, so that the recordings owe nothing to the code that they test.
+The corpus's launches go straight through CuPy, so that its recording owes nothing to the code that it tests.
 """
 
 import csv
@@ -75,6 +75,23 @@ def record_corpus(folder):
     print(f"Recorded {sum(name.endswith('.y') for name in arrays)} kernels: {about}")
 
 
+def run_hopper(name):
+    from tests.support import hopper
+
+    return hopper.RUNS[name](0)
+
+
+def record_hopper(folder):
+    from tests.support import hopper
+
+    with ProcessPoolExecutor(8, multiprocessing.get_context("spawn")) as pool:
+        results = dict(zip(hopper.RUNS, pool.map(run_hopper, hopper.RUNS), strict=True))
+    arrays = {name: results.pop(name) for name in hopper.BOUNDS}
+    digests = np.array([(name, hopper.digest(result)) for name, result in results.items()])
+    np.savez_compressed(folder / hopper.RECORDING.name, about=np.array(json.dumps(origin())), digests=digests, **arrays)
+    print(f"Recorded {len(hopper.RUNS)} runs.")
+
+
 def launch_profiled(cubin, setting):
     """What Nsight Compute runs."""
     module, (names, shape, elements) = load(Path(cubin).read_bytes()), json.loads(setting)
@@ -115,4 +132,4 @@ if __name__ == "__main__":
         launch_profiled(*rest)
     else:
         destination = Path(rest[0]) if rest else Path(__file__).parent / "recorded"
-        {"corpus": record_corpus, "nsight": record_nsight}[what](destination)
+        {"corpus": record_corpus, "hopper": record_hopper, "nsight": record_nsight}[what](destination)

@@ -12,7 +12,7 @@ from tests.support.instructions import execute
 from workbench import worker
 from workbench.runtime.backends.simulator import session
 from workbench.simulator import device
-from workbench.simulator.machine import batch
+from workbench.simulator.machine import console
 
 SOURCE = r"""
 __global__ void number(int* y) {
@@ -117,7 +117,7 @@ def test_endless_recursion_is_a_stack_overflow(module):
 
 
 def test_printing_is_bounded(module, monkeypatch, capsys):
-    monkeypatch.setattr(batch, "OUTPUT_LIMIT", 810)
+    monkeypatch.setattr(console, "OUTPUT_LIMIT", 810)
     module["chatter"][1, 100]()
     *printed, note = capsys.readouterr().out.splitlines()
     assert "".join(printed).split() == list("0123456789")

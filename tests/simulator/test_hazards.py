@@ -71,7 +71,10 @@ FAULTS = {
         "atomicAdd(s + t, 1); __syncthreads(); y[t] = s[t];",
         "line 3, .*never written",
     ),
-    "no wait for cp.async": (COPY + " __syncthreads();\ny[t] = s[t];", "line 4, .*never written.*cp.async"),
+    "no wait for cp.async": (
+        COPY + " __syncthreads();\ny[t] = s[t];",
+        "line 4, .*cp.async may still be writing.*line 3",
+    ),
     "a barrier in a conditional": (
         "if (t < 16) {\n__syncthreads(); }\ny[t] = t;",
         r"line 4, thread \(0, 0, 0\) .*divergent barrier.*thread \(16, 0, 0\) went past it",
@@ -194,7 +197,7 @@ def test_overrunning_a_local_array():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("y[t] = tex1Dfetch<int>(y[0], t);", r"line 3: the simulator cannot run tex\.1d"),
+        ("y[t] = surf1Dread<int>(y[0], t);", r"line 3: the simulator cannot run suld\.b\.1d"),
         ('asm volatile("mov.u32 %0, %%pm0;" : "=r"(y[t]));', r"line 3: .*mov\.u32 \(%pm0\)"),
     ],
 )
@@ -204,4 +207,4 @@ def test_what_is_not_modelled_is_refused_by_name(body, message):
 
 
 def test_an_unsupported_instruction_that_no_thread_reaches_is_harmless():
-    assert run("y[t] = y[0] > 5 ? tex1Dfetch<int>(y[0], t) : 1;", grid=1).sum() == 64
+    assert run("y[t] = y[0] > 5 ? surf1Dread<int>(y[0], t) : 1;", grid=1).sum() == 64

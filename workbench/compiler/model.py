@@ -110,6 +110,16 @@ class Resources:
 
 
 @dataclass(frozen=True)
+class Spellings:
+    """How a kernel's language writes what the cure for a race may call for."""
+
+    barrier: str = "__syncthreads()"
+    warp_barrier: str = "__syncwarp()"
+    fence: str = "__threadfence()"
+    atomic: str = "atomicAdd"
+
+
+@dataclass(frozen=True)
 class Entry:
     """One kernel. `name` is unique in its build and reads as typed: `ns::scale<float, 4>`.
 
@@ -126,6 +136,7 @@ class Entry:
     dynamic_shared: int = 0  # Bytes that every launch needs, where the compiler decides that.
     managed_shared: bool = False  # Only the compiler touches shared memory, so no race there is the user's.
     metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)  # What else its front end's launch needs.
+    spellings: Spellings = Spellings()
 
 
 @dataclass(frozen=True)

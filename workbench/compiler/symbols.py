@@ -66,3 +66,14 @@ def normal(name: str) -> str:
     """Equal for two spellings that differ only in spaces, a leading `&` or `::`, or where `const` stands."""
     name = re.sub(r"(\w+) const\b", r"const \1", name.strip().lstrip("&:"))
     return re.sub(r"\s+", "", re.sub(r"\bunsigned\b(?! (int|char|short|long))", "unsigned int", name))
+
+
+def shared_symbol(name: str, number: int) -> str:
+    """For a Python kernel's shared array, which needs a symbol of its own."""
+    return f"{name}__shared{number}"
+
+
+def array_name(symbol: str) -> str:
+    """As it was declared, without the function that it is in."""
+    name = demangle(symbol.partition("$__")[0])
+    return re.sub(r"__shared\d+$", "", name.rpartition("::")[2] if ")::" in name or symbol.startswith("_ZZ") else name)

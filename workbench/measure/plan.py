@@ -24,6 +24,7 @@ from workbench.runtime.binding.staging import Staging
 from workbench.runtime.interop import to_host
 from workbench.runtime.job import Job, Step, Window
 from workbench.runtime.launch import stored_to
+from workbench.runtime.relocations import Named, Relocated
 from workbench.runtime.shape import Shape, checked_shape, dim3
 from workbench.runtime.triton.kernel import Call, TritonKernel
 
@@ -98,6 +99,7 @@ class Plan:
         self._arguments: dict[str | int, Any] = dict(
             case.args.items() if isinstance(case.args, Mapping) else enumerate(case.args)
         )
+        self._arguments = {key: self._made(value) for key, value in self._arguments.items()}
         self.launches = self._rivals(target)
         self.baselines = dict(case.baselines or {})
         if shared := self.launches.keys() & self.baselines.keys():
@@ -112,7 +114,8 @@ class Plan:
         """As the case says; else each array once, which undercounts one that is both read and written."""
         if self.case.bytes is not None:
             return round(self.case.bytes)
-        views = {id(value): view_array(value) for value in self._arguments.values()}
+        arrays = (value.array if isinstance(value, Relocated) else value for value in self._arguments.values())
+        views = {id(value): view_array(value) for value in arrays}
         return sum(view.size * view.dtype.itemsize for view in views.values() if view)
 
     @property
@@ -199,14 +202,17 @@ class Plan:
             raise LaunchError(f"{user} needs {name!r}, and the case's args have {has}.")
         return self._arguments[name]
 
+    def _made(self, value: Any) -> Any:
+        return value.make(self._named(value.name, "A tensor map or texture")) if isinstance(value, Named) else value
+
     def _values(self, launch: Launch, kernel: Kernel) -> list[Any]:
         def real(value: Any) -> Any:
-            return self._named(value, kernel.name) if isinstance(value, str) else value
+            return self._named(value, kernel.name) if isinstance(value, str) else self._made(value)
 
         if launch.args is not None and not isinstance(launch.args, Mapping):
             return [real(value) for value in launch.args]
         if launch.args is None and not isinstance(self.case.args, Mapping):
-            return list(self.case.args)
+            return list(self._arguments.values())
         names, own = kernel.parameter_names, launch.args or {}
         if unknown := own.keys() - set(names):
             raise LaunchError(f"{kernel.name} has no parameter {unknown.pop()!r}. It has {', '.join(names)}.")

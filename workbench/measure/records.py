@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from workbench.measure import exports
@@ -68,8 +68,11 @@ class Mismatch:
     pattern: str = ""  # What they have in common.
     reason: str = ""  # What else may have made it fail.
     objection: str = ""  # What the case's `compare` said, if that is what failed it.
+    finding: str = ""  # A race or an undefined value that the simulator found. With no `count`, no element is wrong.
 
     def __str__(self) -> str:
+        if self.finding:
+            return self.finding + f"\nAnd {replace(self, finding='')}" * bool(self.count)
         if self.objection:
             return f"{self.argument} fails compare: {self.objection}"
         text = Element(self.index, self.got, self.expected).describe(self.argument, self.unwritten)

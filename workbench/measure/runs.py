@@ -28,7 +28,7 @@ from workbench.measure.verdict.judge import worst
 from workbench.options import Options, at_launch
 from workbench.runtime import Module, run_on_device
 from workbench.runtime.backends import backend_for, counting
-from workbench.runtime.backends.backend import warn_once
+from workbench.runtime.backends.backend import warn_of, warn_once
 from workbench.runtime.progress import progress_line
 
 SIMULATOR_BUDGET_SECONDS = 3.0
@@ -70,18 +70,22 @@ def run(plan: Plan, evaluation: Evaluation, l2: str | None, on_event: Callable[[
         result = before_reruns[0]  # The inputs that it failed on were ours, not the case's.
     plan.module.loader.note_load(result.report.loads.get(plan.module.build.key))
     warn_once(plan.module.build.key, result.report.unchecked)
+    if result.check is None and job.options.sim_checks == "warn":
+        warn_of(result.report.findings)
     return result
 
 
 def point_of(plan: Plan, evaluation: Evaluation, result: Result, size: Size) -> Point:
-    wrong = result.check is not None and not result.check.ok
+    findings = result.report.findings if evaluation.job.options.sim_checks != "warn" else ()
+    reason = result.check.mismatch if result.check is not None else next((each.message for each in findings), "")
+    wrong = bool(findings) or (result.check is not None and not result.check.ok)
     shape = evaluation.job.steps[0].shape if evaluation.job.steps else None
     counted, source = result.report.counts_by_source, plan.module.build.request.source
     return Point(
         evaluation.rival,
         size,
         status="wrong" if wrong else "ok",
-        message=str(result.check.mismatch) if wrong and result.check is not None else "",
+        message=str(reason) if wrong else "",
         timing=result.timing,
         check=result.check,
         bytes=plan.bytes,
@@ -89,16 +93,16 @@ def point_of(plan: Plan, evaluation: Evaluation, result: Result, size: Size) -> 
         baseline=evaluation.baseline is not None,
         block=shape.threads if shape else None,
         shared=shape.shared if shape else 0,
+        line=_own_line(plan, findings[0].line, findings[0].message) if findings else None,
         counts=result.report.counts,
         own_counts=counted.get(source, ()) if counted.keys() - {source} else None,
     )
 
 
-def _own_line(plan: Plan, error: WorkbenchError) -> int | None:
-    """The line of the error, if it is one of the module's own source: the message quotes the line that it means."""
-    line: int | None = getattr(error, "line", None)
+def _own_line(plan: Plan, line: int | None, message: str) -> int | None:
+    """The line, if it is one of the module's own source: the message quotes the line that it means."""
     quoted = quote_line(plan.module.build.request.source, line)
-    return line if quoted and f"{quoted}\n" in f"{error}\n" else None
+    return line if quoted and f"{quoted}\n" in f"{message}\n" else None
 
 
 def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
@@ -221,7 +225,7 @@ class BenchRun:
             self.errors.append(error)
             if status_of(error) == "timeout":
                 self.notes[f"{rival} timed out at size {size}, and was not run at later sizes."] = None
-            baseline, line = rival in plan.baselines, _own_line(plan, error)
+            baseline, line = rival in plan.baselines, _own_line(plan, getattr(error, "line", None), str(error))
             return Point(rival, size, status_of(error), str(error), baseline=baseline, line=line)
         if not self.timed:
             self.budget.charge(result.effort)

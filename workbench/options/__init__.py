@@ -11,4 +11,4 @@ from workbench.options.layers import (
     using,
     watch,
 )
-from workbench.options.table import OPTIONS, WITHOUT_CARD, Option, Options
+from workbench.options.table import FROM_CARD, OPTIONS, WITHOUT_CARD, Option, Options

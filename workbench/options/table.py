@@ -12,7 +12,7 @@ from workbench.errors import OptionError
 from workbench.options import kinds
 
 DEFAULT = "the default"
-WITHOUT_CARD = "the default with no GPU"  # The origin of a target that nothing has chosen.
+FROM_CARD, WITHOUT_CARD = "the GPU", "the default with no GPU"  # The origins of a target that nobody has chosen.
 AMBIENT, INIT, USING, KEYWORD = range(4)  # The ranks of a value's origin, lowest first.
 
 
@@ -119,6 +119,9 @@ class Options:
     check_out_of_bound: bool = _switch(False, "checks", "Check each access against its buffer's extent.")
     check_undefined: bool = _switch(True, "checks",
         "A Python kernel that reads a variable not assigned on every path does not compile.")
+    sim_checks: str = _row("auto", kinds.Choice(("auto", "error", "warn", "off")), "checks",
+        "Whether races, undefined values and divergent barriers stop a simulated launch. auto stops for the plainest, "
+        "and warns of the rest.")
     ptxas_check: bool = _switch(False, "checks", "A build that uses local memory (stack or spills) fails.")
 
     offline_cache: bool = _switch(True, "cache", "Off: the disk cache is neither read nor written.")

@@ -7,5 +7,7 @@ from workbench.runtime.interop import ArrayView, strided, view_array
 from workbench.runtime.limits import Occupancy
 from workbench.runtime.module import Kernel, Module
 from workbench.runtime.operators import torch_op
+from workbench.runtime.relocations.tensor_map import tensor_map
+from workbench.runtime.relocations.texture import texture
 from workbench.runtime.shape import cdiv
 from workbench.runtime.specialisation import make_module

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from workbench.options import Options
 from workbench.runtime.interop import Bytes
 from workbench.runtime.relocations import Relocation
 from workbench.runtime.shape import Shape
+from workbench.simulator.checks import Finding
 from workbench.simulator.counts import LaunchCounts, LineCounts, by_line
 
 
@@ -56,6 +57,9 @@ class Patch:
     name: str
     relocation: Relocation
 
+    def encode(self, address: int) -> bytes:
+        return self.relocation.encode(address, self.window)
+
 
 @dataclass(frozen=True)
 class Program:
@@ -75,11 +79,13 @@ class Step:
     patches: tuple[Patch, ...]
     floats: tuple[tuple[int, np.dtype[Any]], ...] = ()  # The slots that hold one float, each with its type.
 
-    def parameters(self, addresses: Sequence[int]) -> list[bytearray]:
+    def parameters(
+        self, addresses: Sequence[int], encode: Callable[[Patch, int], bytes] = Patch.encode
+    ) -> list[bytearray]:
         """The bytes of each PTX parameter, given where each buffer lies."""
         slots = [bytearray(slot) for slot in self.slots]
         for patch in self.patches:
-            data = patch.relocation.encode(addresses[patch.window.buffer] + patch.window.offset, patch.window)
+            data = encode(patch, addresses[patch.window.buffer] + patch.window.offset)
             slots[patch.slot][patch.at : patch.at + len(data)] = data
         return slots
 
@@ -111,7 +117,8 @@ class Report:
     loads: Mapping[str, float] = field(default_factory=dict)
     counts_by_source: Mapping[Source, tuple[LineCounts, ...]] = field(default_factory=dict)
     modelled: bool = False
-    unchecked: tuple[str, ...] = ()  # What the bounds check had to let through, a sentence each.
+    unchecked: tuple[str, ...] = ()  # What the checks had to let through, a sentence each.
+    findings: tuple[Finding, ...] = ()  # The simulator's, that did not stop the run.
 
     @property
     def counts(self) -> tuple[LineCounts, ...]:

@@ -14,7 +14,7 @@ from workbench.compiler.model import Build, Entry, Parameter
 from workbench.errors import CompileError, LaunchError
 from workbench.options import Options, at_launch, stamp
 from workbench.runtime.backends import backend_for, runnable_on
-from workbench.runtime.backends.backend import FastLaunch, Hardware, Resident, warn_once
+from workbench.runtime.backends.backend import FastLaunch, Hardware, Resident, warn_of, warn_once
 from workbench.runtime.binding.arguments import Binding, Reference, bind
 from workbench.runtime.binding.staging import Staging
 from workbench.runtime.dispatch import execute, run_on_device
@@ -227,3 +227,4 @@ def _launch_as_job(
     loader.note_load(outcome.report.loads.get(loader.build.key))
     sys.stdout.write(outcome.report.output)
     warn_once(loader.build.key, outcome.report.unchecked)
+    warn_of(outcome.report.findings)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Mapping
@@ -9,22 +10,27 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from workbench import ptx
-from workbench.compiler.bounds.rewrite import array_name
 from workbench.compiler.cpp.unit import file_name
 from workbench.compiler.model import Source
+from workbench.compiler.symbols import array_name
 from workbench.errors import LaunchError, UnsupportedError
+from workbench.simulator.checks import Checks
 from workbench.simulator.counts import LineCounts
 from workbench.simulator.decoding.symbol_table import parameter_offsets
 from workbench.simulator.execution.code import DecodedImage
 from workbench.simulator.execution.scheduler import Scheduler
 from workbench.simulator.launch import Argument, Launch
-from workbench.simulator.machine.batch import Batch, Console, Run
+from workbench.simulator.machine.batch import Batch
+from workbench.simulator.machine.console import Console
+from workbench.simulator.machine.run import Run
 from workbench.simulator.machine.tally import Tally
 from workbench.simulator.memory import addresses
+from workbench.simulator.memory.definedness import Definedness
 from workbench.simulator.memory.regions import Heap, Region
-from workbench.simulator.values import WARP, Array
+from workbench.simulator.memory.texture import Texture
+from workbench.simulator.values import Array
 
-__all__ = ["Argument", "Device", "Launch", "Program"]
+__all__ = ["Argument", "Checks", "Device", "Launch", "Program"]
 
 # Enough threads to hide the interpreter's cost, and few enough for a register to stay in the CPU's cache.
 BATCH_THREADS = 1 << 15
@@ -34,6 +40,7 @@ COOPERATIVE_THREADS = 132 * 2048
 COOPERATIVE_SHARED_BYTES = 132 * 228 << 10
 
 _SHADOW_FACTOR = 8  # Shared memory with its stamps, over shared memory alone.
+_STAMP_BYTES = 8  # For each element of an array that is written.
 _RECURSION_BYTES = 32 << 10  # What a thread is assumed to need where the depth of calls is not known.
 _image_of = functools.lru_cache(maxsize=16)(DecodedImage)
 
@@ -74,6 +81,7 @@ class Device:
         self._console = Console()
         self._heap = Heap()
         self._regions[addresses.HEAP_SLOT] = self._heap.region
+        self._textures: list[tuple[int, Texture]] = []
         self._counting = counting
         self._tallies: dict[Source, Tally] = {}
         self.modelled = False  # An instruction has run whose exact result NVIDIA does not define.
@@ -87,10 +95,19 @@ class Device:
         """By the source whose lines they are."""
         return {source: tally.counts() for source, tally in self._tallies.items()}
 
-    def attach(self, data: Array) -> int:
+    def attach(self, data: Array, *, defined: bool = True) -> int:
         """Makes these bytes global memory, which kernels change in place, and gives their address."""
         self._buffers += 1
-        return self._map(addresses.FIRST_BUFFER_SLOT + self._buffers, "global", "an array", data)
+        address = self._map(slot := addresses.FIRST_BUFFER_SLOT + self._buffers, "global", "an array", data)
+        if not defined:
+            definedness = self._regions[slot].definedness = Definedness(addresses.round_up(len(data), 32))
+            definedness.defined[len(data) :] = 0xFF
+        return address
+
+    def bind(self, address: int, texture: Texture) -> int:
+        """Makes a texture object, and gives its handle."""
+        self._textures.append((address, texture))
+        return len(self._textures)
 
     def _map(self, slot: int, space: str, name: str, data: Array) -> int:
         self._regions[slot] = Region(space, name, addresses.slot_base(slot), data)
@@ -102,6 +119,7 @@ class Device:
         launch: Launch,
         pulse: Callable[[int, int | None], None] = lambda *_: None,
         *,
+        checks: Checks | None = None,
         blocks: range | None = None,
         tally: Tally | None = None,
     ) -> None:
@@ -124,9 +142,14 @@ class Device:
 
         if self._counting:
             tally = self._tallies.setdefault(program.source, Tally())
-        run = Run(image, program.source, launch, regions, self._console, self._heap, tally, pulse)
+        checks = checks or Checks(launch.name, "auto")
+        written = {each.address: each.size // each.itemsize for each in launch.arguments if each.written}
+        checks.require_room(_STAMP_BYTES * sum(written.values()))
+        run = Run(
+            image, program.source, launch, checks, regions, self._console, self._heap, self._textures, tally, pulse
+        )
         blocks = blocks or range(math.prod(launch.grid))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), contextlib.closing(run):
             step = _blocks_a_batch(image, launch)
             for first in blocks[::step]:
                 Scheduler(image, Batch(run, first, min(step, blocks.stop - first))).run()
@@ -152,7 +175,7 @@ def _thread_bytes(image: DecodedImage, name: str, known: dict[str, int]) -> int:
 
 
 def _blocks_a_batch(image: DecodedImage, launch: Launch) -> int:
-    threads, blocks = addresses.round_up(math.prod(launch.block), WARP), math.prod(launch.grid)
+    threads, blocks = launch.stride, math.prod(launch.grid)
     shared = launch.static_shared + launch.dynamic_shared
     if launch.cooperative:
         if blocks > (most := min(COOPERATIVE_THREADS // threads, COOPERATIVE_SHARED_BYTES // max(shared, 1))):

@@ -17,6 +17,23 @@ class Fault(Exception):
         self.thread = int(thread)
 
 
+class Hazard(Fault):
+    """A mistake that the launch can outlive. One is reported for each `subject`, at `line` or else the current one.
+
+    A `fatal` one stops the launch under `sim_checks="auto"` too.
+    """
+
+    def __init__(self, thread: int, what: str, subject: object, *, fatal: bool, line: int | None = None) -> None:
+        super().__init__(thread, what)
+        self.subject = subject
+        self.fatal = fatal
+        self.line = line
+
+
+class LostBytes(Fault):
+    """An mbarrier has had all its arrivals, and not the number of bytes that it expects."""
+
+
 class OutOfBounds(Fault):
     """`offset` is in bytes from the start of `target`, or with no target, the address."""
 

@@ -14,6 +14,7 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 WARP = 32
+WARPGROUP = 4 * WARP
 FULL_MASK = 0xFFFFFFFF
 
 UNSIGNED: dict[int, DType] = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}

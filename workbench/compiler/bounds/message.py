@@ -49,6 +49,8 @@ def out_of_bounds(
             what = f"byte {index} of its local arrays, which have {extent} bytes in all"
         else:
             what = f"{name}[{index}], and the {target.kind} {name} has {extent} element{'s' * (extent != 1)}"
+            if target.kind == "shared array" and not extent:
+                what += ". Its size comes from the launch: give it in bytes, as shared="
     place = kernel if line is None else f"{kernel}, line {line}"
     message = f"{place}: thread {thread} of block {block} {verb} {what}.{quote_line(source, line)}"
     return OutOfBoundsError(

@@ -70,12 +70,6 @@ def _hoisted(module: ptx.Module) -> ptx.Module:
     return ptx.parse("".join([*pieces, module.text[at:]])) if pieces else module
 
 
-def array_name(symbol: str) -> str:
-    """As it was declared, without the function that it is in."""
-    name = symbols.demangle(symbol.partition("$__")[0])
-    return name.rpartition("::")[2] if ")::" in name or symbol.startswith("_ZZ") else name
-
-
 class _Rewriter:
     def __init__(self, module: ptx.Module, file_name: str, kernels: Mapping[str, GuardSpec]) -> None:
         self.module, self.file_name, self.kernels = module, file_name, kernels
@@ -148,7 +142,7 @@ class _Rewriter:
         for each in (*module.variables.values(), *checker.arrays.values()):
             itemsize = 1 if each.space == "local" else checker.itemsizes.get(each.name, ptx.TYPE_BYTES[each.type])
             kind = KINDS.get(each.space, "variable")
-            name = "local arrays" if each.space == "local" else array_name(each.name)
+            name = "local arrays" if each.space == "local" else symbols.array_name(each.name)
             arrays[each.name] = Target(kind, name, each.size, 1 if each.size % itemsize else itemsize)
         return Tables(
             pointer_count=self.pointer_count,

@@ -18,12 +18,15 @@ from workbench.compiler.model import Build, Code, Output, Request, Source
 from workbench.compiler.product import Product, make_build
 from workbench.compiler.source import read_source
 from workbench.compiler.toolchain import cached, entries
-from workbench.errors import OptionError
+from workbench.errors import CompileError, OptionError
+from workbench.options import FROM_CARD, WITHOUT_CARD
 
 _BEFORE_THE_LINK = (
     *("fast_math", "fmad", "ftz", "prec_div", "prec_sqrt", "debug", "lineinfo", "cfg_optimization", "lto"),
     *("compiler", "cpp_standard", "compiler_flags", "include_dirs"),
 )
+_HOPPER_ONLY = re.compile(r"(wgmma|setmaxnreg|tensormap\.replace).* not supported on")
+_FOR_HOPPER = "Built for sm_90a, since it has instructions that only Hopper runs."
 
 
 class CudaCpp(FrontEnd):
@@ -33,6 +36,17 @@ class CudaCpp(FrontEnd):
         return (read_source(given), None) if isinstance(given, str | os.PathLike | Source) else None
 
     def build(self, request: Request) -> Build:
+        options, origin = request.options, request.options.origin("arch")
+        unchosen = origin in (FROM_CARD, WITHOUT_CARD)
+        try:
+            made = self._build(request)
+        except CompileError as error:
+            if not (unchosen and options.arch == "sm_90" and _HOPPER_ONLY.search(error.log)):
+                raise
+            made = self._build(replace(request, options=options.replace({"arch": "sm_90a"}, origin)))
+        return replace(made, notes=(*made.notes, _FOR_HOPPER)) if unchosen and made.arch == "sm_90a" else made
+
+    def _build(self, request: Request) -> Build:
         if request.link or request.options.lto:
             codes, compiles = linker.compile_codes(request, linker.output_for(request.options, request.link))
             key, last = linker.link_codes(request, codes)

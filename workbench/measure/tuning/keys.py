@@ -26,7 +26,7 @@ def own_code() -> str:
 
 def run_options(options: Options) -> tuple[Any, ...]:
     """Those that can change a verdict or a time, and that no build's key holds."""
-    return options.check_out_of_bound, options.cuda_stack_limit, options.isolate == "never"
+    return options.check_out_of_bound, options.cuda_stack_limit, options.isolate == "never", options.sim_checks
 
 
 def kernels(plan: Plan) -> Iterator[Any]:

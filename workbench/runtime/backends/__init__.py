@@ -6,7 +6,7 @@ import warnings
 
 from workbench.compiler.toolchain import flags
 from workbench.errors import OptionError, UnsupportedError, WorkbenchWarning
-from workbench.options import WITHOUT_CARD, Options
+from workbench.options import FROM_CARD, WITHOUT_CARD, Options
 from workbench.runtime.backends.backend import FOR_CUDA_12, Backend
 from workbench.runtime.backends.cuda import gpus
 from workbench.runtime.backends.cuda.driver import explained, pending_fault
@@ -14,7 +14,7 @@ from workbench.runtime.backends.simulator import SIMULATOR, Simulator
 from workbench.runtime.limits import capability
 
 DEFAULT_ARCH = "sm_90"
-FROM_CARD, FROM_FLAGS = "the GPU", "compiler_flags"
+FROM_FLAGS = "compiler_flags"
 
 
 def backend_for(options: Options) -> Backend:

@@ -19,6 +19,7 @@ from workbench.runtime.binding.arguments import Binding, Reference
 from workbench.runtime.interop import Bytes
 from workbench.runtime.job import Job, Program, Report, Traced, Window
 from workbench.runtime.shape import Dim3, Shape
+from workbench.simulator.checks import Finding
 
 Work = Callable[[], object]  # Queues work on the device, without waiting for it.
 # Launches again with a new grid, arguments and stream. False means that it launched nothing, and the caller must take
@@ -177,3 +178,9 @@ def warn_once(key: str, sentences: Iterable[str]) -> None:
         if (key, sentence) not in _warned:
             _warned.add((key, sentence))
             warnings.warn(sentence, WorkbenchWarning, stacklevel=2)
+
+
+def warn_of(findings: Iterable[Finding]) -> None:
+    """Each time, since a launch that is silent on its second run would seem to be mended."""
+    for finding in findings:
+        warnings.warn_explicit(finding.message, WorkbenchWarning, "<simulator>", finding.line or 0)

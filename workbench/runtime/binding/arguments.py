@@ -15,7 +15,7 @@ from workbench.runtime.binding import composites
 from workbench.runtime.binding.dtypes import is_float, pointer_offsets
 from workbench.runtime.binding.values import pack_value, pointee
 from workbench.runtime.interop import ArrayView, view_array
-from workbench.runtime.relocations import Relocated, Relocation
+from workbench.runtime.relocations import Named, Relocated, Relocation
 from workbench.runtime.relocations.pointer import POINTER
 
 
@@ -66,7 +66,14 @@ def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
         label = f"{kernel}, argument {number} ({parameter.spelling})"
         slot = len(slots)
         try:
+            if isinstance(value, Named):
+                raise LaunchError(f"only in a Case can {value.name!r} stand for an array. Give the array itself.")
             if parameter.kind == "pointer":
+                if isinstance(value, Relocated):
+                    raise LaunchError(
+                        "got a tensor map or a texture, which goes by value. Declare the parameter as "
+                        "`const __grid_constant__ CUtensorMap` or `cudaTextureObject_t`."
+                    )
                 slots.append(bytes(8))
                 if view := pointee(parameter.name, parameter.dtype, value, parameter.dense):
                     written = not parameter.const
@@ -102,7 +109,6 @@ def bind(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
 
 def _relocated_array(parameter: Parameter, value: Relocated) -> ArrayView:
     if (view := view_array(value.array)) is None or parameter.size != value.relocation.size:
-        raise LaunchError(
-            f"got {value.relocation!r}, which needs an array and a {value.relocation.size}-byte parameter."
-        )
+        kind, size = type(value.relocation).__name__, value.relocation.size
+        raise LaunchError(f"got a {kind}, which needs an array and a {size}-byte parameter.")
     return view

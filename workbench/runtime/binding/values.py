@@ -20,6 +20,8 @@ from workbench.runtime.binding.dtypes import (
 )
 from workbench.runtime.interop import ArrayView, view_array
 
+_MAKERS = {"CUtensorMap": "wb.tensor_map(array, box)", "cudaTextureObject_t": "wb.texture(array)"}
+
 
 def _array(name: str, value: Any, dense: bool) -> ArrayView:
     view = view_array(value)
@@ -57,6 +59,9 @@ Field = tuple[int, str, ArrayView]  # An array given for a pointer inside a stru
 
 def pack_value(parameter: Parameter, value: Any) -> tuple[bytes, list[Field]]:
     """The bytes of a scalar or struct, and the arrays that its pointer fields stand for."""
+    maker = next((_MAKERS[word] for word in parameter.spelling.split() if word in _MAKERS), None)
+    if maker and not isinstance(value, np.generic) and (view := view_array(value)) and view.size > 1:
+        raise LaunchError(f"got an array. Pass {maker}.")
     if isinstance(value, np.ndarray) and (value.ndim == 0 or (value.size == 1 and value.dtype.names)):
         value = value.reshape(())[()]
     if parameter.dtype is None:

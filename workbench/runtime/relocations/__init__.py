@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -25,3 +26,11 @@ class Relocated:
 
     array: Any
     relocation: Relocation
+
+
+@dataclass(frozen=True)
+class Named:
+    """Stands for what `make` gives for the argument of a case that has this name."""
+
+    name: str
+    make: Callable[[Any], Relocated]

@@ -16,7 +16,7 @@ from workbench.simulator.values import DTYPES, FLOATING, SIGNED, UNSIGNED, Array
 
 Decode = Callable[["Decoder"], Step | ControlOp]
 
-# By opcode, and whether the instruction's last type is a floating-point one.
+# By opcode, perhaps with its first modifiers, and whether the instruction's last type is a floating-point one.
 DECODERS: dict[tuple[str, bool], Decode] = {}
 
 
@@ -45,7 +45,11 @@ class Decoder:
 
     def decode(self) -> Step | ControlOp:
         last_type = next((word for word in reversed(self.modifiers) if word in DTYPES), None)
-        if (decode := DECODERS.get((self.opcode, last_type in FLOATING))) is None:
+        for taken in (2, 1, 0):
+            if decode := DECODERS.get((".".join([self.opcode, *self.modifiers[:taken]]), last_type in FLOATING)):
+                del self.modifiers[:taken]
+                break
+        else:
             raise Unsupported
         decoded = decode(self)
         if self.modifiers:
@@ -130,11 +134,20 @@ class Decoder:
         operand, type_name = self._operand(operand), "u32" if space == "shared" else "u64"
         if not isinstance(operand, ptx.Address) or operand.rest:
             raise Unsupported("this kind of address")
-        found = self.symbols.find(operand.base) if space == "local" and operand.base else None
-        if isinstance(found, Register) and found.dtype.itemsize == 4:  # LLVM's short pointers: an offset in the stack.
+        found = self.symbols.find(operand.base) if operand.base else None
+        if isinstance(found, Register):
+            self.op.addresses.add(found.number)
+        if space == "local" and isinstance(found, Register) and found.dtype.itemsize == 4:
+            # LLVM's short pointers: an offset in the stack.
             short = self.source(ptx.Name(operand.base or ""), "s32")
             return lambda threads: (short(threads).astype(np.int64) + addresses.LOCAL).view(np.uint64), operand.offset
         return self.source(ptx.Name(operand.base) if operand.base else ptx.Integer(0), type_name), operand.offset
+
+    def pointer(self, operand: ptx.Operand | int, space: str | None) -> Reader:
+        """What reads an address with its offset added."""
+        base, offset = self.address(operand, space)
+        added = uniform(offset, UNSIGNED[4 if space == "shared" else 8])
+        return (lambda threads: base(threads) + added) if offset else base
 
     def write_register(self, register: Register, dtype: DType) -> Writer:
         number, size = register.number, register.dtype.itemsize
@@ -155,6 +168,10 @@ class Decoder:
         if not isinstance(found := self.symbols.find(name), Register):
             raise Unsupported(f"{name} as a destination")
         return found
+
+    def register_number(self, operand: ptx.Operand | int) -> int | None:
+        found = self.symbols.find(self.name(operand))
+        return found.number if isinstance(found, Register) else None
 
     def target(self, operand: ptx.Operand | int, type_name: str) -> Writer:
         """Converts what it is given to the type, as a C cast would, and extends that to the register's width."""

@@ -1,4 +1,4 @@
-"""Threads that wait at the barriers of a block or a cluster."""
+"""Threads that wait at the barriers of a block."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.compiler.model import Source
-from workbench.simulator.decoding.control_flow import BLOCK_BARRIERS, CLUSTER_BARRIER, Barrier
+from workbench.simulator.decoding.control_flow import BLOCK_BARRIERS, Barrier
 from workbench.simulator.execution import flow
 from workbench.simulator.execution.warp_collectives import Waiting, WaitPoint
-from workbench.simulator.faults import Fault, at_line
+from workbench.simulator.faults import Fault, Hazard, at_line
 from workbench.simulator.group import Group
 from workbench.simulator.machine.batch import Batch
-from workbench.simulator.machine.threads import BasicBlock, Op, Threads
+from workbench.simulator.machine.threads import BasicBlock, Frame, Op, Threads
 from workbench.simulator.values import Array, spread
 
 
@@ -42,8 +42,9 @@ class Barriers(Waiting):
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
-        self._arrived = np.zeros((batch.blocks, BLOCK_BARRIERS + 1), np.int64)
+        self._arrived = np.zeros((batch.blocks, BLOCK_BARRIERS), np.int64)
         self._expected = np.zeros_like(self._arrived)  # 0 is the whole block.
+        self._channels = np.zeros(self._arrived.size, np.int64)
         self._numbers = np.zeros(batch.size, np.int8)
         self._skipped: dict[tuple[int, ...], Array] = {}
         self._verdicts: dict[tuple[int, int, int], bool] = {}
@@ -52,7 +53,7 @@ class Barriers(Waiting):
         """True if the threads go straight on."""
         batch, group = self.batch, threads.group
         number = barrier.number(threads)
-        if barrier.scope == "block" and number.max() >= BLOCK_BARRIERS:
+        if number.max() >= BLOCK_BARRIERS:
             raise Fault(
                 group.ids[number.argmax()], f"there is no barrier {number.max()}: a block has {BLOCK_BARRIERS}."
             )
@@ -64,8 +65,9 @@ class Barriers(Waiting):
             return True
         np.add.at(self._arrived, (group.blocks, number), 1)
         self._expected[group.blocks, number] = barrier.count(threads) if barrier.count else 0
-        if barrier.count:
-            batch.ordering.release(group)
+        if barrier.count or not barrier.waits:
+            batch.ordering.note_signal(group)
+            batch.ordering.release(group, self._channels, group.blocks * BLOCK_BARRIERS + number)
         if barrier.waits:
             self._numbers[group.ids] = number
             self.hold(threads, index)
@@ -76,8 +78,6 @@ class Barriers(Waiting):
         batch, arrived = self.batch, self._arrived
         alive = batch.alive_in_block[:, None]
         complete = (arrived >= alive) | ((self._expected > 0) & (arrived >= self._expected))
-        together = complete[:, CLUSTER_BARRIER].reshape(-1, math.prod(batch.cluster))
-        complete[:, CLUSTER_BARRIER] = together.all(axis=1).repeat(together.shape[1])
         return np.asarray(complete & (arrived > 0))
 
     def release(self) -> Iterator[tuple[Threads, int]]:
@@ -98,13 +98,15 @@ class Barriers(Waiting):
         self._require_one_site([(site, threads.group) for site, threads, _, _ in leaving])
         counted = np.maximum(self._expected, present)
         self._arrived[complete] = np.where(self._expected > 0, np.maximum(self._arrived - counted, 0), 0)[complete]
-        whole = (present >= batch.alive_in_block[:, None]).any(axis=1)
+        everyone = np.where(self._expected > 0, math.prod(batch.launch.block), batch.alive_in_block[:, None])
+        whole = (present >= everyone).any(axis=1)
         batch.ordering.block_barrier(None if whole.all() else whole)
         for marks in self._skipped.values():
             marks.reshape(batch.blocks, -1)[whole] = False
         for site, threads, barrier, where in leaving:
             if barrier.count:
-                batch.ordering.acquire(threads.group)
+                batch.ordering.note_poll(threads.group)
+                batch.ordering.acquire(threads.group, self._channels.reshape(complete.shape)[where])
             if barrier.receive:
                 barrier.receive(threads, votes[where], present[where])
             yield threads, site.index
@@ -120,14 +122,17 @@ class Barriers(Waiting):
             for other, others in strict[position + 1 :]:
                 if len(both := np.intersect1d(group.blocks, others.blocks)):
                     thread = self.batch.thread_of(others.ids[others.blocks == both[0]][0])
-                    raise self._divergent(site, group, both[0], f"thread {thread} is at another{at_line(other.line)}")
+                    instead = f"thread {thread} is at another{at_line(other.line)}"
+                    self.batch.checks.report(self._divergent(site, group, both[0], instead))
 
-    def _divergent(self, site: WaitPoint, group: Group, block: int, instead: str) -> Fault:
-        self.batch.op = Op(site.op.instruction, site.line)
-        return Fault(
+    def _divergent(self, site: WaitPoint, group: Group, block: int, instead: str) -> Hazard:
+        return Hazard(
             group.ids[group.blocks == block][0],
-            f"divergent barrier: it waits at this __syncthreads(), while {instead}. "
+            f"divergent barrier: it waits at this {self.batch.launch.words.barrier}, while {instead}. "
             "Every thread of the block must reach the same barrier.",
+            ("barrier", site.line),
+            fatal=True,
+            line=site.line,
         )
 
     def note_work(self, threads: Threads, index: int) -> None:
@@ -135,7 +140,12 @@ class Barriers(Waiting):
 
         That is what tells a barrier inside a conditional from an early return, which is allowed.
         """
-        key = (*threads.frame.path, index)
+        for site in self._bypassed(threads.frame, index):
+            self._skipped.setdefault(site.key, np.zeros(self.batch.size, bool))[threads.group.ids] = True
+
+    def _bypassed(self, at: Frame, index: int) -> Iterator[WaitPoint]:
+        """The barriers with waiting threads that a thread must have skipped, to be at that block."""
+        key = (*at.path, index)
         for site in filter(self._is_strict, self.sites.values()):
             depth = next((i for i, (a, b) in enumerate(zip(key, site.key, strict=False)) if a != b), None)
             if depth is None or depth % 2:
@@ -147,15 +157,30 @@ class Barriers(Waiting):
             if question not in self._verdicts:
                 self._verdicts[question] = _skips_barrier(frame.code.blocks, *question[1:], self.batch.run.source)
             if self._verdicts[question]:
-                self._skipped.setdefault(site.key, np.zeros(self.batch.size, bool))[threads.group.ids] = True
+                yield site
+
+    def _went_past(self, site: WaitPoint, ids: Array) -> Hazard | None:
+        if not len(ids):
+            return None
+        group = self.batch.group(site.pieces)
+        ids = ids[~np.isin(ids, group.ids)]
+        blocks = ids // self.batch.stride
+        if not len(both := np.intersect1d(group.blocks, blocks)):
+            return None
+        thread = self.batch.thread_of(ids[blocks == both[0]][0])
+        return self._divergent(site, group, both[0], f"thread {thread} went past it")
 
     def note_exit(self, leaving: Group) -> None:
         for key, marks in self._skipped.items():
-            if key in self.sites and (skipped := marks[leaving.ids]).any():
-                group = self.batch.group(self.sites[key].pieces)
-                if len(both := np.intersect1d(group.blocks, leaving.blocks[skipped])):
-                    thread = self.batch.thread_of(leaving.ids[skipped & (leaving.blocks == both[0])][0])
-                    raise self._divergent(self.sites[key], group, both[0], f"thread {thread} went past it")
+            if key in self.sites and (hazard := self._went_past(self.sites[key], leaving.ids[marks[leaving.ids]])):
+                self.batch.checks.report(hazard)
+
+    def behind(self, hazard: Hazard, frame: Frame, index: int) -> Hazard:
+        """A barrier that the hazard's thread has skipped, since that is the cause; or else the hazard itself."""
+        if hazard.subject == ("barrier", hazard.line):
+            return hazard
+        skipped = (self._went_past(site, np.array([hazard.thread])) for site in self._bypassed(frame, index))
+        return next(filter(None, skipped), hazard)
 
     def deadlock(self) -> tuple[WaitPoint, Fault]:
         site, group = self.groups()[0]

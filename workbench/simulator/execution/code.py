@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,7 +15,7 @@ from workbench.simulator import instructions  # noqa: F401  (Importing them regi
 from workbench.simulator.decoding.control_flow import Choose, Jump, Leave
 from workbench.simulator.decoding.decoder import Decoder
 from workbench.simulator.decoding.symbol_table import Symbols
-from workbench.simulator.execution import flow
+from workbench.simulator.execution import accumulators, dataflow, flow
 from workbench.simulator.faults import Unsupported
 from workbench.simulator.machine.image import Image
 from workbench.simulator.machine.threads import BasicBlock, ControlOp, DecodedFunction, Op, Reader, Step, Threads
@@ -46,24 +46,6 @@ def _predicated(step: Step, guard: Reader, reads: set[int], writes: set[int]) ->
                 threads[register] = merged
 
     return run
-
-
-def _mark_copies(blocks: list[BasicBlock]) -> None:
-    """Finds where one source line loads several values that are only stored again."""
-    computed_with: set[int] = set()
-    loads: defaultdict[tuple[int, int | None], list[Op]] = defaultdict(list)
-    for index, block in enumerate(blocks):
-        for op in (*block.ops, block.last or Op()):
-            opcode = op.instruction and op.instruction.opcode
-            if opcode != "st":
-                computed_with |= op.reads
-            if op.instruction and opcode == "ld" and "param" not in op.instruction.modifiers:
-                loads[index, op.line].append(op)
-    for together in loads.values():
-        pieces = [op for op in together if op.writes.isdisjoint(computed_with)]
-        if sum(len(op.writes) for op in pieces) > 1:
-            for op in pieces:
-                op.copies = True
 
 
 class _FunctionDecoder:
@@ -97,15 +79,19 @@ class _FunctionDecoder:
             decoded = decoder.decode()
         except Unsupported as reason:
             decoded = _refusal(reason)
+        op.sources = frozenset(op.reads)
         if instruction.guard:
             op.guard = decoder.source(instruction.guard, "pred")
+            op.guard_register = decoder.register_number(instruction.guard)
+        op.registers = frozenset(op.reads | op.writes)
         if isinstance(decoded, ControlOp):
             op.control = decoded
         elif op.guard:
+            op.unguarded = decoded
             op.run = _predicated(decoded, op.guard, set(op.reads), op.writes)
             op.reads |= op.writes
         else:
-            op.run = decoded
+            op.run = op.unguarded = decoded
         return op
 
 
@@ -135,7 +121,9 @@ def _basic_blocks(items: Iterator[Op | ptx.Label]) -> list[BasicBlock]:
             end_block(item, *([0] if item.guard else []))
         else:
             if item.guard:
-                end_block(Op(item.instruction, item.line, control=Choose(item.guard), reads=item.reads), 1, 0)
+                test = Op(item.instruction, item.line, in_toolkit=item.in_toolkit, control=Choose(item.guard))
+                test.reads, test.guard_register = item.reads, item.guard_register
+                end_block(test, 1, 0)
             if isinstance(control, Jump) and control.choice:
                 jumps.append((blocks[-1], control.labels))
                 item.control = Choose(control.choice)
@@ -163,10 +151,15 @@ def _decode(image: Image, function: ptx.Function) -> DecodedFunction:
     assert function.body
     symbols = Symbols(image, function)
     blocks = flow.arrange(_basic_blocks(_FunctionDecoder(symbols).decode(function.body)))
+    if "debug" not in image.module.target:  # There the assembler waits for each wgmma at once.
+        accumulators.instrument(blocks, symbols.register_types)
     flow.mark_live_registers(blocks)
-    _mark_copies(blocks)
+    dataflow.mark_copies(blocks)
+    dataflow.mark_tests(blocks)
+    dataflow.mark_constant_stores(blocks, function.kind == "entry")
     crossing = functools.reduce(int.__or__, (block.live_in for block in blocks))
-    return DecodedFunction(blocks, symbols.register_types, symbols.frame_bytes, crossing.bit_count())
+    unassigned = dataflow.unassigned(blocks)
+    return DecodedFunction(blocks, symbols.register_types, symbols.frame_bytes, crossing.bit_count(), unassigned)
 
 
 class DecodedImage(Image):

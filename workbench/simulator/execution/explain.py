@@ -19,20 +19,24 @@ def _place(batch: Batch, line: int | None) -> str:
     return batch.launch.name
 
 
+def device_fault(fault: Fault, batch: Batch, line: int | None) -> DeviceFault:
+    who = f"thread {batch.thread_of(fault.thread)} of block {batch.block_of(fault.thread)}"
+    return DeviceFault(f"{_place(batch, line)}, {who}: {fault}{quote_line(batch.run.source, line)}", line=line)
+
+
 def explain(stop: Fault | Unsupported, batch: Batch, line: int | None) -> WorkbenchError:
     place, quoted = _place(batch, line), quote_line(batch.run.source, line)
     if isinstance(stop, Unsupported):
         what = batch.op.instruction.mnemonic if batch.op.instruction else "an instruction"
         what += f" ({stop})" if stop.args else ""
         return UnsupportedError(f"{place}: the simulator cannot run {what}. This kernel needs a GPU.{quoted}")
-    block, thread = batch.block_of(stop.thread), batch.thread_of(stop.thread)
     if not isinstance(stop, OutOfBounds):
-        return DeviceFault(f"{place}, thread {thread} of block {block}: {stop}{quoted}", line=line)
+        return device_fault(stop, batch, line)
     return out_of_bounds(
         kernel=batch.launch.name,
         line=line,
-        block=block,
-        thread=thread,
+        block=batch.block_of(stop.thread),
+        thread=batch.thread_of(stop.thread),
         verb=stop.verb,
         target=stop.target,
         offset=stop.offset,

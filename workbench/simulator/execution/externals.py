@@ -6,16 +6,20 @@ from collections.abc import Callable
 
 import numpy as np
 
+from workbench.simulator.access import Access, MemoryRequest
 from workbench.simulator.execution.printf import load_string, load_word, vprintf
 from workbench.simulator.faults import Fault
 from workbench.simulator.machine.load_store import store
 from workbench.simulator.machine.threads import Threads
-from workbench.simulator.memory.access import Access
+from workbench.simulator.memory.regions import HEAP_ALIGNMENT
 from workbench.simulator.values import UNSIGNED, Array
 
 
 def _malloc(threads: Threads, arguments: tuple[Array, ...]) -> None:
-    given = [threads.batch.run.heap.allocate(size) for size in load_word(threads, arguments[1], 8).tolist()]
+    heap = threads.batch.run.heap
+    given = [heap.allocate(size) for size in load_word(threads, arguments[1], 8).tolist()]
+    if heap.region.shadow and len(pieces := np.concatenate([heap.pieces(address) for address in given])):
+        heap.region.shadow.forget(MemoryRequest("writes", HEAP_ALIGNMENT, 0, None, threads.group, pieces, pieces))
     store(threads, Access("writes", None, UNSIGNED[8]), arguments[0], 0, np.array(given, np.uint64))
 
 

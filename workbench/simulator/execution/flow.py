@@ -100,7 +100,7 @@ def mark_live_registers(blocks: list[BasicBlock]) -> None:
         written: set[int] = set()
         for op in (*block.ops, block.last or Op()):
             needed |= op.reads - written
-            written |= op.writes
+            written |= op.writes | op.companions
         summaries.append((block, _bits(needed), ~_bits(written)))
     changed = True
     while changed:
@@ -114,5 +114,6 @@ def mark_live_registers(blocks: list[BasicBlock]) -> None:
     for block in blocks:
         live = block.live_at_end = block.live_out | _bits(block.last.reads if block.last else set())
         for op in reversed(block.ops):
-            op.dead = tuple(register for register in op.reads | op.writes if not live >> register & 1)
-            live = live & ~_bits(op.writes) | _bits(op.reads)
+            written = op.writes | op.companions
+            op.dead = tuple(register for register in op.reads | written if not live >> register & 1)
+            live = live & ~_bits(written) | _bits(op.reads)

@@ -7,9 +7,9 @@ import struct
 
 import numpy as np
 
+from workbench.simulator.access import Access
 from workbench.simulator.machine.load_store import load, store
 from workbench.simulator.machine.threads import Threads
-from workbench.simulator.memory.access import Access
 from workbench.simulator.values import UNSIGNED, Array, select, spread
 
 _CONVERSION = re.compile(r"%([-+ #0]*)(\*|\d*)(?:\.(\*|\d*))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")

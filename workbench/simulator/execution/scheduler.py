@@ -8,13 +8,16 @@ from collections import deque
 import numpy as np
 
 from workbench.compiler.symbols import demangle
-from workbench.simulator.decoding.control_flow import Barrier, Call, Choose, Collective, Leave
+from workbench.errors import DeviceFault
+from workbench.simulator.decoding.control_flow import Await, Barrier, Call, Choose, Collective, Leave
 from workbench.simulator.execution.barriers import Barriers
 from workbench.simulator.execution.code import DecodedImage
-from workbench.simulator.execution.explain import explain
+from workbench.simulator.execution.conditions import Conditions
+from workbench.simulator.execution.explain import device_fault, explain
 from workbench.simulator.execution.externals import EXTERNALS
 from workbench.simulator.execution.warp_collectives import WaitPoint, WarpCollectives
-from workbench.simulator.faults import Fault, Unsupported
+from workbench.simulator.faults import Fault, Hazard, Unsupported
+from workbench.simulator.machine import undefined
 from workbench.simulator.machine.batch import Batch
 from workbench.simulator.machine.tally import Tally
 from workbench.simulator.machine.threads import BasicBlock, Frame, Op, Threads
@@ -38,6 +41,16 @@ def _count(tally: Tally, threads: Threads, op: Op) -> None:
         tally.instruction(op, op.line or threads.frame.line, threads.group, op.flops * active)
 
 
+def _require_defined(threads: Threads, op: Op) -> None:
+    """For an instruction that ends a block. Collectives and `wgmma` see to their own marks."""
+    if isinstance(op.control, Choose) and op.guard_register is not None:
+        undefined.require_defined(threads, [op.guard_register], undefined.BRANCH)
+    elif not isinstance(op.control, Collective) and not (op.instruction and op.instruction.opcode == "wgmma"):
+        undefined.require_defined(threads, op.sources, undefined.BRANCH)
+        for register in op.writes:
+            undefined.mark(threads, register, None)
+
+
 class Scheduler:
     def __init__(self, image: DecodedImage, batch: Batch) -> None:
         self._image = image
@@ -48,13 +61,16 @@ class Scheduler:
         self._frames: dict[tuple[int, ...], Frame] = {}
         self._warps = WarpCollectives(batch)
         self._barriers = Barriers(batch)
+        self._conditions = Conditions(batch)
         self._spins = 0
-        self._frame = Frame(image.code(batch.launch.symbol))
+        self._frame, self._index = Frame(image.code(batch.launch.symbol)), 0
+        batch.checks.explain = self._explain
 
     def run(self) -> None:
         batch = self._batch
         batch.stack.reserve(self._frame.top)
         self._queue(self._frame, 0, batch.everyone.ids)
+        self._begin(Threads(batch, self._frame, batch.everyone))
         try:
             while batch.alive:
                 if not self._order:
@@ -63,6 +79,18 @@ class Scheduler:
                 self._advance(Threads(batch, site.frame, batch.group(site.pieces)), site.index)
         except (Fault, Unsupported) as stop:
             raise explain(stop, batch, self._line()) from None
+        for region in (*batch.shared.values(), *batch.run.used.values()):
+            if region.shadow:
+                region.shadow.finish()
+
+    def _begin(self, threads: Threads) -> Threads:
+        if self._batch.checks.enabled:
+            undefined.enter(threads)
+        return threads
+
+    def _explain(self, hazard: Hazard) -> tuple[Hazard, DeviceFault]:
+        hazard = self._barriers.behind(hazard, self._frame, self._index)
+        return hazard, device_fault(hazard, self._batch, hazard.line or self._line())
 
     def _line(self) -> int | None:
         """Of the instruction that ran last."""
@@ -81,32 +109,39 @@ class Scheduler:
 
     def _wake(self) -> None:
         """Releases warp collectives before barriers, so that blocks stay in step, and spinning threads last."""
-        for waiting in (self._warps, self._barriers):
+        for waiting in (self._warps, self._barriers, self._conditions):
             for threads, index in waiting.release():
                 self._suspend(threads, threads.frame.code.blocks[index].successors[0])
             if self._order:
                 return
-        if not self._yielded:
-            site, fault = (self._warps if self._warps.sites else self._barriers).deadlock()
+        for threads, index in self._conditions.expire(idle=not self._yielded):
+            self._suspend(threads, threads.frame.code.blocks[index].successors[0])
+        if self._yielded:
+            site = self._yielded.popleft()
+            self._queue(site.frame, site.index, site.pieces[0])
+        elif not self._order:
+            stuck = self._conditions if self._conditions.sites else self._warps if self._warps.sites else self._barriers
+            site, fault = stuck.deadlock()
             self._batch.op, self._frame = site.op, site.frame
             raise fault
-        site = self._yielded.popleft()
-        self._queue(site.frame, site.index, site.pieces[0])
 
     def _advance(self, threads: Threads, index: int) -> None:
         """Runs a group until it diverges, waits, or is no longer at the earliest block."""
         batch, tally = self._batch, self._batch.tally
         while True:
             batch.run.pulse(batch.first, self._line())
-            self._frame = threads.frame
-            block = threads.frame.code.blocks[index]
+            self._frame, self._index = threads.frame, index
+            block, marked = threads.frame.code.blocks[index], threads.frame.undefined
             if (block.stores or block.repeats) and self._barriers.sites:
                 self._barriers.note_work(threads, index)
             for op in block.ops:
                 batch.op = op
                 if tally:
                     _count(tally, threads, op)
-                op.run(threads)
+                if marked and not marked.keys().isdisjoint(op.registers):
+                    undefined.run(threads, op)
+                else:
+                    op.run(threads)
                 for register in op.dead:
                     threads.pop(register, None)
             if (following := self._end_block(threads, block, index)) is None:
@@ -124,12 +159,16 @@ class Scheduler:
         self._batch.op = block.last
         if self._batch.tally:
             _count(self._batch.tally, threads, block.last)
+        if threads.frame.undefined:
+            _require_defined(threads, block.last)
         match control := block.last.control:
             case Choose():
                 return self._choose(threads, block, control.choice(threads))
             case Collective() if not self._warps.arrive(threads, index, control):
                 return None
             case Barrier() if not self._barriers.arrive(threads, index, control):
+                return None
+            case Await() if not self._conditions.arrive(threads, index, control):
                 return None
             case Call():
                 return self._call(threads, block, index, control)
@@ -211,7 +250,7 @@ class Scheduler:
                 raise Fault(first, f"stack overflow: calls nest {len(path) // 2} deep and take {frame.top} bytes.")
             batch.stack.reserve(frame.top)
         self._frames[path].occupants += threads.group.size
-        return Threads(batch, self._frames[path], threads.group), 0
+        return self._begin(Threads(batch, self._frames[path], threads.group)), 0
 
     def _leave(self, threads: Threads, leave: Leave) -> _Next:
         frame = threads.frame

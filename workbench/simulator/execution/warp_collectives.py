@@ -10,6 +10,7 @@ import numpy as np
 from workbench.simulator.decoding.control_flow import Collective
 from workbench.simulator.faults import Fault
 from workbench.simulator.group import Group
+from workbench.simulator.machine import undefined
 from workbench.simulator.machine.batch import Batch
 from workbench.simulator.machine.threads import Frame, Op, Threads
 from workbench.simulator.values import FULL_MASK, WARP, Array, bits_of, spread
@@ -20,6 +21,10 @@ _ALL_LANES = np.array([FULL_MASK], np.uint32)
 
 def _mask(threads: Threads, collective: Collective) -> Array:
     return collective.mask(threads) if collective.mask else _ALL_LANES
+
+
+def _sent(threads: Threads, collective: Collective) -> Array:
+    return threads.group.by_warp(collective.send(threads)) if collective.send else _NOTHING
 
 
 @dataclass
@@ -81,8 +86,7 @@ class WarpCollectives(Waiting):
             if (missing[group.rows] & mask).any():
                 self.hold(threads, index)
                 return False
-        sent = group.by_warp(collective.send(threads)) if collective.send else _NOTHING
-        self._complete(threads, collective, sent)
+        self._complete(threads, collective, _sent(threads, collective))
         return True
 
     @staticmethod
@@ -104,6 +108,10 @@ class WarpCollectives(Waiting):
             )
         mask, everyone = _mask(threads, collective), group.size == self.batch.alive
         self.batch.ordering.warp_sync(group, mask, everyone)
+        op = self.batch.op
+        if isinstance(op, Op) and not threads.frame.undefined.keys().isdisjoint(op.registers):
+            undefined.exchange(threads, op, lambda trial: collective.receive(trial, _sent(trial, collective)))
+        collective.prepare(threads)
         collective.receive(threads, sent)
         if collective.mask is None:  # It may have used memory on the whole warp's behalf.
             self.batch.ordering.warp_sync(group, mask, everyone)

@@ -4,6 +4,8 @@ from workbench.simulator.instructions import (
     asynchronous,
     atomic,
     bitwise,
+    boxes,
+    bulk,
     comparison,
     control,
     convert,
@@ -11,6 +13,8 @@ from workbench.simulator.instructions import (
     integer,
     matrix,
     mbarrier,
+    texture,
     transfer,
     warp,
+    warpgroup,
 )

@@ -5,14 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from workbench import ptx
+from workbench.simulator.access import Access, Trait
 from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.decoding.symbol_table import Register
 from workbench.simulator.faults import Unsupported
 from workbench.simulator.instructions.mbarrier import Mbarrier
 from workbench.simulator.instructions.transfer import CACHE_HINTS, space_of
-from workbench.simulator.machine.load_store import load, locate, put
+from workbench.simulator.machine.load_store import load_marked, put, request_of
+from workbench.simulator.machine.locate import locate
 from workbench.simulator.machine.threads import Reader, Step, Threads
-from workbench.simulator.memory.access import Access
+from workbench.simulator.memory.definedness import Marks
 from workbench.simulator.memory.regions import PendingCopy
 from workbench.simulator.values import UNSIGNED, Array, select, spread
 
@@ -21,15 +23,25 @@ _MOST_PENDING = 256
 
 def _complete(threads: Threads, copy: PendingCopy) -> None:
     waiting, threads.batch.op = threads.batch.op, copy.origin
-    put(threads, copy.access, copy.part, copy.words if copy.access.count > 1 else copy.words[:, 0])
+    words, marks = copy.words, copy.marks
+    if copy.access.count == 1:
+        words, marks = words[:, 0], marks and Marks(marks.bits[:, 0], marks.origins)
+    put(threads, copy.access, copy.part, words, marks)
     threads.batch.op = waiting
 
 
 def _wait(threads: Threads, unfinished: int) -> None:
     """Completes all of these threads' committed groups but the latest few; with -1, the uncommitted one too."""
-    batch = threads.batch
-    limit = np.zeros_like(batch.commits)
-    limit[threads.group.ids] = batch.commits[threads.group.ids] - unfinished
+    batch, groups = threads.batch, threads.batch.commit_groups(Trait.COPY)
+    limit = np.zeros_like(groups.committed)
+    limit[threads.group.ids] = groups.committed[threads.group.ids] - unfinished
+    if any(region.shadow and region.shadow.lent for region in batch.run.used.values()):
+        until = (
+            np.full(threads.group.size, batch.ordering.tick())
+            if unfinished < 0
+            else groups.wait(threads.group, unfinished)
+        )
+        batch.ordering.complete(threads.group, Trait.COPY, until)
     copies, batch.pending_copies = batch.pending_copies, []
     for copy in copies:
         due = copy.commit < limit[copy.part.group.ids]
@@ -40,7 +52,7 @@ def _wait(threads: Threads, unfinished: int) -> None:
 
 
 def _commit(threads: Threads) -> None:
-    threads.batch.commits[threads.group.ids] += 1
+    threads.batch.commit_groups(Trait.COPY).commit(threads.group)
 
 
 def _wait_all(threads: Threads) -> None:
@@ -52,7 +64,7 @@ def _arrive_when_done(d: Decoder) -> Step:
     """The copies finish at once, so unless `.noinc` made room for an arrival, the barrier is left as it was."""
     d.need("arrive")
     d.need("b64")
-    counted, barrier = d.flag("noinc"), Mbarrier(d, 0)
+    counted, barrier = d.flag("noinc"), Mbarrier(d, 0, space_of(d), Trait.RELEASES)
 
     def run(threads: Threads) -> None:
         _wait(threads, -1)
@@ -71,24 +83,28 @@ def _source_size(d: Decoder, size: int, hinted: bool) -> Reader:
     return d.source(3, "u32")
 
 
-def _fetch(threads: Threads, access: Access, base: Array, offset: int, sizes: Array) -> Array:
+def _fetch(threads: Threads, access: Access, base: Array, offset: int, sizes: Array) -> tuple[Array, Marks | None]:
     """The first `sizes` bytes of each source, and zeros after them."""
-    count = threads.group.size
+    count, marks = threads.group.size, None
     sizes, words = spread(sizes, count), np.zeros((count, access.count), np.uint32)
     if len(rows := np.flatnonzero(sizes >= access.width)):
-        part = threads if len(rows) == count else threads.part(rows, set())
-        words[rows] = load(part, access, select(base, rows), offset).reshape(-1, access.count)
-    byte = Access("reads", "global", UNSIGNED[1])
+        part = threads if len(rows) == count else threads.part(rows, ())
+        values, found = load_marked(part, access, select(base, rows), offset)
+        words[rows] = values.reshape(-1, access.count)
+        if found:
+            marks = Marks(np.zeros_like(words), np.zeros(count, np.int64))
+            marks.bits[rows], marks.origins[rows] = found.bits.reshape(-1, access.count), found.origins
+    byte = Access("reads", "global", UNSIGNED[1], traits=access.traits)
     for place in range(int(sizes[sizes < access.width].max(initial=0))):
         rows = np.flatnonzero((sizes > place) & (sizes < access.width))
-        loaded = load(threads.part(rows, set()), byte, select(base, rows), offset + place)
-        words.view(np.uint8)[rows, place] = loaded
-    return words
+        words.view(np.uint8)[rows, place] = load_marked(
+            threads.part(rows, ()), byte, select(base, rows), offset + place
+        )[0]
+    return words, marks
 
 
-@decodes("cp")
+@decodes("cp.async")
 def _copy(d: Decoder) -> Step:
-    d.need("async")
     if d.flag("mbarrier"):
         return _arrive_when_done(d)
     if d.flag("commit_group"):
@@ -104,18 +120,21 @@ def _copy(d: Decoder) -> Step:
     size = d.integer(2)
     sizes = _source_size(d, size, d.flag("L2::cache_hint"))
     d.ignore(*CACHE_HINTS)
-    reading = Access("reads", "global", UNSIGNED[4], size // 4)
-    writing = Access("writes", "shared", UNSIGNED[4], size // 4)
+    reading = Access("reads", "global", UNSIGNED[4], size // 4, Trait.COPY)
+    writing, landing = (Access("writes", "shared", UNSIGNED[4], size // 4, each) for each in (Trait.COPY, Trait.LANDED))
     (target, target_offset), (source, source_offset) = d.address(0, "shared"), d.address(1, "global")
 
     def run(threads: Threads) -> None:
         batch = threads.batch
-        words = _fetch(threads, reading, source(threads), source_offset, sizes(threads))
+        words, marks = _fetch(threads, reading, source(threads), source_offset, sizes(threads))
         for part in locate(threads, writing, target(threads), target_offset):
-            if part.region.shadow:
-                part.region.shadow.reserve(threads.request(writing, part.group, part.cells))
+            if part.region.shadow and part.region.shadow.active:
+                part.region.shadow.reserve(request_of(threads, writing, part))
             mine = words if part.which is None else words[part.which]
-            batch.pending_copies.append(PendingCopy(batch.op, writing, part, mine, batch.commits[part.group.ids]))
+            commit = batch.commit_groups(Trait.COPY).committed[part.group.ids]
+            batch.pending_copies.append(
+                PendingCopy(batch.op, landing, part, mine, marks and marks.of(part.which), commit)
+            )
         if len(batch.pending_copies) > _MOST_PENDING:
             _complete(threads, batch.pending_copies.pop(0))
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from workbench import ptx
-from workbench.simulator.decoding.control_flow import CLUSTER_BARRIER, Barrier, Call, Collective, Jump, Leave
+from workbench.simulator.decoding.control_flow import Await, Barrier, Call, Collective, Jump, Leave
 from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.decoding.symbol_table import Register
 from workbench.simulator.faults import Fault, Unsupported
-from workbench.simulator.machine.threads import ControlOp, Reader, Step, Threads, nothing
+from workbench.simulator.machine.cluster import Clusters
+from workbench.simulator.machine.threads import ControlOp, Reader, Step, Threads
 from workbench.simulator.values import Array
 
 
@@ -86,6 +87,23 @@ def _reducing_barrier(d: Decoder, aligned: bool) -> Barrier:
     return Barrier(d.source(1, "u32"), count, aligned, send=d.source(d.operands[-1], "pred"), receive=receive)
 
 
+def _clusters(threads: Threads) -> Clusters:
+    assert threads.batch.clusters
+    return threads.batch.clusters
+
+
+def _cluster_barrier(d: Decoder) -> Step | Await:
+    releases = d.take("release", "acquire", "relaxed") != "relaxed"
+    if d.need("arrive", "wait") == "arrive":
+        return lambda threads: _clusters(threads).arrive(threads.group, releases)
+    never = "divergent barrier: it waits for the whole cluster, and some of the cluster's threads never arrive."
+    return Await(
+        lambda threads: _clusters(threads).ready(threads.group),
+        lambda threads: _clusters(threads).wait(threads.group),
+        lambda threads: Fault(threads.group.ids[0], never),
+    )
+
+
 @decodes("bar", "barrier")
 def _barrier(d: Decoder) -> Step | ControlOp:
     if d.flag("warp"):
@@ -93,9 +111,7 @@ def _barrier(d: Decoder) -> Step | ControlOp:
         return Collective(d.source(0, "u32"), None, lambda threads, sent: None)
     aligned = d.flag("aligned") or d.opcode == "bar"
     if d.flag("cluster"):
-        d.ignore("release", "acquire", "relaxed")
-        number = d.source(ptx.Integer(CLUSTER_BARRIER), "u32")
-        return nothing if d.need("arrive", "wait") == "arrive" else Barrier(number, scope="cluster")
+        return _cluster_barrier(d)
     d.flag("cta")
     kind = d.need("sync", "arrive", "red")
     if kind == "red":

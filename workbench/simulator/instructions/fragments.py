@@ -40,6 +40,18 @@ def transposed(places: Array, rows: int, width: int) -> Array:
     return np.asarray(places % width * rows + places // width)
 
 
+def numbers_of(bits: Array, type_name: str) -> Array:
+    """As float64, which holds every product and every integer sum exactly."""
+    numbers: Array
+    if type_name == "tf32":
+        numbers = (bits & 0xFFFFE000).view(np.float32)
+    elif type_name in ("s4", "u4"):
+        numbers = (bits << 4).view(np.int8) >> 4 if type_name == "s4" else bits
+    else:
+        numbers = bits.view(DTYPES.get(type_name, bits.dtype))  # The 8-bit floats stay as their bits.
+    return rounding.widen(numbers, type_name)
+
+
 @dataclass(frozen=True)
 class Fragment:
     """A matrix of `shape` and element `type`. `places` has a row a lane; registers beyond it repeat it."""
@@ -82,16 +94,9 @@ class Fragment:
             write(threads, words[position % len(words)])
 
     def matrices(self, threads: Threads, readers: list[Reader]) -> Array:
-        """One a warp, as float64, which holds every product and every integer sum exactly."""
+        """One a warp."""
         bits = self.elements(threads, readers).reshape(-1, self.places.size).take(np.argsort(self.places, None), axis=1)
-        numbers: Array
-        if self.type == "tf32":
-            numbers = (bits & 0xFFFFE000).view(np.float32)
-        elif self.type in ("s4", "u4"):
-            numbers = (bits << 4).view(np.int8) >> 4 if self.type == "s4" else bits
-        else:
-            numbers = bits.view(DTYPES.get(self.type, bits.dtype))  # The 8-bit floats stay as their bits.
-        return rounding.widen(numbers, self.type).reshape(-1, *self.shape)
+        return numbers_of(bits, self.type).reshape(-1, *self.shape)
 
     def assign_matrices(self, threads: Threads, writers: list[Writer], matrices: Array) -> None:
         values = matrices.reshape(len(matrices), -1).take(self.places.reshape(-1), axis=1)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 import numpy as np
 
 from workbench import ptx
+from workbench.simulator.access import Access
 from workbench.simulator.decoding.control_flow import Collective
 from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.faults import Fault, Unsupported
 from workbench.simulator.instructions import rounding
 from workbench.simulator.instructions.fragments import ELEMENT_BITS, Fragment, fragment
 from workbench.simulator.instructions.transfer import space_of
-from workbench.simulator.machine.load_store import load, store
+from workbench.simulator.machine import undefined
+from workbench.simulator.machine.load_store import load_marked, store
 from workbench.simulator.machine.threads import Threads
-from workbench.simulator.memory.access import Access
+from workbench.simulator.memory.definedness import Marks
 from workbench.simulator.values import UNSIGNED, WARP, Array, columns, select, spread
 
 _SHAPE = re.compile(r"m(\d+)n(\d+)k(\d+)")
@@ -87,18 +90,27 @@ def _transfer(d: Decoder, loading: bool) -> Collective:
     step, places = 1 if by_rows else matrix.shape[1], matrix.places[0]
     run = next((i for i in range(1, len(places)) if places[i] != places[0] + i * step), len(places))
     access = Access("reads" if loading else "writes", space, UNSIGNED[ELEMENT_BITS[matrix.type] // 8], run)
-    d.op.stores = not loading
+    d.op.stores, data = not loading, d.op.reads - d.op.addresses
+    elements_of = functools.partial(matrix.elements, readers=readers)
+
+    def assign(threads: Threads, elements: Array) -> None:
+        matrix.assign(threads, writers, elements)
 
     def receive(threads: Threads, _: Array) -> None:
         origin = base(threads)
         origin = origin + np.array([offset]).astype(origin.dtype)
         starts = _element_addresses(threads, matrix, by_rows, origin, stride(threads))[:, ::run].T
         if loading:
-            pieces = [load(threads, access, start).reshape(-1, run) for start in starts]
-            matrix.assign(threads, writers, np.concatenate(pieces, axis=1))
+            loaded = [load_marked(threads, access, start) for start in starts]
+            assign(threads, np.concatenate([values.reshape(-1, run) for values, _ in loaded], axis=1))
+            if found := [marks.origins * marks.rows() for _, marks in loaded if marks]:
+                bits = [(marks.bits if marks else np.zeros_like(values)).reshape(-1, run) for values, marks in loaded]
+                undefined.loaded(threads, Marks(np.concatenate(bits, axis=1), np.max(found, axis=0)), assign)
             return
-        for start, piece in zip(starts, np.split(matrix.elements(threads, readers), len(starts), axis=1), strict=True):
-            store(threads, access, start, 0, piece if run > 1 else piece[:, 0])
+        elements, marks = matrix.elements(threads, readers), undefined.stored(threads, data, elements_of)
+        for number, start in enumerate(starts):
+            piece = slice(number * run, (number + 1) * run) if run > 1 else number
+            store(threads, access, start, 0, elements[:, piece], marks and Marks(marks.bits[:, piece], marks.origins))
 
     return Collective(None, None, receive)
 
@@ -133,17 +145,33 @@ def _move_tiles(d: Decoder) -> Collective:
     base, offset = d.address(int(loading), space)
     writers, readers = (d.targets(0, "b32"), []) if loading else ([], d.sources(1, "b32"))
 
+    data = d.op.reads - d.op.addresses
+
+    def assign(threads: Threads, rows: Array) -> None:
+        words = spread(rows, len(threads.group.warps) * 8 * tiles).reshape(-1, tiles, WARP)
+        for tile, write in enumerate(writers):
+            write(threads, (_transpose_tiles(words[:, tile]) if transpose else words[:, tile]).reshape(-1))
+
+    def words_of(threads: Threads) -> Array:
+        return spread(columns([read(threads) for read in readers]), threads.group.size)
+
+    def rows_of(words: Array) -> Array:
+        words = words.reshape(-1, WARP, tiles).swapaxes(1, 2)
+        return (_transpose_tiles(words) if transpose else words).reshape(-1, 4)
+
     def receive(threads: Threads, _: Array) -> None:
         rows = np.flatnonzero(threads.group.lanes < 8 * tiles)
-        givers, address = threads.part(rows, set()), select(base(threads), rows)
+        givers, address = threads.part(rows, ()), select(base(threads), rows)
         if loading:
-            words = spread(load(givers, access, address, offset), len(rows)).reshape(-1, tiles, WARP)
-            for tile, write in enumerate(writers):
-                write(threads, (_transpose_tiles(words[:, tile]) if transpose else words[:, tile]).reshape(-1))
+            values, marks = load_marked(givers, access, address, offset)
+            assign(threads, values)
+            if marks:
+                origins = (marks.origins * marks.rows()).reshape(-1, 8 * tiles).max(axis=1).repeat(WARP)
+                undefined.loaded(threads, Marks(marks.bits, origins), assign)
             return
-        words = spread(columns([read(threads) for read in readers]), threads.group.size)
-        words = words.reshape(-1, WARP, tiles).swapaxes(1, 2)
-        store(givers, access, address, offset, (_transpose_tiles(words) if transpose else words).reshape(-1, 4))
+        if marks := undefined.stored(threads, data, words_of):
+            marks = Marks(rows_of(marks.bits), undefined.by_warp(marks.origins, threads)[rows])
+        store(givers, access, address, offset, rows_of(words_of(threads)), marks)
 
     return Collective(None, None, receive)
 

@@ -6,15 +6,26 @@ import numpy as np
 
 from workbench import ptx
 from workbench.compiler.bounds.message import Verb
+from workbench.simulator.access import Access, Trait
 from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.faults import Unsupported
-from workbench.simulator.machine.load_store import load, store
+from workbench.simulator.machine import undefined
+from workbench.simulator.machine.load_store import load_marked, store
 from workbench.simulator.machine.threads import Step, Threads, nothing
 from workbench.simulator.memory import addresses
-from workbench.simulator.memory.access import Access
+from workbench.simulator.races.ordering import FAR, NEAR
 from workbench.simulator.values import DTYPES, Array, bits_of, columns, join, split
 
-SCOPES = ("cta", "cluster", "gpu", "sys")
+SCOPES = {"cta": Trait.BLOCK_SCOPE, "cluster": Trait.CLUSTER_SCOPE, "gpu": 0, "sys": 0}
+# Code from before CUDA's memory model has no way to say "acquire". Its volatile reads and atomics count as that.
+ORDERS = {
+    "volatile": Trait.VOLATILE | Trait.ACQUIRES,
+    "mmio": 0,
+    "relaxed": 0,
+    "acquire": Trait.ACQUIRES,
+    "release": Trait.RELEASES,
+    "acq_rel": Trait.ACQUIRES | Trait.RELEASES,
+}
 CACHE_HINTS = ("L1::", "L2::")
 
 _SPACES = (
@@ -100,32 +111,43 @@ def _address_in_peer(d: Decoder) -> Step:
     )
 
 
-def _access(d: Decoder, verb: Verb) -> tuple[Access, str, str | None]:
-    """The access, the type of its elements, and its ordering."""
-    order = d.take("volatile", "relaxed", "acquire", "release", "mmio")
+def strong_traits(d: Decoder, default: int | None) -> int:
+    """From the ordering and the scope. With no ordering the access has the `default` traits, or is weak for None."""
+    order, scope = d.take(*ORDERS), SCOPES[d.take(*SCOPES) or "gpu"]
+    traits = ORDERS[order] if order else default
+    return 0 if traits is None else Trait.STRONG | traits | scope
+
+
+def _access(d: Decoder, verb: Verb, default: int | None = None) -> tuple[Access, str]:
+    """The access, and the type of its elements."""
+    traits = strong_traits(d, default)
     space, name, count = space_of(d), d.type(), int((d.take("v2", "v4", "v8") or "v1")[1])
-    d.take(*SCOPES)
     d.ignore("weak", "relaxed", "nc", "ca", "cs", "lu", "wb", "wt", *CACHE_HINTS)
-    return Access(verb, space, DTYPES[bit_type(name)], count, order is not None), name, order
+    return Access(verb, space, DTYPES[bit_type(name)], count, traits), name
 
 
 @decodes("ld", "ldu")
 def _load(d: Decoder) -> Step:
-    uncached = d.take("cv", "cg") == "cv"
-    access, name, _ = _access(d, "reads")
+    access, name = _access(d, "reads", ORDERS["volatile"] if d.take("cv", "cg") == "cv" else None)
     writers, dtype = d.targets(0, name), DTYPES[name]
     uses = [d.is_used(item) for item in d.items(0)] if access.count > 1 else []
     base, offset = d.address(1, access.space)
     if len(writers) != access.count:
         raise Unsupported("a vector register")
 
-    def run(threads: Threads) -> None:
-        if access.strong or uncached:
-            threads.batch.polled = True
-            threads.batch.ordering.acquire(threads.group)
-        loaded = load(threads, access, base(threads), offset, [used() for used in uses]).view(dtype)
+    def assign(threads: Threads, bits: Array) -> None:
+        loaded = bits.view(dtype)
         for write, value in zip(writers, np.ascontiguousarray(loaded.T) if uses else [loaded], strict=True):
             write(threads, value)
+
+    def run(threads: Threads) -> None:
+        if access.strong:
+            threads.batch.polled = True
+            threads.batch.ordering.note_poll(threads.group)
+        values, marks = load_marked(threads, access, base(threads), offset, [used() for used in uses])
+        assign(threads, values)
+        if marks:
+            undefined.loaded(threads, marks, assign)
 
     return run
 
@@ -133,19 +155,21 @@ def _load(d: Decoder) -> Step:
 @decodes("st")
 def _store(d: Decoder) -> Step:
     d.take("cg")
-    access, name, order = _access(d, "writes")
-    base, offset = d.address(0, access.space)
+    access, name = _access(d, "writes")
     readers = [d.source(ptx.Integer(0) if item == ptx.Name("_") else item, name) for item in d.items(1)]
+    data, (base, offset) = set(d.op.reads), d.address(0, access.space)
     if len(readers) != access.count or (ptx.Name("_") in d.items(1) and access.space != "param"):
         raise Unsupported("these operands")
     d.op.stores = access.space not in ("param", "local")
 
+    def rows(threads: Threads) -> Array:
+        values = [bits_of(read(threads)) for read in readers]
+        return columns(values) if len(values) > 1 else values[0]
+
     def run(threads: Threads) -> None:
-        values: list[Array] = [bits_of(read(threads)) for read in readers]
-        if order:
-            threads.batch.ordering.release(threads.group)
-        rows = columns(values) if len(values) > 1 else values[0]
-        store(threads, access, base(threads), offset, rows)
+        if access.strong:
+            threads.batch.ordering.note_signal(threads.group)
+        store(threads, access, base(threads), offset, rows(threads), undefined.stored(threads, data, rows))
 
     return run
 
@@ -153,16 +177,23 @@ def _store(d: Decoder) -> Step:
 @decodes("membar", "fence")
 def _fence(d: Decoder) -> Step:
     """Every access takes effect at once here, so a fence only tells the race detector what the code intends."""
+    words = set(d.modifiers)
     d.modifiers.clear()
+    scope, of_proxy = NEAR if words & {"cta", "cluster"} else FAR, any(word.startswith("proxy") for word in words)
 
     def run(threads: Threads) -> None:
+        ordering, group = threads.batch.ordering, threads.group
         threads.batch.polled = True
-        threads.batch.ordering.release(threads.group)
+        ordering.note_signal(group)
+        if of_proxy:
+            ordering.proxy_fenced[group.blocks] = ordering.now
+        else:
+            ordering.fence(group, scope, releases="acquire" not in words, acquires="release" not in words)
 
     return run
 
 
-@decodes("prefetch", "prefetchu", "applypriority", "discard", "pmevent", "griddepcontrol", "setmaxnreg")
+@decodes("prefetch", "prefetchu", "applypriority", "discard", "pmevent", "griddepcontrol")
 def _hint(d: Decoder) -> Step:
     d.modifiers.clear()
     return nothing

@@ -7,8 +7,9 @@ import numpy as np
 from workbench.simulator.decoding.control_flow import Collective
 from workbench.simulator.decoding.decoder import Decoder, decodes
 from workbench.simulator.group import ballot
+from workbench.simulator.machine import undefined
 from workbench.simulator.machine.threads import Reader, Step, Threads
-from workbench.simulator.values import DTYPES, REDUCTIONS, WARP, Array
+from workbench.simulator.values import DTYPES, FULL_MASK, REDUCTIONS, WARP, Array
 
 _LANES = np.arange(WARP)
 
@@ -38,6 +39,7 @@ def _shuffle(d: Decoder) -> Collective:
     write = d.target(targets[0], name)
     write_valid, valid_used = d.target(targets[-1], "pred") if len(targets) > 1 else None, d.is_used(targets[-1])
     lane, limits = d.source(2, "s32"), d.source(3, "s32")
+    mask, register = d.source(4, "u32"), d.register_number(targets[0])
 
     def receive(threads: Threads, sent: Array) -> None:
         group, b, c = threads.group, lane(threads), limits(threads)
@@ -51,7 +53,15 @@ def _shuffle(d: Decoder) -> Collective:
         if write_valid:
             write_valid(threads, valid)
 
-    return Collective(d.source(4, "u32"), d.source(1, name), receive)
+    def mark_absent(threads: Threads) -> None:
+        batch, group, named = threads.batch, threads.group, mask(threads)
+        if (group.whole_warps and (named == FULL_MASK).all()) or register is None or not batch.checks.enabled:
+            return
+        source = _source_lanes(mode, group.lanes, lane(threads), limits(threads))[0]
+        if (absent := _members(threads, mask) >> source & 1 == 0).any() and not batch.op.in_toolkit:
+            undefined.absent_lanes(threads, register, absent, source)
+
+    return Collective(mask, d.source(1, name), receive, mark_absent)
 
 
 @decodes("vote")

@@ -1,62 +1,19 @@
-"""The state of a running launch, and of the batch of its blocks that is being simulated."""
+"""The state of the batch of a launch's blocks that is being simulated."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.compiler.model import Source
+from workbench.simulator.access import Provenance
 from workbench.simulator.group import Group, ballot
-from workbench.simulator.launch import Dim3, Launch, coordinate
-from workbench.simulator.machine.image import Image
-from workbench.simulator.machine.tally import Tally
-from workbench.simulator.memory.access import Provenance
-from workbench.simulator.memory.addresses import round_up
-from workbench.simulator.memory.hazards import Ordering
-from workbench.simulator.memory.regions import Heap, PendingCopy, Region, SharedRegion, Stack
-from workbench.simulator.values import WARP, Array
-
-OUTPUT_LIMIT = 1 << 20
-
-
-class Console:
-    """What kernels print, up to the size of the driver's buffer."""
-
-    def __init__(self) -> None:
-        self._pieces: list[str] = []
-        self._length = 0
-        self.calls_dropped = 0
-
-    @property
-    def full(self) -> bool:
-        return self._length >= OUTPUT_LIMIT
-
-    def write(self, text: str) -> None:
-        self._pieces.append(text)
-        self._length += len(text) or 1
-
-    def text(self) -> str:
-        dropped = f"\n[{self.calls_dropped} more calls of printf left out]\n" if self.calls_dropped else ""
-        return "".join(self._pieces).encode("latin-1").decode(errors="replace") + dropped
-
-
-@dataclass
-class Run:
-    """The state of a whole launch. `regions` is by slot, and `pulse` is as for `Device.launch`."""
-
-    image: Image
-    source: Source
-    launch: Launch
-    regions: Callable[[int], Region | None]
-    console: Console
-    heap: Heap
-    tally: Tally | None
-    pulse: Callable[[int, int | None], None]
-    modelled: bool = False
-    ticks: int = 0
+from workbench.simulator.launch import Dim3
+from workbench.simulator.machine.cluster import Clusters
+from workbench.simulator.machine.commit_groups import CommitGroups
+from workbench.simulator.machine.run import Run
+from workbench.simulator.memory.regions import PendingCopy, SharedRegion, Stack
+from workbench.simulator.values import Array
 
 
 class Batch:
@@ -70,7 +27,7 @@ class Batch:
         self.blocks = blocks
         self.cluster: Dim3 = launch.cluster or (1, 1, 1)
         threads = math.prod(launch.block)
-        self.stride = round_up(threads, WARP)
+        self.stride = launch.stride
         self.size = blocks * self.stride
         present = np.tile(np.arange(self.stride) < threads, blocks)
         self.everyone = Group(np.flatnonzero(present), self.stride)
@@ -82,10 +39,19 @@ class Batch:
         self.contended = False  # That read was an exchange, which only one thread at a time can win.
         self.specials: dict[str, Array] = {}
         self.pending_copies: list[PendingCopy] = []
-        self.commits = np.zeros(self.size, np.int64)  # How many groups of `cp.async` each thread has committed.
-        self.ordering = Ordering(launch, blocks, self.stride)
-        self.stack = Stack(self.size)
+        self.warp_registers = np.zeros(self.size >> 5, np.int64)  # As `setmaxnreg` last set them.
+        self.checks, self.ordering = run.checks, run.ordering
+        self.ordering.begin(first, blocks)
+        self.clusters = Clusters(self.ordering, present) if launch.cluster or run.image.has_cluster_barrier else None
+        self.stack = Stack(self.size, self.checks.enabled)
         self.shared: dict[int, SharedRegion] = {}  # By slot.
+        self._commit_groups: dict[int, CommitGroups] = {}
+
+    def commit_groups(self, kind: int) -> CommitGroups:
+        """Of the asynchronous operations with that trait."""
+        if kind not in self._commit_groups:
+            self._commit_groups[kind] = CommitGroups(self.ordering)
+        return self._commit_groups[kind]
 
     def group(self, pieces: list[Array]) -> Group:
         if sum(map(len, pieces)) == self.everyone.size:
@@ -93,21 +59,18 @@ class Batch:
         return Group(pieces[0] if len(pieces) == 1 else np.sort(np.concatenate(pieces), kind="stable"), self.stride)
 
     def retire(self, group: Group) -> None:
+        if self.clusters:
+            self.clusters.retire(group, self.alive_in_block)
         self.alive -= group.size
         if self.alive:
             self.alive_in_block -= np.bincount(group.blocks, minlength=self.blocks)
             self.alive_lanes[group.warps] &= ~group.lane_masks
 
     def block_coordinates(self, axis: int) -> Array:
-        clusters = tuple(size // unit for size, unit in zip(self.launch.grid, self.cluster, strict=True))
-        cluster, rank = np.divmod(np.arange(self.first, self.first + self.blocks), math.prod(self.cluster))
-        return np.asarray(
-            coordinate(cluster, clusters, axis) * self.cluster[axis] + coordinate(rank, self.cluster, axis)
-        )
+        return self.launch.block_coordinates(np.arange(self.first, self.first + self.blocks), axis)
 
     def block_of(self, thread: int) -> Dim3:
-        x, y, z = (int(self.block_coordinates(axis).take(thread // self.stride, mode="clip")) for axis in range(3))
-        return x, y, z
+        return self.launch.block_index(self.first + int(thread) // self.stride)
 
     def thread_of(self, thread: int) -> Dim3:
         return self.launch.thread_index(int(thread) % self.stride)

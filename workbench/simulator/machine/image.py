@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench import ptx
 from workbench.errors import UnsupportedError
+from workbench.simulator.machine import shared_layout
 from workbench.simulator.memory import addresses
 from workbench.simulator.values import Array, literal
 
@@ -27,6 +28,9 @@ class Image:
         self._places: dict[tuple[str, ptx.Span], int] = {}
         self._numbers = {function.name: number for number, function in enumerate(self.functions)}
         self.toolkit_files = {number for number, path in module.files.items() if _TOOLKIT_HEADER.search(path)}
+        self.has_cluster_barrier = "barrier.cluster" in text
+        self.shared_bases: dict[int, int] = {}  # By slot.
+        self._compact = shared_layout.offsets(module) if "wgmma.mma_async" in text else {}
         inner = (statement for function in self.functions if function.body for statement in function.body.walk())
         for variable in (*module.variables.values(), *inner):
             if isinstance(variable, ptx.Variable):
@@ -34,16 +38,29 @@ class Image:
 
     def _place(self, variable: ptx.Variable) -> None:
         if variable.space == "shared" and variable.linkage == "extern" and not variable.size:
-            address = addresses.shared_base(addresses.DYNAMIC_SHARED_SLOT)
+            address = self._place_shared(addresses.DYNAMIC_SHARED_SLOT, None)
         elif variable.space == "shared":
             self.shared[slot := addresses.DYNAMIC_SHARED_SLOT + 1 + len(self.shared)] = variable
-            address = addresses.shared_base(slot)
+            address = self._place_shared(slot, (variable.name, variable.span))
         elif variable.space in ("global", "const") and variable.linkage != "extern":
             self.variables[slot := addresses.FIRST_VARIABLE_SLOT + len(self.variables)] = variable
             address = addresses.slot_base(slot)
         else:
             return
         self._places[variable.name, variable.span] = address
+
+    def _place_shared(self, slot: int, key: shared_layout.Key) -> int:
+        return self.shared_bases.setdefault(slot, self._compact.get(key, addresses.shared_base(slot)))
+
+    def shared_slot(self, kernel: str, address: int) -> int:
+        """Of the array that a shared address is in or next to."""
+        if not self._compact or not 0 <= address < shared_layout.DESCRIPTOR_REACH:
+            return address >> addresses.SHARED_SLOT_BITS
+        arrays = shared_layout.arrays_of(self.module, kernel)
+        slots = [slot for slot, each in self.shared.items() if each in arrays]
+        slots += [addresses.DYNAMIC_SHARED_SLOT] * shared_layout.has_dynamic(self.module, kernel)
+        below = [slot for slot in slots if self.shared_bases[slot] - shared_layout.GAP // 2 <= address]
+        return max(below, key=self.shared_bases.__getitem__, default=addresses.RESERVED_SHARED_SLOT)
 
     def place_of(self, variable: ptx.Variable) -> int | None:
         return self._places.get((variable.name, variable.span))

@@ -1,152 +1,203 @@
-"""Loads and stores: finds the region of each address, checks the access, and counts it."""
+"""Loads, stores and atomics, with their checks for races and undefined values."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from workbench.compiler.bounds.message import KINDS, Target
-from workbench.compiler.bounds.rewrite import array_name
-from workbench.simulator.faults import Fault, OutOfBounds
-from workbench.simulator.group import Group
-from workbench.simulator.machine.batch import Batch
+from workbench.simulator.access import Access, MemoryRequest, Trait, gather
+from workbench.simulator.machine import undefined
+from workbench.simulator.machine.locate import locate
+from workbench.simulator.machine.origins import Cause
 from workbench.simulator.machine.threads import Threads
-from workbench.simulator.memory import addresses
-from workbench.simulator.memory.access import Access
+from workbench.simulator.memory.definedness import Marks
 from workbench.simulator.memory.regions import Part, Region, SharedRegion
 from workbench.simulator.values import Array, select, spread
 
-_REACHABLE_SPACES = {
-    "global": ("global", "const", "param"),
-    "const": ("const",),
-    "local": ("local",),
-    "param": ("param", "local"),
+_WIDEST_ALIGNMENT = 16  # Padding shares an aligned stretch of this many bytes with a member.
+_UNTIMED = contextlib.nullcontext()
+_CURES = {
+    "shared": "Shared memory starts with arbitrary contents: initialise it, or look for a {} after the write that is "
+    "missing.",
+    "local": "A local array starts with arbitrary contents: initialise it.",
+    "global": "It starts with arbitrary contents: initialise it.",
 }
 
 
-def _region(batch: Batch, address: int) -> Region | None:
-    slot, run = address >> addresses.SLOT_BITS, batch.run
-    if slot == addresses.LOCAL_SLOT:
-        return batch.stack
-    if slot != addresses.SHARED_SLOT:
-        return run.regions(slot)
-    offset, cluster = address - addresses.SHARED, math.prod(run.launch.cluster or (1,))
-    peer, offset = divmod(offset, 1 << addresses.PEER_SHIFT) if run.launch.cluster else (0, offset)
-    region = _shared_region(batch, offset >> addresses.SHARED_SLOT_BITS) if 0 <= peer <= cluster else None
-    return region.in_peer(peer - 1, cluster) if region and peer else region
+def request_of(threads: Threads, access: Access, part: Part) -> MemoryRequest:
+    region, _, group, cells, index = part
+    if len(cells) < group.size:
+        cells = index = spread(cells, group.size)
+    traits = access.traits | threads.batch.op.traits | Trait.REMOTE * region.remote
+    return MemoryRequest(access.verb, access.width, traits, threads.line, group, cells, index)
 
 
-def _shared_region(batch: Batch, slot: int) -> SharedRegion | None:
-    if slot not in batch.shared:
-        image, reserved = batch.run.image, slot == addresses.RESERVED_SHARED_SLOT
-        if reserved:
-            name, size = "reserved", addresses.RESERVED_SHARED_BYTES
-        elif slot == addresses.DYNAMIC_SHARED_SLOT:
-            name, size = array_name(image.dynamic_shared_name(batch.launch.symbol)), batch.launch.dynamic_shared
-        elif slot in image.shared:
-            name, size = _shared_name(image.shared[slot].name), image.shared[slot].size
-        else:
-            return None
-        ordering = batch.ordering if batch.launch.checks_shared and not reserved else None
-        batch.shared[slot] = SharedRegion(name, slot, size, batch.blocks, ordering)
-    return batch.shared[slot]
+def _watched(region: Region) -> bool:
+    return region.shadow is not None and region.shadow.active
 
 
-def locate(threads: Threads, access: Access, base: Array, offset: int) -> list[Part]:
-    """Raises for the first thread whose address is out of bounds or misaligned."""
-    batch, width = threads.batch, access.width
-    parts: list[Part] = []
-    origin = addresses.SHARED if access.space == "shared" else 0
-    group, which = threads.group, None
-    batch.stack.size = threads.frame.top
-    while True:
-        address = origin + (int(base[0]) + offset) % (1 << 8 * base.itemsize)
-        region = _region(batch, address)
-        if region is None or not 0 <= address - region.base <= region.size - width:
-            raise _out_of_bounds(batch, group.ids[0], access, address, region)
-        _check_space(group, access, region)
-        offsets = base + base.dtype.type((origin + offset - region.base) % (1 << 8 * base.itemsize))
-        if len(offsets) == 1 or int(np.maximum.reduce(offsets)) <= region.size - width:
-            return [*parts, _part(threads, access, region, which, group, offsets)]
-        inside = offsets <= region.size - width
-        rows = np.arange(group.size) if which is None else which
-        parts.append(_part(threads, access, region, rows[inside], group.part(inside), offsets[inside]))
-        group, which, base = group.part(~inside), rows[~inside], base[~inside]
+def _timed(threads: Threads, region: Region) -> contextlib.AbstractContextManager[None]:
+    return _UNTIMED if region.space == "shared" else threads.batch.checks.timed()
 
 
-def _check_space(group: Group, access: Access, region: Region) -> None:
-    if access.space in _REACHABLE_SPACES and region.space not in _REACHABLE_SPACES[access.space]:
-        raise Fault(group.ids[0], f"{access.verb} {region.name} as if it were {access.space} memory.")
-    if access.verb != "reads" and region.space in ("const", "param"):
-        raise Fault(group.ids[0], f"{access.verb} {region.name}, which is read-only.")
-    if access.verb == "updates" and region.space == "local":
-        raise Fault(group.ids[0], "uses an atomic on a local variable. Atomics need global or shared memory.")
+def _visit(threads: Threads, region: Region, request: MemoryRequest) -> None:
+    batch = threads.batch
+    if batch.clusters and isinstance(region, SharedRegion) and not request.traits & Trait.ASYNC:
+        blocks = request.cells * request.width // region.stride
+        batch.clusters.visit(request, blocks, region.name, batch.alive_in_block)
 
 
-def _part(threads: Threads, access: Access, region: Region, which: Array | None, group: Group, offsets: Array) -> Part:
-    width = access.width
-    if width > 1 and int(offsets[0] if len(offsets) == 1 else np.bitwise_or.reduce(offsets)) % width:
-        first = np.flatnonzero(offsets & width - 1)[0]
-        name = next((a.name for a in threads.batch.launch.arguments if a.address == region.base), region.name)
-        raise Fault(
-            group.ids[first],
-            f"misaligned address: {access.verb} {width} bytes at byte {offsets[first]} of {name}, "
-            f"which is not a multiple of {width}.",
-        )
-    offsets = offsets.view(np.int64) if offsets.itemsize == 8 else offsets.astype(np.int64)
-    if tally := threads.batch.tally:
-        tally.access(threads.batch.op, threads.line, access, region, group, offsets)
-    return Part(region, which, group, region.positions(group, offsets) >> width.bit_length() - 1)
+def _never_written(threads: Threads, region: Region, verb: str, place: int) -> str:
+    if isinstance(region, SharedRegion):
+        return f"{verb} byte {place} of {region.name}, which was never written"
+    where = "a local array" if region.space == "local" else threads.batch.run.describe(region, place)
+    return f"{verb} {where}{' at a place that' if region.space == 'local' else ', which'} was never written"
 
 
-def _out_of_bounds(batch: Batch, thread: int, access: Access, address: int, region: Region | None) -> OutOfBounds:
-    if region is None or region.name == "reserved":
-        return OutOfBounds(thread, access.verb, None, address - addresses.SHARED * (access.space == "shared"))
-    if given := [a for a in batch.launch.arguments if 0 <= a.address - region.base <= region.size]:
-        below = address < region.base
-        nearest = min(given, key=lambda a: a.address if below else -a.address - a.size)
-        target = Target("argument", nearest.name, nearest.size, nearest.itemsize)
-        return OutOfBounds(thread, access.verb, target, address - nearest.address)
-    itemsize = 1 if region.space == "local" or region.size % access.dtype.itemsize else access.dtype.itemsize
-    target = Target(KINDS.get(region.space, "variable"), region.name, region.size, itemsize)
-    return OutOfBounds(thread, access.verb, target, address - region.base)
+def read_marks(threads: Threads, access: Access, part: Part) -> Marks | None:
+    """What the cells hold that is undefined. This read is the origin of what was never written."""
+    region, batch = part.region, threads.batch
+    if not batch.checks.enabled or not region.definedness:
+        return None
+    if (marks := region.definedness.read(access, part.cells, part.selection)) is None:
+        return None
+    bits, origins = (spread(each, part.group.size) for each in marks)
+    cells, fresh = spread(part.cells, part.group.size), origins == 0
+    if fresh.any() and (batch.op.in_toolkit or batch.op.copies):  # CUB reads ahead on purpose.
+        passes = fresh & (batch.op.in_toolkit or region.definedness.around(access, cells, _WIDEST_ALIGNMENT))
+        bits = np.where(passes.reshape(-1, *[1] * (bits.ndim - 1)), 0, bits).astype(bits.dtype)
+    if not bits.any():
+        return None
+    shared = isinstance(region, SharedRegion)
+    places = cells * access.width + (bits.reshape(len(bits), -1) != 0).argmax(axis=1) * access.dtype.itemsize
+    places = places % region.stride if isinstance(region, SharedRegion) else places
+    what = functools.partial(_never_written, threads, region, access.verb)
+    wholly = (~bits).reshape(len(bits), -1).any(axis=1) == 0
+    for fatal in (False, True):
+        cause = Cause(threads.line, what, _CURES[region.space].format(batch.launch.words.barrier), fatal)
+        if (
+            rows := fresh & ((wholly & shared & (not region.remote) & (not access.traits & Trait.ASYNC)) == fatal)
+        ).any():
+            origins = np.where(rows, batch.run.origins.make(region.name, cause, part.group.ids, places), origins)
+    return Marks(bits, origins)
 
 
-def load(threads: Threads, access: Access, base: Array, offset: int = 0, used: Sequence[bool] = ()) -> Array:
-    """An element a thread, or a row for a vector. `used` says which of a vector's elements matter."""
+def load_marked(
+    threads: Threads, access: Access, base: Array, offset: int = 0, used: Sequence[bool] = ()
+) -> tuple[Array, Marks | None]:
+    """An element a thread, or a row for a vector, and their marks. `used` says which of a vector's elements matter."""
     parts = locate(threads, access, base, offset)
     loaded = []
-    for region, _, group, cells in parts:
-        if region.shadow:
-            region.shadow.read(threads.request(access, group, cells), used)
-        loaded.append(region.cells(access.dtype, access.count).take(cells, axis=0))
+    for part in parts:
+        region = part.region
+        if _watched(region) or (access.strong and region.channels):
+            request = request_of(threads, access, part)
+            if region.shadow and region.shadow.active:
+                with _timed(threads, region):
+                    region.shadow.read(request, used)
+            if access.strong and region.channels:
+                region.channels.acquire(request)
+            if region.remote:
+                _visit(threads, region, request)
+        loaded.append(
+            (gather(region.cells(access.dtype, access.count), part.selection), read_marks(threads, access, part))
+        )
     if len(parts) == 1:
         return loaded[0]
-    merged = np.empty((threads.group.size, *loaded[0].shape[1:]), access.dtype)
-    for part, values in zip(parts, loaded, strict=True):
+    merged = np.empty((threads.group.size, *loaded[0][0].shape[1:]), access.dtype)
+    marks = Marks(np.zeros_like(merged), np.zeros(len(merged), np.int64))
+    for part, (values, found) in zip(parts, loaded, strict=True):
         merged[part.which] = values
-    return merged
+        if found:
+            marks.bits[part.which], marks.origins[part.which] = found
+    return merged, marks if marks.origins.any() else None
 
 
-def store(threads: Threads, access: Access, base: Array, offset: int, values: Array) -> None:
+def load(threads: Threads, access: Access, base: Array, offset: int = 0) -> Array:
+    """For values that are used at once, such as those that are printed."""
+    values, marks = load_marked(threads, access, base, offset)
+    undefined.use(threads, marks, undefined.OUTPUT)
+    return values
+
+
+def peek(threads: Threads, access: Access, base: Array, offset: int = 0) -> Array:
+    """A value for each thread, unseen by the counts and the checks, other than that of its bounds."""
+    values = np.zeros((threads.group.size, access.count), access.dtype)
+    for part in locate(threads, dataclasses.replace(access, traits=Trait.UNCOUNTED), base, offset):
+        found = gather(part.region.cells(access.dtype, access.count), part.selection)
+        values[slice(None) if part.which is None else part.which] = found.reshape(-1, access.count)
+    return values if access.count > 1 else values[:, 0]
+
+
+def store(
+    threads: Threads, access: Access, base: Array, offset: int, values: Array, marks: Marks | None = None
+) -> None:
     for part in locate(threads, access, base, offset):
-        put(threads, access, part, select(values, part.which))
+        put(threads, access, part, select(values, part.which), marks and marks.of(part.which))
 
 
-def put(threads: Threads, access: Access, part: Part, values: Array) -> None:
-    region, _, group, cells = part
+def put(threads: Threads, access: Access, part: Part, values: Array, marks: Marks | None = None) -> None:
+    region, _, group, cells, index = part
     memory = region.cells(access.dtype, access.count)
-    if region.shadow:
-        before = memory.take(cells, axis=0)
-        memory[cells] = values
-        region.shadow.write(threads.request(access, group, cells), before, values, memory.take(cells, axis=0))
-    else:
-        memory[spread(cells, max(len(cells), len(values)))] = values
+    if _watched(region) or (access.strong and region.channels):
+        request = request_of(threads, access, part)
+        if access.strong and region.channels:
+            region.channels.release(request)
+        if region.shadow and region.shadow.active:
+            with _timed(threads, region):
+                region.shadow.write(request, memory, values)
+        if region.remote:
+            _visit(threads, region, request)
+    if len(cells) < max(len(values), group.size * bool(marks)):
+        cells = index = spread(cells, group.size)
+    memory[index] = values
+    if marks and _is_output(threads, region):
+        argument = threads.batch.run.argument_at(region, int(cells[0]) * access.width)
+        if not (argument and argument.padded):
+            undefined.use(Threads(threads.batch, threads.frame, group), marks, undefined.OUTPUT)
+        marks = None
+    if region.definedness:
+        # The heap outlasts a launch, and so cannot keep that launch's origins.
+        marks = marks and Marks(marks.bits, marks.origins * (region.space != "global"))
+        region.definedness.write(access, cells, index, marks)
 
 
-def _shared_name(symbol: str) -> str:
-    """The optimiser splits an array whose indices are all constant into variables of their own."""
-    whole, split, part = symbol.partition("_$_")
-    return f"part {part} of {array_name(whole)}" if split else array_name(symbol)
+def _is_output(threads: Threads, region: Region) -> bool:
+    return region.space == "global" and region is not threads.batch.run.heap.region
+
+
+def announce_update(threads: Threads, access: Access, part: Part, observes: bool) -> None:
+    """Tells the race detector of an atomic operation, which `observes` earlier ones if its result is used."""
+    region = part.region
+    if not region.channels:
+        return
+    request = request_of(threads, access, part)
+    region.channels.release(request)
+    if region.shadow and region.shadow.active:
+        with _timed(threads, region):
+            region.shadow.update(request, observes)
+
+
+def update_marks(
+    threads: Threads, access: Access, part: Part, given: Marks | None, keeps: Callable[[Array], Array]
+) -> Marks | None:
+    """The marks of what an atomic finds. Of those undefined bits, it `keeps` some in memory."""
+    region, found = part.region, read_marks(threads, access, part)
+    if not found and not given:
+        return None
+    cells = spread(part.cells, part.group.size)
+    left = [Marks(keeps(found.bits), found.origins)] if found else []
+    left += [given] if given else []
+    if region.definedness:
+        region.definedness.write(access, cells, cells)
+    for marks in left:
+        if _is_output(threads, region):
+            undefined.use(Threads(threads.batch, threads.frame, part.group), marks, undefined.OUTPUT)
+        elif region.definedness and len(rows := np.flatnonzero(marks.rows())):
+            kept = Marks(marks.bits[rows], marks.origins[rows] * (region.space != "global"))
+            region.definedness.write(access, cells[rows], cells[rows], kept)
+    return found

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from workbench.simulator.access import Access, Provenance
 from workbench.simulator.counts import LineCounts, by_line
 from workbench.simulator.group import Group
 from workbench.simulator.machine import requests
-from workbench.simulator.memory.access import Access, Provenance
 from workbench.simulator.memory.regions import Region
 from workbench.simulator.values import Array
 
@@ -48,6 +48,10 @@ class Tally:
         elif region.space == "shared":
             taken, needed, _ = requests.wavefronts(group, offsets, access.width, access.verb == "reads")
             self._lines[line].update(shared_requests=len(group.warps), bank_conflicts=int((taken - needed).sum()))
+
+    def bulk_copy(self, line: int | None, copies: int, sectors: int, size: int) -> None:
+        """The traffic of TMA copies in global memory, each of which counts as one request."""
+        self._lines[line].update(global_requests=copies, global_sectors=sectors, global_bytes=size)
 
     def counts(self) -> tuple[LineCounts, ...]:
         return by_line(LineCounts(line, **counted) for line, counted in self._lines.items())

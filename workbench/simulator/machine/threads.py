@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from workbench.simulator.access import Provenance
 from workbench.simulator.group import Group
 from workbench.simulator.machine.batch import Batch
-from workbench.simulator.memory.access import Access, MemoryRequest, Provenance
+from workbench.simulator.memory.definedness import Marks
 from workbench.simulator.values import Array, DType, select, spread
 
 Step = Callable[["Threads"], None]
@@ -28,13 +29,19 @@ def nothing(threads: Threads) -> None:
 @dataclass(slots=True)
 class Op(Provenance):
     run: Step = nothing
+    unguarded: Step = nothing
     control: ControlOp | None = None
     guard: Reader | None = None
-    reads: set[int] = field(default_factory=set)
+    guard_register: int | None = None
+    reads: set[int] = field(default_factory=set)  # With a guard, also the guard and all that it `writes`.
+    sources: frozenset[int] = frozenset()  # Those of them that are its operands.
+    addresses: set[int] = field(default_factory=set)  # Those that it takes as an address.
     writes: set[int] = field(default_factory=set)
+    companions: frozenset[int] = frozenset()  # Registers of the simulator's own that it writes.
     dead: tuple[int, ...] = ()  # Registers that nothing needs after this.
     flops: int = 0  # Per thread.
     stores: bool = False
+    registers: frozenset[int] = frozenset()  # All that it reads or writes.
 
 
 @dataclass(slots=True)
@@ -57,6 +64,7 @@ class DecodedFunction:
     register_types: list[DType]
     frame_bytes: int
     kept_registers: int  # The most that a frame may come to hold.
+    unassigned: dict[int, int | None]  # Registers that some path reads before it writes them, with a line that does.
 
 
 @dataclass(eq=False, repr=False)
@@ -79,6 +87,7 @@ class Frame:
         self.occupants = 0
         self.registers: dict[int, Array] = {}
         self.unshared: set[int] = set()  # Registers whose array nothing else refers to.
+        self.undefined: dict[int, Marks] = {}  # For all of the batch's threads, of registers that have any marks.
 
 
 class Threads(dict[int, Array]):
@@ -111,9 +120,6 @@ class Threads(dict[int, Array]):
     def line(self) -> int | None:
         return self.batch.op.line or self.frame.line
 
-    def request(self, access: Access, group: Group, cells: Array) -> MemoryRequest:
-        return MemoryRequest(access, group, cells, self.batch.op, self.line, bool(self.batch.pending_copies))
-
     def save(self, live: int) -> None:
         """Writes back the changed registers among `live`, which has a bit for each."""
         frame, size = self.frame, self.batch.size
@@ -142,7 +148,7 @@ class Threads(dict[int, Array]):
                     part._fetched[register] = part[register]
         return part
 
-    def part(self, which: Array, registers: set[int]) -> Threads:
+    def part(self, which: Array, registers: Iterable[int]) -> Threads:
         """Some of these threads, for one predicated instruction that reads `registers`."""
         part = Threads(self.batch, self.frame, self.group.part(which))
         for register in registers:

@@ -10,12 +10,12 @@ from typing import Literal
 import numpy as np
 
 from workbench import ptx
+from workbench.simulator.access import Access, Provenance
 from workbench.simulator.counts import SECTOR_BYTES, AccessCounts, LaunchCounts, LineWork, WarpAccess
 from workbench.simulator.group import Group
 from workbench.simulator.launch import Launch
 from workbench.simulator.machine import requests
 from workbench.simulator.machine.tally import Tally, diverging
-from workbench.simulator.memory.access import Access, Provenance
 from workbench.simulator.memory.regions import Region
 from workbench.simulator.values import WARP, Array, spread
 
@@ -109,6 +109,9 @@ class Trace(Tally):
             site.totals["warp_repeats"] += group.size - int(requests.touched(group, offsets, access.width).sum())
         if access.verb == "updates" or (space == "global" and access.verb == "reads" and not access.strong):
             self._log(site, access, region, group, spread(offsets, group.size))
+
+    def bulk_copy(self, line: int | None, copies: int, sectors: int, size: int) -> None:
+        """No lanes take part in one, so no finding can be about it."""
 
     def _array(self, region: Region, offset: int) -> tuple[str, int]:
         """Its name, and the start of the 128-byte cache line in which it begins."""

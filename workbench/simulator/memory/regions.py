@@ -9,21 +9,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.simulator.access import Access, Index, Provenance
 from workbench.simulator.group import Group
 from workbench.simulator.memory import addresses
-from workbench.simulator.memory.access import Access, Provenance
-from workbench.simulator.memory.hazards import Ordering, PeerShadow, Shadow
+from workbench.simulator.memory.definedness import Definedness, Marks
+from workbench.simulator.races.channels import Channels
+from workbench.simulator.races.shadow import Shadow
 from workbench.simulator.values import Array, DType
 
 HEAP_BYTES = 8 << 20  # The driver's default.
-_HEAP_ALIGNMENT = 16
+HEAP_ALIGNMENT = 16
 _WIDEST = 32
 
 
 class Region:
-    """Memory that all threads see alike: an argument's buffer, a variable, or the kernel's parameters."""
+    """Memory that all threads see alike: an argument's buffer, a variable, or the kernel's parameters.
 
-    shadow: Shadow | PeerShadow | None = None
+    `shadow` and `channels` last for one launch. With no `definedness`, all of it counts as defined.
+    """
+
+    shadow: Shadow | None = None
+    channels: Channels | None = None
+    definedness: Definedness | None = None
+    remote = False
 
     def __init__(self, space: str, name: str, base: int, data: Array) -> None:
         self.space = space
@@ -47,42 +55,47 @@ class Region:
 
 
 class SharedRegion(Region):
-    """One shared variable, in each block of a batch. With no `ordering`, it is not checked for races."""
+    """One shared variable, in each block of a batch. Each block's copy is `stride` bytes from the last."""
 
-    def __init__(self, name: str, slot: int, size: int, blocks: int, ordering: Ordering | None) -> None:
-        self._stride = addresses.round_up(size, _WIDEST)
-        base = addresses.SHARED + addresses.shared_base(slot)
-        super().__init__("shared", name, base, np.zeros(blocks * self._stride, np.uint8))
+    def __init__(self, name: str, base: int, size: int, blocks: int) -> None:
+        self.stride = addresses.round_up(size, _WIDEST)
+        super().__init__("shared", name, base, np.zeros(blocks * self.stride, np.uint8))
         self.size = size
-        self.shadow = Shadow(name, size, self._stride, blocks, ordering) if ordering else None
         self._peer: tuple[int, int] | None = None
+
+    def track_definedness(self) -> None:
+        self.definedness = Definedness(len(self.data))
+        if self.size:
+            self.definedness.defined.reshape(-1, self.stride)[:, self.size :] = 0xFF
 
     def positions(self, group: Group, offsets: Array) -> Array:
         if self._peer is None:
-            return np.asarray(group.block_starts(self._stride) + offsets)
+            return np.asarray(group.block_starts(self.stride) + offsets)
         rank, cluster = self._peer
-        return np.asarray((group.blocks - group.blocks % cluster + rank) * self._stride + offsets)
+        return np.asarray((group.blocks - group.blocks % cluster + rank) * self.stride + offsets)
 
     def in_peer(self, rank: int, cluster: int) -> SharedRegion:
         """The same variable in the block of that rank, in clusters of that many."""
         peer = copy.copy(self)
         peer.base += rank + 1 << addresses.PEER_SHIFT
-        peer.shadow = PeerShadow(self.shadow) if isinstance(self.shadow, Shadow) else None
-        peer._peer = rank, cluster
+        peer.remote, peer._peer = True, (rank, cluster)
         return peer
 
 
 class Stack(Region):
     """Every thread's local memory, interleaved in 16-byte pieces so that it can grow at the end."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, tracked: bool) -> None:
         super().__init__("local", "its local memory", addresses.LOCAL, np.zeros(0, np.uint8))
+        self.definedness = Definedness(0) if tracked else None
         self._threads = threads
 
     def reserve(self, size: int) -> None:
         if (missing := size * self._threads - len(self.data)) > 0:
-            self.data = np.concatenate([self.data, np.zeros(max(missing, len(self.data) // 2), np.uint8)])
+            self.data = np.concatenate([self.data, np.zeros(max(missing, len(self.data) // 32 * 16), np.uint8)])
             self._views.clear()
+            if self.definedness:
+                self.definedness.grow(len(self.data))
 
     def positions(self, group: Group, offsets: Array) -> Array:
         return np.asarray((group.ids << 4) + ((offsets & -16) * self._threads + (offsets & 15)))
@@ -93,12 +106,14 @@ class Heap:
 
     def __init__(self) -> None:
         self.region = Region("global", "heap", addresses.HEAP, np.zeros(HEAP_BYTES, np.uint8))
+        self.region.definedness = self._definedness = Definedness(HEAP_BYTES)
+        self._live = np.zeros(HEAP_BYTES // HEAP_ALIGNMENT, bool)
         self._end = 0
         self._sizes: dict[int, int] = {}
         self._spare: defaultdict[int, list[int]] = defaultdict(list)
 
     def allocate(self, size: int) -> int:
-        size = addresses.round_up(max(size, 1), _HEAP_ALIGNMENT)
+        size = addresses.round_up(max(size, 1), HEAP_ALIGNMENT)
         if self._spare.get(size):
             address = self._spare[size].pop()
         elif self._end + size <= HEAP_BYTES:
@@ -106,9 +121,19 @@ class Heap:
         else:
             return 0
         self._sizes[address] = size
+        self._definedness.forget(address - addresses.HEAP, address - addresses.HEAP + size)
+        self._live[self.pieces(address)] = True
         return address
 
+    def pieces(self, address: int) -> Array:
+        """The aligned pieces of the heap that an allocation takes."""
+        return (address - addresses.HEAP) // HEAP_ALIGNMENT + np.arange(self._sizes.get(address, 0) // HEAP_ALIGNMENT)
+
+    def holds(self, offsets: Array) -> Array:
+        return self._live.take(offsets // HEAP_ALIGNMENT)
+
     def free(self, address: int) -> bool:
+        self._live[self.pieces(address)] = False
         if size := self._sizes.pop(address, 0):
             self._spare[size].append(address)
         if not self._sizes:
@@ -123,7 +148,8 @@ class Part(NamedTuple):
     region: Region
     which: Array | None
     group: Group
-    cells: Array  # Indices, in units of the access's width.
+    cells: Array  # In units of the access's width: one for each thread, or one for all.
+    selection: Index  # The same, in the form that NumPy takes quickest.
 
 
 @dataclass(frozen=True)
@@ -134,8 +160,10 @@ class PendingCopy:
     access: Access
     part: Part
     words: Array
+    marks: Marks | None
     commit: Array  # For each thread, the number of the group that the copy belongs to.
 
     def of(self, which: Array) -> PendingCopy:
-        part = Part(self.part.region, None, self.part.group.part(which), self.part.cells[which])
-        return PendingCopy(self.origin, self.access, part, self.words[which], self.commit[which])
+        part = Part(self.part.region, None, self.part.group.part(which), cells := self.part.cells[which], cells)
+        marks = self.marks and self.marks.of(which)
+        return PendingCopy(self.origin, self.access, part, self.words[which], marks, self.commit[which])

@@ -15,7 +15,7 @@ from workbench.compiler.frontends.python.links import Link
 from workbench.compiler.frontends.python.signature import Declared, Signature
 from workbench.compiler.frontends.python.versions import Package
 from workbench.compiler.knobs import Knob
-from workbench.compiler.model import Entry, Parameter, Request, Stage
+from workbench.compiler.model import Entry, Parameter, Request, Spellings, Stage
 from workbench.compiler.product import Product
 from workbench.errors import UnsupportedError
 from workbench.options import Options
@@ -43,6 +43,7 @@ class Dialect(Protocol):
     takes_signatures: bool = False  # As its decorator's first argument, for which the function itself may stand.
     called_with_shape: bool = False
     standalone: bool = False
+    spellings: Spellings = Spellings()
 
     def read(self, value: Any) -> Jitted | None:
         """What the decorator was told, if `value` came from it."""

@@ -224,7 +224,15 @@ def _codes(
 def _entries(linked: Sequence[Entry], typed: Sequence[Definition], made: dict[str, Compiled]) -> tuple[Entry, ...]:
     """The script's in its own order, then any of the linked files'."""
     rest = {entry.symbol: entry for entry in linked}
-    own = [replace(rest.pop(each.symbol), name=each.name, cooperative=made[each.name].cooperative) for each in typed]
+    own = [
+        replace(
+            rest.pop(each.symbol),
+            name=each.name,
+            cooperative=made[each.name].cooperative,
+            spellings=each.dialect.spellings,
+        )
+        for each in typed
+    ]
     return (*own, *rest.values())
 
 

@@ -8,6 +8,7 @@ import time
 from workbench.errors import WorkbenchError
 from workbench.runtime.backends.simulator.session import SimulatedSession
 from workbench.runtime.job import Step, Traced
+from workbench.simulator.checks import Checks
 from workbench.simulator.machine.trace import Trace
 
 _GROWTH = 16  # From the blocks that are done to those that are run next.
@@ -39,11 +40,14 @@ class TracingSession(SimulatedSession):
             if time.monotonic() - began > at_most:
                 raise _OutOfTime
 
+        checks = Checks(launch.name, self._job.options.sim_checks)
         done, count = 0, unit
         try:
             while done < total and (not done or time.monotonic() - began < seconds):
                 blocks, start = range(done, min(done + count, total)), time.monotonic()
-                self._device.launch(self._program(step.program), launch, pulse, blocks=blocks, tally=trace)
+                self._device.launch(
+                    self._program(step.program), launch, pulse, checks=checks, blocks=blocks, tally=trace
+                )
                 trace.end_first_block()
                 done, now = blocks.stop, time.monotonic()
                 affordable = int(len(blocks) * (began + seconds - now) / max(now - start, 1e-6))

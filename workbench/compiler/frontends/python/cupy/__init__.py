@@ -13,7 +13,7 @@ from workbench.compiler.frontends.python.cupy import cupy_adapter, cupy_target
 from workbench.compiler.frontends.python.dialect import Compiled, Definition, Dialect, Jitted
 from workbench.compiler.frontends.python.restore import Restored
 from workbench.compiler.frontends.python.signature import Signature
-from workbench.compiler.model import Request, Strided
+from workbench.compiler.model import Request, Spellings, Strided
 from workbench.errors import CompileError
 from workbench.options import OPTIONS, Options
 
@@ -28,6 +28,7 @@ class CuPyJit(Dialect):
     package, decorator, modules = cupy_adapter.PACKAGE, ("cupyx.jit", "rawkernel"), ("cupy", "cupyx")
     abi = Abi("CuPy", _array, narrow_index=True, half_as_float=True)
     called_with_shape = True
+    spellings = Spellings("jit.syncthreads()", "jit.syncwarp()", "fence", "jit.atomic_add")
 
     def read(self, value: Any) -> Jitted | None:
         return cupy_adapter.read_kernel(self, value)

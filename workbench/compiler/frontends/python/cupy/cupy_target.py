@@ -23,6 +23,7 @@ from workbench.compiler.frontends.python.messages import Place
 from workbench.compiler.frontends.python.signature import Array, Signature
 from workbench.compiler.model import Source, Stage, compute_capability
 from workbench.compiler.product import Goal, Product
+from workbench.compiler.symbols import shared_symbol
 from workbench.compiler.toolchain import diagnostics, nvcc, nvrtc, translate
 from workbench.errors import CompileError
 
@@ -91,6 +92,17 @@ def _placed(code: str) -> Iterator[tuple[str, Place | None]]:
             yield text, place
 
 
+def _with_shared_names(code: str) -> str:
+    """Names each shared array after the variable that it is assigned to, for errors to use."""
+
+    def rename(function: str) -> str:
+        for name, symbol, number in re.findall(r"\b(\w+) = (_smem(\d+));", function):
+            function = re.sub(rf"\b{symbol}\b", shared_symbol(name, int(number)), function)
+        return function
+
+    return "".join(map(rename, re.split(r"(?=__device__|__global__)", code)))
+
+
 def _numbered(lines: list[tuple[str, Place | None]]) -> Iterator[str]:
     """Every line of a statement's C++ is given the statement's number."""
     for number, (text, place) in enumerate(lines):
@@ -150,7 +162,7 @@ def compile_function(restored: Restored, definition: Definition, signature: Sign
             made = cupy_adapter.transpile(jitted, signature, attributes, capability, trees.tree_of, trees.mark)
         except cupy_adapter.Refusal as refusal:
             raise _explain(restored, jitted, signature, str(refusal), trees.places(refusal.nodes)) from None
-    lines = list(_placed(made.code))
+    lines = list(_placed(_with_shared_names(made.code)))
     product = _compile(restored, definition, made, "".join(_numbered(lines)), "ltoir" if lto else "ptx")
     log = "\n".join(filter(None, [*(f"warning: {each.message}" for each in caught), diagnostics.tidy(product.log)]))
     if product.failed:

@@ -14,7 +14,7 @@ from workbench.compiler.frontends.python.dialect import Compiled, Definition, Di
 from workbench.compiler.frontends.python.numba import numba_adapter, numba_target
 from workbench.compiler.frontends.python.restore import Restored
 from workbench.compiler.frontends.python.signature import Signature
-from workbench.compiler.model import Request, Strided
+from workbench.compiler.model import Request, Spellings, Strided
 from workbench.compiler.toolchain import flags
 from workbench.options import OPTIONS, Options
 
@@ -33,6 +33,7 @@ class NumbaCuda(Dialect):
     package, decorator, modules = numba_adapter.PACKAGE, ("numba.cuda", "jit"), ("numba",)
     abi = Abi("Numba", _array, own_call_abi=True, aggregates=True, bfloat16=True, fortran=True, split_complex=True)
     takes_signatures = True
+    spellings = Spellings("cuda.syncthreads()", "cuda.syncwarp()", "cuda.threadfence()", "cuda.atomic.add")
 
     def read(self, value: Any) -> Jitted | None:
         return numba_adapter.read_dispatcher(self, value)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
+import itertools
 import re
 import traceback
 from collections.abc import Iterator
@@ -15,6 +17,7 @@ from workbench import worker
 from workbench.compiler.frontends.python.dialect import Dialect, Jitted
 from workbench.compiler.frontends.python.signature import declared_from
 from workbench.compiler.frontends.python.versions import Package
+from workbench.compiler.symbols import shared_symbol
 from workbench.imported import is_instance
 
 _NEEDS = ("numba", "llvmlite", "nvidia-nvvm")
@@ -74,6 +77,7 @@ def load() -> None:
 
     vars(np).setdefault("row_stack", np.vstack)  # NumPy 2.5 dropped it, and numba-cuda still registers it.
     cuda_target.target_context.refresh()
+    _name_shared_arrays()
 
 
 @contextlib.contextmanager
@@ -85,6 +89,21 @@ def mock_device(capability: Capability) -> Iterator[None]:
     device = SimpleNamespace(compute_capability=capability)
     with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device):
         yield
+
+
+@functools.cache
+def _name_shared_arrays() -> None:
+    """Gives each shared array's symbol the name of the variable that is being assigned, for errors to use."""
+    from numba.cuda import cudaimpl
+
+    def symbol(default: str) -> str:
+        statements = (frame.f_locals.get("inst") for frame, _ in traceback.walk_stack(None))
+        target = next((each.target.name for each in statements if type(each).__name__ == "Assign"), "")  # type: ignore[union-attr]
+        name = re.match(r"[A-Za-z_]\w*", target, re.ASCII)
+        return shared_symbol(name[0] if name else default, next(numbers))
+
+    numbers = itertools.count(1)
+    cudaimpl._get_unique_smem_id = symbol
 
 
 def make_jitable(function: Any) -> None:

@@ -16,7 +16,7 @@ from workbench.compiler.frontends.python.triton.interface import TritonInterface
 from workbench.compiler.frontends.python.triton.spelling import as_knob
 from workbench.compiler.model import KnobValue, Request
 from workbench.compiler.toolchain import flags, toolkit
-from workbench.options import OPTIONS, WITHOUT_CARD, Options
+from workbench.options import OPTIONS, Options
 
 _IGNORED = (
     *("compiler", "nvcc_path", "cpp_standard", "compiler_flags", "include_dirs", "lto"),
@@ -56,10 +56,10 @@ class TritonJit(Dialect):
     def context(self, request: Request) -> Any:
         options = request.options
         files = [toolkit.stamp(path) for types in request.types.values() for path in types.files]
-        return triton_adapter.environment(), options.origin("arch") == WITHOUT_CARD, "fmad" in options.given, files
+        return triton_adapter.environment(), "fmad" in options.given, files
 
     def assemble(self, request: Request, definition: Definition, types: Any, context: Any) -> Compiled:
-        return triton_target.compile_kernel(request, definition, types, *context[:2])
+        return triton_target.compile_kernel(request, definition, types, context[0])
 
     def define(self, definition: Definition, jitted: Jitted, returns: bool) -> Definition:
         layers = triton_adapter.layers(jitted.original)

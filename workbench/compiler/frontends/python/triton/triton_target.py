@@ -28,16 +28,15 @@ from workbench.compiler.frontends.python.triton.arguments import (
     Word,
 )
 from workbench.compiler.frontends.python.triton.spelling import knob_meaning
-from workbench.compiler.model import Entry, Request, Stage, compute_capability
+from workbench.compiler.model import Entry, Request, Spellings, Stage, compute_capability
 from workbench.compiler.product import Product
 from workbench.compiler.toolchain import entries, translate
 from workbench.errors import WorkbenchError
 from workbench.options import Options
 
 _TITLES = {"ttir": "TTIR", "ttgir": "TTGIR"}
-# From sm_90 on, these become `wgmma` and TMA copies, which the simulator cannot run.
-_NEEDS_HOPPER = re.compile(r"\btt\.(dot|dot_scaled|make_tensor_descriptor)\b|!tt\.tensordesc")
-_NOT_SIMULATED = re.compile(r"\b(wgmma|tcgen05|tensormap|cp\.(reduce\.)?async\.bulk)\.|\bredux\.sync\S*\.f32")
+_SPELLINGS = Spellings("tl.debug_barrier()", "tl.debug_barrier()", 'sem="acq_rel"', "tl.atomic_add")
+_NOT_SIMULATED = re.compile(r"\btcgen05\.|\bredux\.sync\S*\.f32|::(gather|scatter)4\b|\.cta_group\b")
 _TF32 = (
     'tl.dot rounds float32 to TF32, which keeps three digits. Give it input_precision="ieee", or give the case '
     "rtol=1e-2"
@@ -124,9 +123,8 @@ def _printed() -> Iterator[Callable[[], str]]:
 
 
 def compile_kernel(
-    request: Request, definition: Definition, types: Specialisation, variables: Mapping[str, str], simulated: bool
+    request: Request, definition: Definition, types: Specialisation, variables: Mapping[str, str]
 ) -> Compiled:
-    """If `simulated`, a kernel that would need Hopper's instructions is built for an earlier GPU."""
     import triton  # noqa: F401 (the import is no part of the compile's time)
 
     restored = Restored(request)
@@ -143,14 +141,6 @@ def compile_kernel(
         warnings.simplefilter("always")
         try:
             pipeline = triton_adapter.Pipeline(function, *signature, capability, options)
-            first = str(pipeline.module) if simulated and capability >= 90 and not function.is_gluon() else ""
-            if _NEEDS_HOPPER.search(first):
-                capability = 89 if re.search("f8E4M3FN|f8E5M2", first) else 80
-                notes.append(
-                    f"{definition.name} is built for sm_{capability}, because the simulator runs neither wgmma nor "
-                    f"TMA. To read the code for Hopper, set arch to sm_90a."
-                )
-                pipeline = triton_adapter.Pipeline(function, *signature, capability, options | {"num_ctas": 1})
             for name in pipeline.run():
                 if name in _TITLES:
                     listings[_TITLES[name]] = stages.mlir(name, str(pipeline.module), main)
@@ -164,7 +154,11 @@ def compile_kernel(
             raise triton_errors.explain(restored, jitted, types, error, printed()) from None
         report = re.sub(r"^ptxas\S*", "ptxas", printed(), flags=re.MULTILINE).strip()
 
-    entry = replace(_entry(definition, pipeline.metadata, report, text), managed_shared=not function.is_gluon())
+    entry = replace(
+        _entry(definition, pipeline.metadata, report, text),
+        managed_shared=not function.is_gluon(),
+        spellings=_SPELLINGS,
+    )
     if "inputPrecision = tf32 " in listings["TTGIR"].text and re.search(r"mma\S*\.tf32\b|kind::tf32", text):
         entry = replace(entry, metadata={**entry.metadata, "rounding": _TF32})
         notes.append(f"In {definition.name}, {_TF32}.")

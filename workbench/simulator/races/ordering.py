@@ -1,0 +1,195 @@
+"""The whole happens-before relation: barriers, and on top of them releases, acquires and asynchronous operations.
+
+Each thread holds a node of the `History`: what it has acquired. A release stores a node in a channel, which belongs
+to a flag, an mbarrier or a named barrier. An acquire merges that channel's node into the thread's.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.simulator.access import Trait
+from workbench.simulator.checks import Checks
+from workbench.simulator.group import Group
+from workbench.simulator.launch import Launch
+from workbench.simulator.races.clocks import Clocks
+from workbench.simulator.races.history import History, distinct
+from workbench.simulator.races.stamps import ASYNC, THREAD, THREAD_BITS, TIME_SHIFT
+from workbench.simulator.values import WARP, WARPGROUP, Array
+
+NEAR, FAR = 0, 1  # Scopes: a block or a cluster, and the whole device.
+
+# An agent is its kind, above its number in the grid. Those of asynchronous operations go by the trait.
+_THREAD, _WARP, _BLOCK = 1, 2, 3
+_KIND_SHIFT = 44
+_BULK_LOADS = 1 << 62
+
+
+class Release(NamedTuple):
+    """For each thread: the times up to which it vouches for itself, its warp and its block, and its node."""
+
+    own: Array
+    warp: Array
+    block: Array
+    known: Array
+
+
+def _agent(kind: Array | int, number: Array) -> Array:
+    return np.asarray(kind << _KIND_SHIFT | number)
+
+
+def _engine(kind: Array | int, threads: Array) -> Array:
+    """What runs a thread's asynchronous operations of one kind, in order."""
+    return _agent(kind >> 8, threads)
+
+
+class Ordering(Clocks):
+    def __init__(self, launch: Launch, checks: Checks) -> None:
+        super().__init__(launch, checks)
+        self._history = History(checks)
+
+    def begin(self, first: int, blocks: int) -> None:
+        super().begin(first, blocks)
+        self._known: Array | None = None
+        self._common = np.zeros(blocks, np.int64)  # What all of a block's threads knew after its last barrier.
+        self._observed: Array | None = None  # By scope: what relaxed reads have seen, and a fence would acquire.
+        self._fenced: dict[int, Array] = {}  # By scope: the `Release` of each thread's last fence.
+
+    def _release_now(self, ids: Array) -> Release:
+        own = np.full(len(ids), self.tick())
+        block = own if self.launch.managed else self.block_synced[ids // self.stride]
+        known = np.zeros(len(ids), np.int64) if self._known is None else self._known[ids]
+        return Release(own, self.last_warp_sync(ids), block, known)
+
+    def fence(self, group: Group, scope: int, *, releases: bool, acquires: bool) -> None:
+        if not self.checks.costly:
+            return
+        if acquires and self._observed is not None:
+            self.acquire(group, self._observed[scope, group.ids])
+        if releases:
+            release = self._release_now(group.ids)
+            for reached in range(scope + 1):
+                if reached not in self._fenced:
+                    self._fenced[reached] = np.zeros((len(release), self.size), np.int64)
+                self._fenced[reached][:, group.ids] = release
+
+    def has_fenced(self, scope: int) -> bool:
+        return scope in self._fenced
+
+    def release(self, group: Group, channels: Array, places: Array, *, fenced: int | None = None) -> None:
+        """Adds what each thread has done and knows to its place in `channels`.
+
+        For a relaxed write, `fenced` is a scope: only what came before the thread's last fence of it is released.
+        """
+        if not self.checks.costly or (fenced is not None and fenced not in self._fenced):
+            return
+        with self.checks.timed():
+            ids = group.ids
+            own, warp, block, known = self._release_now(ids) if fenced is None else self._fenced[fenced][:, ids]
+            alone = own > 0
+            if group.whole_warps:  # Lanes that release together need one fact between them.
+                rows = (places << 31 | own).reshape(-1, WARP)
+                together = (rows == rows[:, :1]).all(axis=1).repeat(WARP)
+                warp, alone = np.where(together, own, warp), alone & ~together
+            threads = self.first * self.stride + ids
+            labels, members = [places, places], [known, channels[places]]
+            for kind, numbers, times in (
+                (_THREAD, threads, own * alone),
+                (_WARP, threads >> 5, warp * (warp > block)),
+                (_BLOCK, threads // self.stride, block),
+            ):
+                fresh = times > 0
+                fresh[1:] &= (numbers[1:] != numbers[:-1]) | (places[1:] != places[:-1]) | (times[1:] != times[:-1])
+                labels.append(places[fresh])
+                members.append(self._history.facts(_agent(kind, numbers[fresh]), times[fresh]))
+            self._store(channels, labels, members)
+
+    def _store(self, channels: Array, labels: list[Array], members: list[Array]) -> None:
+        places, nodes = self._history.join(np.concatenate(labels), np.concatenate(members), self.now)
+        channels[places] = nodes
+
+    def acquire(self, group: Group, nodes: Array) -> None:
+        if not self.checks.costly or not nodes.any():
+            return
+        with self.checks.timed():
+            if self._known is None:
+                self._known = np.zeros(self.size, np.int64)
+            self._known[group.ids] = self._history.merge(self._known[group.ids], nodes, self.now)
+        if self.launch.managed:
+            self._share_in_blocks(None)
+
+    def observe(self, group: Group, nodes: Array, scope: int) -> None:
+        """A relaxed read has seen these. The thread's next fence of that scope acquires them."""
+        if self.checks.costly and nodes.any():
+            if self._observed is None:
+                self._observed = np.zeros((2, self.size), np.int64)
+            for row in self._observed[scope:]:
+                row[group.ids] = self._history.merge(row[group.ids], nodes, self.now)
+
+    def block_barrier(self, blocks: Array | None) -> None:
+        super().block_barrier(blocks)
+        self._share_in_blocks(blocks)
+
+    def _share_in_blocks(self, blocks: Array | None) -> None:
+        if self._known is None or not self.checks.costly:
+            return
+        with self.checks.timed():
+            known = self._known.reshape(-1, self.stride)
+            news = known != self._common[:, None]
+            if len(ids := np.flatnonzero(news if blocks is None else news & blocks[:, None])):
+                changed, nodes = self._history.join(ids // self.stride, self._known[ids], self.now)
+                self._common[changed], known[changed] = nodes, nodes[:, None]
+
+    def warp_sync(self, group: Group, mask: Array, everyone: bool) -> None:
+        super().warp_sync(group, mask, everyone)
+        if self._known is None or not self.checks.costly:
+            return
+        known = self._known.reshape(-1, WARP)
+        rows = known.take(group.warps, axis=0)
+        if (mixed := (rows != rows[:, :1]).any(axis=1)).any():
+            warps, nodes = self._history.join(group.warps[mixed].repeat(WARP), rows[mixed].reshape(-1), self.now)
+            known[warps] = nodes[:, None]
+
+    def complete(self, group: Group, kind: int, until: Array) -> None:
+        """The threads have waited for their operations of that trait that began before these times."""
+        if self.checks.costly and until.any():
+            ids = group.ids - group.ranks % WARPGROUP if kind == Trait.WGMMA else group.ids
+            waits, which = distinct(until << THREAD_BITS | ids)
+            agents = _engine(kind, self.first * self.stride + (waits & THREAD))
+            self.acquire(group, self._history.facts(agents, waits >> THREAD_BITS).take(which))
+
+    def deliver(self, group: Group, channels: Array, places: Array, began: int) -> None:
+        """Puts the bulk copies that the threads started at time `began` into the channels of their mbarriers."""
+        if self.checks.costly:
+            facts = self._history.facts(_BULK_LOADS | began << THREAD_BITS | group.ids, began + 1)
+            self.tick()
+            self._store(channels, [places, places], [facts, channels[places]])
+
+    def happened_before(self, ids: Array, stamps: Array) -> Array:
+        """Whether each stamp, which is another agent's, happens before the present of the thread beside it."""
+        ordered = self.by_barriers(ids, stamps)
+        if self._known is None or not self.checks.costly or ordered.all():
+            return ordered
+        with self.checks.timed():
+            rows = np.flatnonzero(~ordered & (self._known[ids] != 0))
+            if len(rows):
+                accesses, access_of = distinct(stamps[rows])
+                questions, which = distinct(self._known[ids[rows]] << 31 | access_of)
+                asked = accesses[questions & (1 << 31) - 1]
+                ordered[rows] = self._history.covers(questions >> 31, self._agents(asked), asked >> TIME_SHIFT)[which]
+        return ordered
+
+    def _agents(self, stamps: Array) -> Array:
+        """For each stamp, the three agents about which a fact would cover it."""
+        threads = self.thread_numbers(stamps)
+        agents = np.stack(
+            [_agent(_THREAD, threads), _agent(_WARP, threads >> 5), _agent(_BLOCK, threads // self.stride)], axis=1
+        )
+        if (background := stamps & ASYNC != 0).any():
+            kinds = self.sites.traits(stamps) & Trait.ASYNC
+            threads = np.where(kinds == Trait.WGMMA, threads - threads % self.stride % WARPGROUP, threads)
+            one_copy = _BULK_LOADS | stamps >> TIME_SHIFT << THREAD_BITS | stamps & THREAD
+            agents[background] = np.where(kinds == Trait.BULK_LOAD, one_copy, _engine(kinds, threads))[background, None]
+        return agents
