@@ -188,10 +188,10 @@ def test_a_case_function_that_fails_at_one_size_costs_only_that_size(device):
 
 
 def test_a_rival_that_the_simulator_cannot_run_does_not_stop_the_others():
-    wb.init(device="sim", arch="sm_90a")
-    hopper, plain = wb.Launch(k('asm volatile("wgmma.fence.sync.aligned;");'), 1, 128), wb.Launch("k", 1, 1)
+    wb.init(device="sim")
+    counter, plain = wb.Launch(k('asm volatile("mov.u32 %0, %%pm0;" : "=r"(*(int*)o));'), 1, 128), wb.Launch("k", 1, 1)
     ours, arguments = k("o[0] = 1;"), (wb.out(1, "f4"),)
-    points = wb.bench(ours, wb.Case(arguments, run={"hopper": hopper, "plain": plain}, expect={0: 1})).points
+    points = wb.bench(ours, wb.Case(arguments, run={"counter": counter, "plain": plain}, expect={0: 1})).points
     assert [point.status for point in points] == ["invalid", "ok"]
     with pytest.raises(wb.UnsupportedError, match="needs a GPU"):
-        wb.bench(ours, wb.Case(arguments, run=hopper))
+        wb.bench(ours, wb.Case(arguments, run=counter))

@@ -63,7 +63,7 @@ def test_the_configs_are_the_points_and_are_not_crossed(kernels):
 
 
 def test_simulated_figures_name_the_target_that_ran(kernels):
-    module, case = wb.compile(kernels.matmul, device="sim"), kernels.matmul_case(32, 32, 32)
+    module, case = wb.compile(kernels.matmul, device="sim", arch="sm_80"), kernels.matmul_case(32, 32, 32)
     origins = wb.bench(module, case).origin, wb.tune(module, case, budget=1).trials[0].origin
     assert [each.arch for each in origins] == ["sm_80"] * 2
 

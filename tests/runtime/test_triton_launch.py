@@ -206,23 +206,22 @@ def test_printing_and_asserting(device, samples, capsys):
         built(samples.talk, debug=True)[1](np.array([-5], np.int32), num_warps=1)
 
 
-def test_code_for_hopper_is_shown_and_the_simulator_runs_code_for_ampere(samples):
-    a, c = np.eye(64, dtype=np.float16) * 3, np.zeros((64, 64), np.float32)
-    product = built(samples.product, arch="sm_90", device="sim")
-    with pytest.warns(WorkbenchWarning, match="as built for sm_80, not sm_90"):
-        product[1](a, a, c, 64)
-    np.testing.assert_array_equal(c, np.eye(64) * 9)
-    assert "wgmma" in product.ptx
-    unchosen = built(samples.product, device="sim")
-    unchosen[1](a, a, c, 64)
-    assert unchosen.module.build.arch == "sm_80"
-    assert any("built for sm_80" in note for note in unchosen.module.build.notes)
+def test_the_simulator_runs_code_for_hopper_and_shows_code_for_blackwell(samples):
+    a, (b, c) = np.eye(64, dtype=np.float16) * 3, np.zeros((2, 64, 64), np.float32)
+    hopper, blackwell = built(samples.product, device="sim"), built(samples.product, arch="sm_100", device="sim")
+    hopper[1](a, a, b, 64)
+    with pytest.warns(WorkbenchWarning, match="as built for sm_90a, not sm_100"):
+        blackwell[1](a, a, c, 64)
+    np.testing.assert_array_equal([b, c], [np.eye(64) * 9] * 2)
+    assert "wgmma" in hopper.ptx
+    assert "tcgen05" in blackwell.ptx
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, np.int8, np.float32])
-def test_the_simulator_multiplies_each_type(samples, dtype):
-    (a, b), c = np.random.default_rng(0).integers(-3, 4, (2, 32, 32)), np.zeros((32, 32), np.float32)
-    built(samples.product, device="sim")[1](a.astype(dtype), b.astype(dtype), c, 32)
+@pytest.mark.parametrize("size", [32, 64], ids=["mma", "wgmma"])
+def test_the_simulator_multiplies_each_type(samples, dtype, size):
+    (a, b), c = np.random.default_rng(0).integers(-3, 4, (2, size, size)), np.zeros((size, size), np.float32)
+    built(samples.product, device="sim")[1](a.astype(dtype), b.astype(dtype), c, size)
     np.testing.assert_array_equal(c, a @ b)
 
 

@@ -20,7 +20,7 @@ from workbench.runtime.binding.dtypes import (
 )
 from workbench.runtime.interop import ArrayView, view_array
 
-_MAKERS = {"CUtensorMap": "wb.tensor_map(array, box)", "cudaTextureObject_t": "wb.texture(array)"}
+_MAKERS = {"CUtensorMap_st": "wb.tensor_map(array, box)", "cudaTextureObject_t": "wb.texture(array)"}
 
 
 def _array(name: str, value: Any, dense: bool) -> ArrayView:

@@ -41,8 +41,8 @@ def _handle(texture: Texture, address: int, context: int) -> int:
         resource.resType, memory = cuda.CUresourcetype.CU_RESOURCE_TYPE_PITCH2D, resource.res.pitch2D
         (memory.height, memory.width), memory.pitchInBytes = texture.shape, texture.pitch
     memory.devPtr, memory.numChannels = address, texture.channels
-    memory.format = cuda.CUarray_format[f"CU_AD_FORMAT_{_FORMATS[texture.dtype.str[1:]]}"]
-    sampling.addressMode = [cuda.CUaddress_mode[f"CU_TR_ADDRESS_MODE_{texture.edge.upper()}"]] * 3
+    memory.format = getattr(cuda.CUarray_format, f"CU_AD_FORMAT_{_FORMATS[texture.dtype.str[1:]]}")
+    sampling.addressMode = [getattr(cuda.CUaddress_mode, f"CU_TR_ADDRESS_MODE_{texture.edge.upper()}")] * 3
     sampling.filterMode = cuda.CUfilter_mode(int(texture.linear))
     integers = texture.dtype.kind != "f" and not texture.scaled
     sampling.flags = cuda.CU_TRSF_READ_AS_INTEGER * integers | cuda.CU_TRSF_NORMALIZED_COORDINATES * texture.normalized

@@ -137,10 +137,9 @@ class Decoder:
         found = self.symbols.find(operand.base) if operand.base else None
         if isinstance(found, Register):
             self.op.addresses.add(found.number)
-        if space == "local" and isinstance(found, Register) and found.dtype.itemsize == 4:
-            # LLVM's short pointers: an offset in the stack.
+        if (start := addresses.SHORT_POINTERS.get(space)) and isinstance(found, Register) and found.dtype.itemsize == 4:
             short = self.source(ptx.Name(operand.base or ""), "s32")
-            return lambda threads: (short(threads).astype(np.int64) + addresses.LOCAL).view(np.uint64), operand.offset
+            return lambda threads: (short(threads).astype(np.int64) + start).view(np.uint64), operand.offset
         return self.source(ptx.Name(operand.base) if operand.base else ptx.Integer(0), type_name), operand.offset
 
     def pointer(self, operand: ptx.Operand | int, space: str | None) -> Reader:

@@ -91,9 +91,7 @@ def _fetch(threads: Threads, access: Access, base: Array, offset: int, sizes: Ar
         part = threads if len(rows) == count else threads.part(rows, ())
         values, found = load_marked(part, access, select(base, rows), offset)
         words[rows] = values.reshape(-1, access.count)
-        if found:
-            marks = Marks(np.zeros_like(words), np.zeros(count, np.int64))
-            marks.bits[rows], marks.origins[rows] = found.bits.reshape(-1, access.count), found.origins
+        marks = found and found.among(rows, words)
     byte = Access("reads", "global", UNSIGNED[1], traits=access.traits)
     for place in range(int(sizes[sizes < access.width].max(initial=0))):
         rows = np.flatnonzero((sizes > place) & (sizes < access.width))

@@ -45,7 +45,7 @@ class Pieces:
         if self.element != "tf32":
             return values
         rounded = values + 0xFFF + (values >> 13 & 1) & 0xFFFFE000
-        return np.asarray(np.where(np.isnan(values.view(np.float32)), values, rounded))
+        return np.asarray(np.where(np.isnan(values.view(np.float32)), np.uint32(0x7FFFE000), rounded))
 
 
 def require_aligned(threads: Threads, what: str, values: Array, unit: int) -> None:

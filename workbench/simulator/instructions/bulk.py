@@ -61,17 +61,17 @@ def _stretch_reader(d: Decoder, spaces: tuple[str, str]) -> Callable[[Threads], 
 
 
 def _fetch(threads: Threads, pieces: Pieces, access: Access) -> tuple[Array, Marks | None]:
-    inside = slice(None) if pieces.outside is None else ~pieces.outside
-    rows, source = pieces.rows[inside], pieces.source[inside]
     if pieces.outside is None:
-        values, marks = load_marked(_each(threads, rows), access, source)
-    else:
-        values, marks = np.empty((len(pieces.rows), access.count), access.dtype), None
-        values.view(np.uint8)[:] = np.resize(np.frombuffer(pieces.fill, np.uint8), access.width)
-        values = values if access.count > 1 else values[:, 0]
-        if len(rows):
-            values[inside] = load_marked(_each(threads, rows), access, source)[0]
-    return pieces.convert(values), marks
+        values, marks = load_marked(_each(threads, pieces.rows), access, pieces.source)
+        return pieces.convert(values), marks
+    values = np.empty((len(pieces.rows), access.count), access.dtype)
+    values.view(np.uint8)[:] = np.resize(np.frombuffer(pieces.fill, np.uint8), access.width)
+    values = values if access.count > 1 else values[:, 0]
+    if not len(inside := np.flatnonzero(~pieces.outside)):
+        return values, None
+    found, marks = load_marked(_each(threads, pieces.rows[inside]), access, pieces.source[inside])
+    values[inside] = pieces.convert(found)
+    return values, marks and marks.among(inside, values)
 
 
 def _count(threads: Threads, pieces: Pieces, ends: Array) -> None:

@@ -77,8 +77,8 @@ def _move(d: Decoder) -> Step:
 def _convert_address(d: Decoder) -> Step:
     """Only shared memory has addresses of its own here."""
     inward, space, name = d.flag("to"), space_of(d), d.need("u64")
-    if space == "local" and not inward:  # A short pointer has lost its slot.
-        return d.compute(lambda a: np.where(a >> 32 == 0, a + addresses.LOCAL, a), name, name)
+    if (start := addresses.SHORT_POINTERS.get(space)) and not inward:
+        return d.compute(lambda a: np.where(a >> 32 == 0, a + start, a), name, name)
     if space != "shared":
         return d.compute(lambda address: address, name, name)
     return d.compute(lambda a: a - addresses.SHARED if inward else (a & 0xFFFFFFFF) + addresses.SHARED, name, name)

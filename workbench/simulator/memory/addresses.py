@@ -31,6 +31,8 @@ PARAMETERS = slot_base(PARAMETER_SLOT)
 GRID_WORKSPACE = slot_base(GRID_SLOT)
 HEAP = slot_base(HEAP_SLOT)
 FUNCTIONS = slot_base(FUNCTION_SLOT)
+# LLVM keeps some pointers in 32 bits, which lose the slot. By state space, what they are offsets from.
+SHORT_POINTERS: dict[str | None, int] = {"local": LOCAL, "param": PARAMETERS}
 
 
 def round_up(value: int, unit: int) -> int:

@@ -26,6 +26,12 @@ class Marks(NamedTuple):
     def of(self, which: Array | None) -> Marks:
         return Marks(select(self.bits, which), select(self.origins, which))
 
+    def among(self, rows: Array, values: Array) -> Marks:
+        """As the marks of those rows of `values`, whose other rows are defined."""
+        whole = Marks(np.zeros_like(values), np.zeros(len(values), np.int64))
+        whole.bits[rows], whole.origins[rows] = self.bits.reshape(-1, *values.shape[1:]), self.origins
+        return whole
+
     def rows(self) -> Array:
         """Which threads have any undefined bit."""
         return np.asarray(self.bits.reshape(len(self.bits), -1).any(axis=1))
