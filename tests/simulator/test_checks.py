@@ -148,7 +148,8 @@ def test_what_no_tensor_map_or_texture_can_describe_is_refused(make, message):
 
 
 def test_maps_and_textures_in_the_wrong_place():
-    source = "#include <cuda.h>\n__global__ void k(const __grid_constant__ CUtensorMap m, cudaTextureObject_t t, float* y) {}"
+    source = """#include <cuda.h>
+        __global__ void k(const __grid_constant__ CUtensorMap m, cudaTextureObject_t t, float* y) {}"""
     launch, a = wb.compile(source, device="sim")["k"][1, 1], np.zeros((16, 32), np.float32)
     right = [wb.tensor_map(a, (8, 8)), wb.texture(a), a]
     for position, wrong, message in [

@@ -243,6 +243,7 @@ class BenchRun:
             self.notes[f"The simulator gave no counts for {point.rival}: {error}"] = None
             return point
         self.budget.charge(result.effort)
+        self.notes |= {f"The simulator found in {each.message}": None for each in result.report.findings}
         counted = point_of(plan, evaluation, result, point.size)
         return dataclasses.replace(point, counts=counted.counts, own_counts=counted.own_counts)
 

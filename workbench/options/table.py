@@ -80,7 +80,8 @@ class Options:
         "Where kernels run: a GPU's index, or sim. auto takes the simulator only where there is no NVIDIA "
         "driver or card.")
     arch: str = _row("auto", kinds.Arch(), "target",
-        "The target to build for. auto is the GPU's, else sm_90. Another GPU's can be viewed, not run.",
+        "The target to build for. auto is the GPU's, else sm_90, and sm_90a for code that needs it. Another GPU's can "
+        "be viewed, not run.",
         builds=True)
 
     compiler: str = _row("auto", kinds.Choice(("auto", "nvrtc", "nvcc")), "compiler",

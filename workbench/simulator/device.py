@@ -44,6 +44,9 @@ _STAMP_BYTES = 8  # For each element of an array that is written.
 _RECURSION_BYTES = 32 << 10  # What a thread is assumed to need where the depth of calls is not known.
 _image_of = functools.lru_cache(maxsize=16)(DecodedImage)
 
+# Once it has freed so large a block, glibc keeps smaller ones. Otherwise each register's pages would be mapped anew.
+np.empty(30 << 20, np.uint8)
+
 
 class Program:
     """A PTX module with its variables. `source` is the text whose lines errors and counts refer to."""
@@ -80,7 +83,6 @@ class Device:
         self._buffers = 0
         self._console = Console()
         self._heap = Heap()
-        self._regions[addresses.HEAP_SLOT] = self._heap.region
         self._textures: list[tuple[int, Texture]] = []
         self._counting = counting
         self._tallies: dict[Source, Tally] = {}
@@ -100,7 +102,7 @@ class Device:
         self._buffers += 1
         address = self._map(slot := addresses.FIRST_BUFFER_SLOT + self._buffers, "global", "an array", data)
         if not defined:
-            definedness = self._regions[slot].definedness = Definedness(addresses.round_up(len(data), 32))
+            definedness = self._regions[slot].definedness = Definedness(addresses.round_up(len(data), 32), defers=True)
             definedness.defined[len(data) :] = 0xFF
         return address
 
@@ -138,7 +140,7 @@ class Device:
         self._map(addresses.GRID_SLOT, "global", "the grid's barrier", np.zeros(64, np.uint8))
 
         def regions(slot: int) -> Region | None:
-            return self._regions.get(slot) or program.region(slot)
+            return self._heap.region if slot == addresses.HEAP_SLOT else self._regions.get(slot) or program.region(slot)
 
         if self._counting:
             tally = self._tallies.setdefault(program.source, Tally())

@@ -86,7 +86,7 @@ def mark_constant_stores(blocks: list[BasicBlock], kernel: bool) -> None:
         assert op.instruction
         names = (each.name for each in op.instruction.operands if isinstance(each, ptx.Name))
         special = _opcode(op) in _COPIES and not op.sources and any(_varies(name) for name in list(names)[1:])
-        parameter = kernel and "param" in op.instruction.modifiers and "_param_" in str(op.instruction.operands[1:])
+        parameter = kernel and "param" in op.instruction.modifiers and "_param_" in (getattr(op.instruction.operands[-1], "base", "") or "")
         if special or op.guard or (_opcode(op) in _READS_MEMORY and not parameter):
             varying |= op.writes
         for register in op.sources:

@@ -155,7 +155,7 @@ def put(threads: Threads, access: Access, part: Part, values: Array, marks: Mark
     if len(cells) < max(len(values), group.size * bool(marks)):
         cells = index = spread(cells, group.size)
     memory[index] = values
-    if marks and _is_output(threads, region):
+    if marks and _is_output(region):
         argument = threads.batch.run.argument_at(region, int(cells[0]) * access.width)
         if not (argument and argument.padded):
             undefined.use(Threads(threads.batch, threads.frame, group), marks, undefined.OUTPUT)
@@ -166,8 +166,8 @@ def put(threads: Threads, access: Access, part: Part, values: Array, marks: Mark
         region.definedness.write(access, cells, index, marks)
 
 
-def _is_output(threads: Threads, region: Region) -> bool:
-    return region.space == "global" and region is not threads.batch.run.heap.region
+def _is_output(region: Region) -> bool:
+    return region.space == "global" and not region.is_heap
 
 
 def announce_update(threads: Threads, access: Access, part: Part, observes: bool) -> None:
@@ -195,7 +195,7 @@ def update_marks(
     if region.definedness:
         region.definedness.write(access, cells, cells)
     for marks in left:
-        if _is_output(threads, region):
+        if _is_output(region):
             undefined.use(Threads(threads.batch, threads.frame, part.group), marks, undefined.OUTPUT)
         elif region.definedness and len(rows := np.flatnonzero(marks.rows())):
             kept = Marks(marks.bits[rows], marks.origins[rows] * (region.space != "global"))

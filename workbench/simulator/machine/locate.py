@@ -111,7 +111,7 @@ def _part(threads: Threads, access: Access, region: Region, which: Array | None,
     batch = threads.batch
     if batch.tally and not access.traits & (Trait.ASYNC_PROXY | Trait.UNCOUNTED):
         batch.tally.access(batch.op, threads.line, access, region, group, offsets)
-    if region is batch.run.heap.region and not (held := batch.run.heap.holds(offsets)).all():
+    if region.is_heap and not (held := batch.run.heap.holds(offsets)).all():
         what = f"{access.verb} heap memory that has been freed, or that lies past what malloc gave."
         batch.checks.report(Hazard(group.ids[held.argmin()], what, "freed", fatal=False))
     cells = region.positions(group, offsets) >> width.bit_length() - 1

@@ -72,4 +72,4 @@ class Run:
         """A place in global memory, in the user's terms."""
         if argument := self.argument_at(region, offset):
             return f"{argument.name}[{(region.base + offset - argument.address) // argument.itemsize}]"
-        return f"byte {offset} of {'the heap' if region is self.heap.region else region.name}"
+        return f"byte {offset} of {'the heap' if region.is_heap else region.name}"

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.simulator.access import Access, Index, gather
+from workbench.simulator.footprints import Footprint, Footprints
 from workbench.simulator.values import UNSIGNED, Array, select
 
 _WORD = 4
 _ALL = 0xFF
+_MOST_DEFERRED = 1 << 16
 
 
 class Marks(NamedTuple):
@@ -38,9 +40,15 @@ class Marks(NamedTuple):
 
 
 class Definedness:
-    """A byte of bits for each byte of memory. Once all are defined, accesses cost nothing."""
+    """A byte of bits for each byte of memory. Once all are defined, accesses cost nothing.
 
-    def __init__(self, size: int) -> None:
+    For an output, which may never be read, it `defers` writes until it is.
+    """
+
+    def __init__(self, size: int, *, defers: bool = False) -> None:
+        self._footprints = Footprints() if defers else None
+        self._deferred: list[tuple[Access, Footprint]] = []
+        self._deferred_bytes = 0
         self.defined = np.zeros(size, np.uint8)
         self._origins: Array | None = None  # By word.
         self._complete = False
@@ -58,6 +66,8 @@ class Definedness:
 
     def read(self, access: Access, cells: Array, index: Index) -> Marks | None:
         """None if all that is read is defined."""
+        if self._footprints:
+            self._catch_up()
         if 4 * self._changed > len(self.defined) and not self._complete:
             self._complete, self._changed = bool(self.defined.min() == _ALL), 0
         if self._complete:
@@ -77,11 +87,14 @@ class Definedness:
         return np.asarray(self.defined.take(places, mode="clip").any(axis=1))
 
     def write(self, access: Access, cells: Array, index: Index, marks: Marks | None = None) -> None:
+        if marks is None and self._footprints and self._deferred_bytes < len(self.defined) and len(self._deferred) < _MOST_DEFERRED:
+            self._deferred.append((access, self._footprints.of(index)))
+            self._deferred_bytes += len(cells) * access.width
+            return
+        if self._footprints:
+            self._catch_up()
         if marks is None:
-            if not self._complete:
-                table = self.cells(access)
-                table[index] = np.iinfo(table.dtype).max
-                self._changed += len(cells) * access.width
+            self._define(access, index, len(cells))
             return
         self._complete = False
         self.cells(access)[index] = ~marks.bits
@@ -90,6 +103,16 @@ class Definedness:
         rows = np.flatnonzero(marks.rows())
         words = (cells[rows] * access.width // _WORD)[:, None] + np.arange(-(-access.width // _WORD))
         self._origins[words] = marks.origins[rows, None]
+
+    def _define(self, access: Access, index: Index, count: int) -> None:
+        if not self._complete:
+            self.cells(access)[index] = (1 << 8 * access.dtype.itemsize) - 1
+            self._changed += count * access.width
+
+    def _catch_up(self) -> None:
+        for access, footprint in self._deferred:
+            self._define(access, footprint.selection, footprint.length)
+        self._deferred, self._footprints = [], None
 
     def forget(self, start: int, stop: int) -> None:
         self.defined[start:stop], self._complete = 0, False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,10 @@ class Region:
         self.size = len(data)
         self.data = data
         self._views: dict[tuple[DType, int], Array] = {}
+
+    @property
+    def is_heap(self) -> bool:
+        return self.base == addresses.HEAP
 
     def positions(self, group: Group, offsets: Array) -> Array:
         """Where in `data` each thread's offset lies."""
@@ -105,12 +110,23 @@ class Heap:
     """What `malloc` and `new` draw on. A freed piece is reused for the next request of its size."""
 
     def __init__(self) -> None:
-        self.region = Region("global", "heap", addresses.HEAP, np.zeros(HEAP_BYTES, np.uint8))
-        self.region.definedness = self._definedness = Definedness(HEAP_BYTES)
-        self._live = np.zeros(HEAP_BYTES // HEAP_ALIGNMENT, bool)
         self._end = 0
         self._sizes: dict[int, int] = {}
         self._spare: defaultdict[int, list[int]] = defaultdict(list)
+
+    @cached_property
+    def region(self) -> Region:
+        region = Region("global", "heap", addresses.HEAP, np.zeros(HEAP_BYTES, np.uint8))
+        region.definedness = self._definedness
+        return region
+
+    @cached_property
+    def _definedness(self) -> Definedness:
+        return Definedness(HEAP_BYTES)
+
+    @cached_property
+    def _live(self) -> Array:
+        return np.zeros(HEAP_BYTES // HEAP_ALIGNMENT, bool)
 
     def allocate(self, size: int) -> int:
         size = addresses.round_up(max(size, 1), HEAP_ALIGNMENT)

@@ -16,7 +16,7 @@ from workbench.simulator.faults import Hazard
 from workbench.simulator.races import reports
 from workbench.simulator.races.ordering import Ordering
 from workbench.simulator.races.stamps import AGENT, ASYNC, NEVER, OBSERVED, THREAD, TIME_SHIFT
-from workbench.simulator.races.tables import Logged, Readers, Table
+from workbench.simulator.races.tables import Logged, Readers, Writes
 from workbench.simulator.values import Array, spread
 
 # Under `sim_checks="auto"`, a race that involves any of these is only a warning.
@@ -40,7 +40,7 @@ class Shadow:
     ) -> None:
         self._ordering, self._describe, self._shared, self._read_only = ordering, describe, shared, read_only
         checks = None if shared else ordering.checks
-        self._writes, self._reads, self._updates = Table(size, checks), Readers(size, checks), Readers(size, checks)
+        self._writes, self._reads, self._updates = Writes(size, checks), Readers(size, checks), Readers(size, checks)
         self._subject = "race", describe(0)
         self._written_at = 0
         self._copies = 0  # Cells that a cp.async has yet to land in.
@@ -108,6 +108,13 @@ class Shadow:
         ids, cells, width = request.group.ids, request.cells, request.width
         if request.traits & Trait.LANDED:
             self._land(request)
+        stands_for_reads = not request.traits & (Trait.STRONG | Trait.CONSTANT)
+        if self._writes.defer(request, self._stamp(request)):
+            if stands_for_reads:
+                self._reads.drop_own(request)
+            self._check_readers(request, None, None)
+            self._wrote(request)
+            return
         stamps = (ids + self._stamp(request))[:, None]
         earlier = self._writes.get(width, request.selection)
         silent = common = np.zeros(len(ids), bool)
@@ -119,7 +126,7 @@ class Shadow:
             if self._shared and silent.any():
                 stamps = np.where(silent, ids + self._stamp(request, Trait.SILENT), stamps[:, 0])[:, None]
         distinct = isinstance(request.selection, slice) or (cells[1:] > cells[:-1]).all()
-        if distinct and not request.traits & (Trait.STRONG | Trait.CONSTANT):
+        if distinct and stands_for_reads:
             self._reads.drop_own(request)
         self._check_readers(request, silent, common)
         self._writes.set(width, request.selection, stamps)

@@ -10,10 +10,12 @@ import numpy as np
 
 from workbench.simulator.access import Index, MemoryRequest, gather
 from workbench.simulator.checks import Checks
+from workbench.simulator.footprints import Footprint, Footprints
 from workbench.simulator.races.stamps import AGENT, ASYNC, NEVER, TIME_SHIFT
 from workbench.simulator.values import Array
 
 WIDEST = 32
+_MOST_DEFERRED = 1 << 16
 _MOST_LOGGED = 1 << 21
 _MOST_LOGGED_IN_GLOBAL = 1 << 18  # No barrier will spare those their stamps.
 
@@ -49,6 +51,47 @@ class Table:
         self.rows(width)[index] = stamps
         if self._end < self._size and (isinstance(index, slice) or len(index)):
             self._end = max(self._end, width * (index.stop if isinstance(index, slice) else int(index.max()) + 1))
+
+
+class Writes(Table):
+    """Most arrays are written once and not read back. While that lasts, only a flag is kept for each cell."""
+
+    def __init__(self, size: int, checks: Checks | None) -> None:
+        super().__init__(size, checks)
+        self._deferring = checks is not None
+        self._deferred: list[tuple[Footprint, Array, int]] = []
+        self._footprints = Footprints()
+        self._written, self._width = np.zeros(0, bool), 0
+
+    def defer(self, request: MemoryRequest, stamp: int) -> bool:
+        """False, with nothing done, unless each thread writes a cell of its own that none has written before."""
+        if not self._deferring or self._width not in (0, request.width) or len(self._deferred) >= _MOST_DEFERRED:
+            return False
+        if not self._width:
+            self._written, self._width = np.zeros(self._size // request.width, bool), request.width
+        footprint = self._footprints.of(request.selection)
+        if (footprint.pattern and not footprint.pattern.distinct) or self._written[cells := footprint.ascending].any():
+            return False
+        self._written[cells] = True
+        self._deferred.append((footprint, request.group.ids, stamp))
+        return True
+
+    def _catch_up(self) -> None:
+        deferred, self._deferred, self._deferring, self._written = self._deferred, [], False, self._written[:0].copy()
+        for footprint, ids, stamp in deferred:
+            self.set(self._width, footprint.selection, (ids + stamp)[:, None])
+
+    def get(self, width: int, index: Index) -> Array | None:
+        if self._deferred:
+            if width == self._width and not self._written[index].any():
+                return None
+            self._catch_up()
+        return super().get(width, index)
+
+    def set(self, width: int, index: Index, stamps: Array | int) -> None:
+        if self._deferring:
+            self._catch_up()
+        super().set(width, index, stamps)
 
 
 class Logged(NamedTuple):

@@ -24,6 +24,7 @@ _POLL_SECONDS = 0.05
 _FIRST_PROGRESS_SECONDS = 0.5
 _PROGRESS_SECONDS = 0.25
 _LINES_IN_ERRORS = 8
+_SMALL_LAUNCH = 1024  # Threads. Recording their reads is quicker than finding out which arrays are never written.
 
 
 def _contents(buffer: Buffer) -> Bytes:
@@ -83,7 +84,8 @@ class SimulatedSession(Session):
 
     def _launch(self, step: Step) -> Launch:
         places = tuple((patch.slot, patch.at) for patch in step.patches)
-        stored = stores.written(step.program.build.ptx, step.entry.symbol, places)
+        small = step.shape.blocks * step.shape.threads <= _SMALL_LAUNCH
+        stored = places if small else stores.written(step.program.build.ptx, step.entry.symbol, places)
         return Launch(
             step.entry.name,
             step.entry.symbol,
