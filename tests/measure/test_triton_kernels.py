@@ -152,3 +152,10 @@ def test_a_configs_hook_shapes_the_descriptors_of_a_case(device, samples):
     assert [trial.status for trial in wb.tune(wb.compile(samples.tiles), case).trials] == ["ok", "ok"]
     assert described["source"].block_shape == [1, 1]
     assert not y.any()
+
+
+@pytest.mark.parametrize("size", [(128, 128, 256), (200, 136, 150)], ids=["pipelined", "ragged"])
+def test_the_matmul_for_hopper_runs_in_the_simulator(kernels, size):
+    module = wb.compile(kernels.matmul, device="sim", sim_checks="error")
+    assert wb.check(module, kernels.matmul_case(*size)).ok
+    assert "wgmma.mma_async" in module["matmul"].ptx

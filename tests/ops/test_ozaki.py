@@ -1,5 +1,6 @@
 """`wb.ozaki_gemm` on host arrays, in the simulator and on the GPU."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -153,3 +154,18 @@ def test_the_comparison_shows_the_tensor_core_kernel():
     launches = library.prepare(asked.passes(1024, "ozaki", "sm_90"), resolve({"arch": "sm_90"}))
     (multiply,) = (launch.kernel for launch in launches if "multiply" in launch.kernel.name)
     assert "IGMMA.64x256x32.S8.S8" in multiply.sass
+
+
+def test_the_kernel_for_hopper_gives_the_same_bits_in_the_simulator(monkeypatch):
+    wb.init(device="sim", sim_checks="error")
+    a, b = np.random.default_rng(0).normal(size=(2, 140, 140))
+    portable = wb.ozaki_gemm(a, b)
+    built, asked = kernels.built, []
+
+    def for_hopper(options):
+        asked.append(options)
+        return dataclasses.replace(built(options, "hopper"), multiprocessors=4)
+
+    monkeypatch.setattr(kernels, "built", for_hopper)
+    np.testing.assert_array_equal(wb.ozaki_gemm(a, b), portable)
+    assert asked

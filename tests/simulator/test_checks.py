@@ -108,7 +108,12 @@ def test_past_the_memory_limit_auto_says_what_it_left_out_and_error_refuses(monk
 
 def test_the_limit_holds_for_tables_that_grow_as_the_kernel_runs(monkeypatch):
     monkeypatch.setattr(checks, "MEMORY_LIMIT", 8 * X.size)
-    module = wb.compile("__global__ void k(int* y) { ((char*)y)[threadIdx.x] = 1; }", device="sim", isolate="never")
+    source = """__global__ void k(int* y) {
+        ((char*)y)[threadIdx.x] = 2;
+        __syncthreads();
+        ((char*)y)[threadIdx.x ^ 1] -= 1;
+    }"""
+    module = wb.compile(source, device="sim", isolate="never")
     with pytest.warns(WorkbenchWarning, match="left out"):
         module["k"][1, 256](y := X.copy())
     assert (y == 0x01010101).all()

@@ -134,7 +134,7 @@ CORRECT = {
                            "__syncthreads(); if (t < 32) p[t] = p[t + 32]; __syncthreads(); y[t] = p[t].d + p[t].i;",
                            3 * (T | 32)),
     "one lane signals for its warp": (SIGNAL.format("__syncwarp();"), np.where(T < 32, 2 * T + 64, T)),
-    "all write the same": ("s[y[0]] = 7; y[63 - t] = s[y[0]] * (t < 63);", 7 * (T > 0)),
+    "all write the same": ("s[y[t]] = 7; y[t] = s[y[t]] * (t > 0);", 7 * (T > 0)),
     "some raise a flag": ("s[t] = 0; __syncthreads(); if (t & 1) s[0] = 1; else if (t & 2) s[y[0]] = 1; "
                           "__syncthreads(); y[t] = s[0];", T * 0 + 1),
     "neighbouring bytes": ("((char*)s)[t] = t; __syncthreads(); y[t] = s[t / 4] >> t % 4 * 8 & 255;", T),

@@ -27,6 +27,7 @@ class Trait:
     TESTED = 1 << 8  # The loaded value may reach a comparison.
     ONLY_TESTED = 1 << 9
     CONSTANT = 1 << 10  # Every thread of the launch stores the same value.
+    GUESS = 1 << 20  # The loaded value is what a compare-and-swap expects, or at least is never stored.
 
     # From the values, as it runs.
     SILENT = 1 << 11  # A write that changes nothing.

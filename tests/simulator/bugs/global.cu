@@ -241,3 +241,39 @@ __global__ void claim_a_slot(const int* x, int* y, int* owners) {
     int i = blockIdx.x * 64 + threadIdx.x, key = x[i];
     if (atomicCAS(owners + key, 0, i + 1) == 0) y[key] += key;
 }
+
+//: grid=2 optimised=1 race=total
+//= x.sum()
+__global__ void exchange_for_an_addition(const int* x, int* total) {
+    int v = x[blockIdx.x * 64 + threadIdx.x];
+    if (BUG) atomicExch(total, *total + v); else atomicAdd(total, v);  //!
+}
+
+// Words that two threads read, and then bytes beyond them.
+//: block=512 inputs=1024
+//= x[:512] + x[np.arange(512) ^ 1] + x[512:].view(np.uint8)[:512] + x[512:].view(np.uint8)[np.arange(512) // 2]
+__global__ void one_array_read_at_two_widths(int* x, int* y) {
+    int t = threadIdx.x;
+    const unsigned char* bytes = reinterpret_cast<unsigned char*>(x + 512);
+    y[t] = x[t] + x[t ^ 1] + bytes[t] + bytes[t / 2];
+    if (t == 0) x[1023] = 0;
+}
+
+// One round of Bellman-Ford. A stale distance only puts off what a later round would find.
+//: grid=2
+//= np.minimum(x, np.r_[x[0], np.where(np.arange(1, 128) % 2, x[:-1] + 1, 999)])
+__global__ void relax_edges(int* distances, int* y) {
+    int from = blockIdx.x * 64 + threadIdx.x, to = from ^ 1;
+    int through = distances[from] + (from % 2 ? 1000 : 1);
+    if (through < distances[to]) atomicMin(distances + to, through);
+    __syncthreads();
+    y[from] = distances[from];
+}
+
+// The level that is stored comes from memory, but from one place.
+//: grid=2
+//= np.isin(np.arange(100), x) * x[0]
+__global__ void visit_the_next_level(const int* x, int* levels) {
+    int vertex = x[blockIdx.x * 64 + threadIdx.x];
+    if (levels[vertex] == 0) levels[vertex] = *x;
+}

@@ -337,3 +337,35 @@ __global__ void mailbox_reused_too_soon(const int* x, int* y, int* slot, int* fl
         }
     }
 }
+
+// Each thread fences its own store, and the barrier lets one of them take the ticket for all.
+//: grid=4 race=partial
+//= rows.sum(0)
+__global__ void last_block_where_all_threads_fence(const int* x, int* y, int* partial, int* tickets) {
+    __shared__ bool last;
+    int t = threadIdx.x;
+    partial[blockIdx.x * 64 + t] = x[blockIdx.x * 64 + t];  //!
+    __threadfence();
+    if (!BUG) __syncthreads();
+    if (t == 0) last = atomicAdd(tickets, 1) == gridDim.x - 1;
+    __syncthreads();
+    for (int b = 0; last && b < gridDim.x; ++b) y[t] += partial[b * 64 + t];  //!
+}
+
+// One thread polls, and the others fence after the barrier.
+//: grid=2 race=message
+//= x[:64]
+__global__ void fences_on_the_far_side_of_barriers(const int* x, int* y, int* message, int* flags) {
+    int t = threadIdx.x;
+    if (blockIdx.x == 0) {
+        message[t] = x[t];  //!
+        __threadfence();
+        __syncwarp();
+        if (t % 32 == 5) atomicAdd(flags, 1);
+    } else {
+        if (t == 0) SPIN_UNTIL(load_relaxed(flags) == 2);
+        __syncthreads();
+        if (!BUG) __threadfence();
+        y[t] = message[t];  //!
+    }
+}

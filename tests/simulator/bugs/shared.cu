@@ -341,3 +341,35 @@ __global__ void counting_barrier(const int* x, int* y) {
     int count = __syncthreads_count(x[t] > 50);
     y[t] = tile[63 - t] + count;
 }
+
+// The read is followed by an atomic of the next round, and is still no guard for it.
+//: inputs=128 race=largest
+//= x[:64].max() + x.max() + 0 * x[:64]
+__global__ void running_maximum_without_a_second_barrier(const int* x, int* y) {
+    __shared__ int largest;
+    int t = threadIdx.x, sum = 0;
+    if (t == 0) largest = 0;
+    __syncthreads();
+#pragma unroll 1
+    for (int round = 0; round < 2; ++round) {
+        atomicMax(&largest, x[64 * round + t]);  //!
+        __syncthreads();
+        sum += largest;  //!
+        if (!BUG) __syncthreads();
+    }
+    y[t] = sum;
+}
+
+//: race=largest
+//= x.argmax()
+__global__ void argmax_before_the_maximum_is_known(const int* x, int* y) {
+    __shared__ int largest, first;
+    int t = threadIdx.x;
+    if (t == 0) largest = 0, first = 64;
+    __syncthreads();
+    atomicMax(&largest, x[t]);  //!
+    if (!BUG) __syncthreads();
+    if (x[t] == largest) atomicMin(&first, t);  //!
+    __syncthreads();
+    if (t == 0) *y = first;
+}

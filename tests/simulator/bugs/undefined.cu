@@ -223,3 +223,32 @@ __global__ void bit_field_in_an_unwritten_word(const int* x, int* y) {
     __syncthreads();
     y[t] = bits[63 - t].odd;
 }
+
+// These functions branch on their argument, and look up tables by it.
+//: undefined=tile
+//= np.rint(np.tanh(x[:40] / 64) + np.log(x[:40]) + np.sin(x[:40]) + np.cos(x[:40]) + x[:40] ** 1.5 + 1000 // x[:40])
+__global__ void maths_on_an_undefined_tail(const int* x, int* y) {
+    __shared__ int tile[64];
+    int t = threadIdx.x;
+    if (t < 40 - BUG) tile[t] = x[t];
+    __syncthreads();
+    int v = tile[t];  //!
+    float sum = tanhf(v / 64.0f) + logf(v) + sinf(v) + cos(double(v)) + powf(v, 1.5f) + (1000ll << 32) / (1ll * v << 32);
+    __syncthreads();
+    tile[t] = __float2int_rn(sum);
+    __syncthreads();
+    if (t < 40) y[t] = *static_cast<volatile int*>(tile + t);
+}
+
+// The loop only computes, but how often it runs is undefined.
+//: undefined=counts
+//= [(3 ** int(n) - 1) // 2 for n in x[::-1] % 8]
+__global__ void undefined_trip_count(const int* x, int* y) {
+    __shared__ int counts[64];
+    int t = threadIdx.x, sum = 0;
+    if (!BUG || t != 9) counts[t] = x[t] % 8;
+    __syncthreads();
+    int count = counts[63 - t];  //!
+    for (int i = 0; i < count; ++i) sum = 3 * sum + 1;
+    y[t] = sum;
+}

@@ -73,7 +73,10 @@ class _FunctionDecoder:
         if op.line is None and location and location.line and "debug" in image.module.target:
             op.line = self._last_line  # A debug build does not say where a header's function was inlined.
         op.last_line = self._last_line = op.line or self._last_line
-        op.in_toolkit = location is not None and location.file in image.toolkit_files
+        if location:
+            op.in_toolkit = location.file in image.toolkit_files
+        elif instruction.opcode == "bra":  # The functions of the maths library have no lines at all.
+            op.in_toolkit = bool(image.module.files)
         decoder = Decoder(instruction, self._symbols, op)
         try:
             decoded = decoder.decode()
@@ -155,7 +158,9 @@ def _decode(image: Image, function: ptx.Function) -> DecodedFunction:
         accumulators.instrument(blocks, symbols.register_types)
     flow.mark_live_registers(blocks)
     dataflow.mark_copies(blocks)
+    dataflow.mark_table_lookups(blocks)
     dataflow.mark_tests(blocks)
+    dataflow.mark_guesses(blocks)
     dataflow.mark_constant_stores(blocks, function.kind == "entry")
     crossing = functools.reduce(int.__or__, (block.live_in for block in blocks))
     unassigned = dataflow.unassigned(blocks)

@@ -15,6 +15,7 @@ from workbench.simulator.machine.threads import BasicBlock, Op
 _TESTS = ("setp", "set", "testp", "slct")
 _COPIES = ("mov", "cvt", "and")
 _READS_MEMORY = ("ld", "ldu", "atom", "ldmatrix", "wmma", "tex", "tld4", "mbarrier", "activemask", "elect", "vote")
+_MONOTONIC = frozenset({"min", "max", "and", "or"})
 _UNIFORM_SPECIALS = ("%ntid", "%nctaid")
 
 
@@ -24,6 +25,13 @@ def ops_of(blocks: list[BasicBlock]) -> Iterator[Op]:
 
 def _opcode(op: Op) -> str:
     return op.instruction.opcode if op.instruction else ""
+
+
+def _moved_name(op: Op) -> str:
+    """The variable or the special register that an instruction copies, if it does."""
+    if op.instruction and not op.sources and _opcode(op) in (*_COPIES, "cvta"):
+        return source.name if isinstance(source := op.instruction.operands[-1], ptx.Name) else ""
+    return ""
 
 
 def _is_private(op: Op) -> bool:
@@ -77,17 +85,35 @@ def mark_tests(blocks: list[BasicBlock]) -> None:
             op.traits |= Trait.TESTED | Trait.ONLY_TESTED * op.writes.isdisjoint(computed_with)
 
 
+def mark_guesses(blocks: list[BasicBlock]) -> None:
+    """Finds the loads that may be stale with no harm done, if an atomic follows that checks them."""
+    made_from: defaultdict[int, set[int]] = defaultdict(set)
+    stored, swapped = set[int](), set[int]()
+    for op in ops_of(blocks):
+        assert op.instruction
+        data, words = op.sources - op.addresses, op.instruction.modifiers
+        if "cas" in words or (_opcode(op) == "st" and _is_private(op)):
+            swapped |= data
+        elif _opcode(op) in ("st", "atom", "red") and _MONOTONIC.isdisjoint(words):
+            stored |= data
+        elif _opcode(op) not in (*_TESTS, "atom"):
+            for register in op.writes:
+                made_from[register] |= data
+    stored = closure(stored, made_from) - closure(swapped, made_from)
+    for op in ops_of(blocks):
+        if _opcode(op) == "ld" and op.writes.isdisjoint(stored):
+            op.traits |= Trait.GUESS
+
+
 def mark_constant_stores(blocks: list[BasicBlock], kernel: bool) -> None:
-    """Finds the stores of a value that comes from literals and a kernel's parameters alone."""
+    """Finds the stores of a value that comes from literals, a kernel's parameters and what those point to."""
     feeds: defaultdict[int, set[int]] = defaultdict(set)
     assignments = Counter(register for op in ops_of(blocks) for register in op.writes)
     varying = {register for register, count in assignments.items() if count > 1}
     for op in ops_of(blocks):
         assert op.instruction
-        names = (each.name for each in op.instruction.operands if isinstance(each, ptx.Name))
-        special = _opcode(op) in _COPIES and not op.sources and any(_varies(name) for name in list(names)[1:])
-        parameter = kernel and "param" in op.instruction.modifiers and "_param_" in (getattr(op.instruction.operands[-1], "base", "") or "")
-        if special or op.guard or (_opcode(op) in _READS_MEMORY and not parameter):
+        special = (name := _moved_name(op)) and not name.startswith(_UNIFORM_SPECIALS)
+        if special or op.guard or (_opcode(op) in _READS_MEMORY and not _reads_alike(op.instruction, kernel)):
             varying |= op.writes
         for register in op.sources:
             feeds[register] |= op.writes
@@ -97,8 +123,27 @@ def mark_constant_stores(blocks: list[BasicBlock], kernel: bool) -> None:
             op.traits |= Trait.CONSTANT
 
 
-def _varies(name: str) -> bool:
-    return name.startswith("%") and not name.startswith(_UNIFORM_SPECIALS)
+def _reads_alike(instruction: ptx.Instruction, kernel: bool) -> bool:
+    """Whether it gives all threads one value, if they give it one address."""
+    if instruction.opcode != "ld" or not isinstance(address := instruction.operands[1], ptx.Address):
+        return False
+    if "param" in instruction.modifiers:
+        return kernel and "_param_" in (address.base or "")
+    return {"local", "shared", "volatile", "relaxed", "acquire"}.isdisjoint(instruction.modifiers)
+
+
+def mark_table_lookups(blocks: list[BasicBlock]) -> None:
+    """Finds the loads from the maths library's tables, which have the line of the user's call."""
+    feeds: defaultdict[int, set[int]] = defaultdict(set)
+    tables = set[int]()
+    for op in ops_of(blocks):
+        if _opcode(op) == "mov" and _moved_name(op).startswith("__cudart_"):
+            tables |= op.writes
+        for register in op.sources if _opcode(op) in ("add", "cvta") else ():
+            feeds[register] |= op.writes
+    if tables := closure(tables, feeds):
+        for op in ops_of(blocks):
+            op.in_toolkit |= not op.addresses.isdisjoint(tables)
 
 
 def unassigned(blocks: list[BasicBlock]) -> dict[int, int | None]:

@@ -10,6 +10,7 @@ import numpy as np
 from workbench.compiler.symbols import demangle
 from workbench.errors import DeviceFault
 from workbench.simulator.decoding.control_flow import Await, Barrier, Call, Choose, Collective, Leave
+from workbench.simulator.execution import undefined_flow
 from workbench.simulator.execution.barriers import Barriers
 from workbench.simulator.execution.code import DecodedImage
 from workbench.simulator.execution.conditions import Conditions
@@ -39,16 +40,6 @@ def _count(tally: Tally, threads: Threads, op: Op) -> None:
         if op.flops and op.guard and not op.control:
             active = int(np.count_nonzero(spread(op.guard(threads), active)))
         tally.instruction(op, op.line or threads.frame.line, threads.group, op.flops * active)
-
-
-def _require_defined(threads: Threads, op: Op) -> None:
-    """For an instruction that ends a block. Collectives and `wgmma` see to their own marks."""
-    if isinstance(op.control, Choose) and op.guard_register is not None:
-        undefined.require_defined(threads, [op.guard_register], undefined.BRANCH)
-    elif not isinstance(op.control, Collective) and not (op.instruction and op.instruction.opcode == "wgmma"):
-        undefined.require_defined(threads, op.sources, undefined.BRANCH)
-        for register in op.writes:
-            undefined.mark(threads, register, None)
 
 
 class Scheduler:
@@ -134,6 +125,8 @@ class Scheduler:
             block, marked = threads.frame.code.blocks[index], threads.frame.undefined
             if (block.stores or block.repeats) and self._barriers.sites:
                 self._barriers.note_work(threads, index)
+            if marked and block.rejoins:
+                undefined_flow.rejoin(threads, block)
             for op in block.ops:
                 batch.op = op
                 if tally:
@@ -160,7 +153,7 @@ class Scheduler:
         if self._batch.tally:
             _count(self._batch.tally, threads, block.last)
         if threads.frame.undefined:
-            _require_defined(threads, block.last)
+            undefined_flow.end_block(threads, index, block.last)
         match control := block.last.control:
             case Choose():
                 return self._choose(threads, block, control.choice(threads))

@@ -56,6 +56,8 @@ class BasicBlock:
     live_in: int = 0
     live_at_end: int = 0  # Before `last`.
     live_out: int = 0
+    # The branches on undefined values that have met again here: by block, the live registers that their sides write.
+    rejoins: dict[int, list[int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,12 @@ class Definedness:
         return np.asarray(self.defined.take(places, mode="clip").any(axis=1))
 
     def write(self, access: Access, cells: Array, index: Index, marks: Marks | None = None) -> None:
-        if marks is None and self._footprints and self._deferred_bytes < len(self.defined) and len(self._deferred) < _MOST_DEFERRED:
+        if (
+            marks is None
+            and self._footprints
+            and self._deferred_bytes < len(self.defined)
+            and len(self._deferred) < _MOST_DEFERRED
+        ):
             self._deferred.append((access, self._footprints.of(index)))
             self._deferred_bytes += len(cells) * access.width
             return

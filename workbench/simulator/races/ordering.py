@@ -6,6 +6,7 @@ to a flag, an mbarrier or a named barrier. An acquire merges that channel's node
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,15 @@ from workbench.simulator.group import Group
 from workbench.simulator.launch import Launch
 from workbench.simulator.races.clocks import Clocks
 from workbench.simulator.races.history import History, distinct
+from workbench.simulator.races.knowledge import Knowledge
 from workbench.simulator.races.stamps import ASYNC, THREAD, THREAD_BITS, TIME_SHIFT
 from workbench.simulator.values import WARP, WARPGROUP, Array
 
 NEAR, FAR = 0, 1  # Scopes: a block or a cluster, and the whole device.
+
+# What a thread holds, the last two for each scope: what it has acquired; what relaxed reads have seen, which its next
+# fence acquires; and what others fenced before they synchronised with it, which its relaxed writes release.
+_KNOWN, _OBSERVED, _VOUCHED = 0, 1, 3
 
 # An agent is its kind, above its number in the grid. Those of asynchronous operations go by the trait.
 _THREAD, _WARP, _BLOCK = 1, 2, 3
@@ -52,23 +58,27 @@ class Ordering(Clocks):
 
     def begin(self, first: int, blocks: int) -> None:
         super().begin(first, blocks)
-        self._known: Array | None = None
-        self._common = np.zeros(blocks, np.int64)  # What all of a block's threads knew after its last barrier.
-        self._observed: Array | None = None  # By scope: what relaxed reads have seen, and a fence would acquire.
+        self._held: dict[int, Knowledge] = defaultdict(lambda: Knowledge(self._history, blocks, self.stride))
+        self._unshared = np.zeros(0, bool)  # Threads that have fenced since they last synchronised, if any have.
         self._fenced: dict[int, Array] = {}  # By scope: the `Release` of each thread's last fence.
 
     def _release_now(self, ids: Array) -> Release:
         own = np.full(len(ids), self.tick())
         block = own if self.launch.managed else self.block_synced[ids // self.stride]
-        known = np.zeros(len(ids), np.int64) if self._known is None else self._known[ids]
-        return Release(own, self.last_warp_sync(ids), block, known)
+        return Release(own, self.last_warp_sync(ids), block, self._nodes(_KNOWN, ids))
+
+    def _nodes(self, kind: int, ids: Array) -> Array:
+        return self._held[kind].nodes[ids] if kind in self._held else np.zeros(len(ids), np.int64)
 
     def fence(self, group: Group, scope: int, *, releases: bool, acquires: bool) -> None:
         if not self.checks.costly:
             return
-        if acquires and self._observed is not None:
-            self.acquire(group, self._observed[scope, group.ids])
+        if acquires:
+            self.acquire(group, self._nodes(_OBSERVED + scope, group.ids))
         if releases:
+            if not len(self._unshared):
+                self._unshared = np.zeros(self.size, bool)
+            self._unshared[group.ids] = True
             release = self._release_now(group.ids)
             for reached in range(scope + 1):
                 if reached not in self._fenced:
@@ -95,6 +105,9 @@ class Ordering(Clocks):
                 warp, alone = np.where(together, own, warp), alone & ~together
             threads = self.first * self.stride + ids
             labels, members = [places, places], [known, channels[places]]
+            if fenced is not None and _VOUCHED + fenced in self._held:
+                labels.append(places)
+                members.append(self._nodes(_VOUCHED + fenced, ids))
             for kind, numbers, times in (
                 (_THREAD, threads, own * alone),
                 (_WARP, threads >> 5, warp * (warp > block)),
@@ -114,43 +127,44 @@ class Ordering(Clocks):
         if not self.checks.costly or not nodes.any():
             return
         with self.checks.timed():
-            if self._known is None:
-                self._known = np.zeros(self.size, np.int64)
-            self._known[group.ids] = self._history.merge(self._known[group.ids], nodes, self.now)
+            self._held[_KNOWN].add(group, nodes, self.now)
         if self.launch.managed:
             self._share_in_blocks(None)
 
     def observe(self, group: Group, nodes: Array, scope: int) -> None:
         """A relaxed read has seen these. The thread's next fence of that scope acquires them."""
         if self.checks.costly and nodes.any():
-            if self._observed is None:
-                self._observed = np.zeros((2, self.size), np.int64)
-            for row in self._observed[scope:]:
-                row[group.ids] = self._history.merge(row[group.ids], nodes, self.now)
+            for reached in range(scope, FAR + 1):
+                self._held[_OBSERVED + reached].add(group, nodes, self.now)
+
+    def _vouch(self, ids: Array) -> None:
+        """These threads have fenced, and now synchronise. The first lane of each warp takes that to the others."""
+        if len(ids):
+            for scope in self._fenced:
+                self.release(Group(ids, self.stride), self._held[_VOUCHED + scope].nodes, ids & -WARP, fenced=scope)
+            self._unshared[ids] = False
 
     def block_barrier(self, blocks: Array | None) -> None:
         super().block_barrier(blocks)
+        if len(self._unshared):
+            ids = np.flatnonzero(self._unshared)
+            self._vouch(ids if blocks is None else ids[blocks[ids // self.stride]])
         self._share_in_blocks(blocks)
 
     def _share_in_blocks(self, blocks: Array | None) -> None:
-        if self._known is None or not self.checks.costly:
-            return
-        with self.checks.timed():
-            known = self._known.reshape(-1, self.stride)
-            news = known != self._common[:, None]
-            if len(ids := np.flatnonzero(news if blocks is None else news & blocks[:, None])):
-                changed, nodes = self._history.join(ids // self.stride, self._known[ids], self.now)
-                self._common[changed], known[changed] = nodes, nodes[:, None]
+        if self._held and self.checks.costly:
+            with self.checks.timed():
+                for knowledge in self._held.values():
+                    knowledge.share_in_blocks(blocks, self.now)
 
     def warp_sync(self, group: Group, mask: Array, everyone: bool) -> None:
         super().warp_sync(group, mask, everyone)
-        if self._known is None or not self.checks.costly:
-            return
-        known = self._known.reshape(-1, WARP)
-        rows = known.take(group.warps, axis=0)
-        if (mixed := (rows != rows[:, :1]).any(axis=1)).any():
-            warps, nodes = self._history.join(group.warps[mixed].repeat(WARP), rows[mixed].reshape(-1), self.now)
-            known[warps] = nodes[:, None]
+        if len(self._unshared):
+            self._vouch(group.ids[self._unshared[group.ids]])
+        if self._held and self.checks.costly:
+            with self.checks.timed():
+                for knowledge in self._held.values():
+                    knowledge.share_in_warps(group.warps, self.now)
 
     def complete(self, group: Group, kind: int, until: Array) -> None:
         """The threads have waited for their operations of that trait that began before these times."""
@@ -170,13 +184,14 @@ class Ordering(Clocks):
     def happened_before(self, ids: Array, stamps: Array) -> Array:
         """Whether each stamp, which is another agent's, happens before the present of the thread beside it."""
         ordered = self.by_barriers(ids, stamps)
-        if self._known is None or not self.checks.costly or ordered.all():
+        if _KNOWN not in self._held or not self.checks.costly or ordered.all():
             return ordered
         with self.checks.timed():
-            rows = np.flatnonzero(~ordered & (self._known[ids] != 0))
+            known = self._nodes(_KNOWN, ids)
+            rows = np.flatnonzero(~ordered & (known != 0))
             if len(rows):
                 accesses, access_of = distinct(stamps[rows])
-                questions, which = distinct(self._known[ids[rows]] << 31 | access_of)
+                questions, which = distinct(known[rows] << 31 | access_of)
                 asked = accesses[questions & (1 << 31) - 1]
                 ordered[rows] = self._history.covers(questions >> 31, self._agents(asked), asked >> TIME_SHIFT)[which]
         return ordered

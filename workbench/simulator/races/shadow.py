@@ -47,7 +47,8 @@ class Shadow:
         self.lent = False  # A cp.async has read it, so the wait for one must be recorded.
         self._bulk_written = self._narrow = self._reported = False
         self._repeaters: set[int] = set()  # Warps that wrote a value which another thread wrote too.
-        self._guards: set[int | None] = set()  # Lines whose plain read was followed by the same thread's atomic.
+        self._guesses: dict[int | None, int] = {}  # When each line last made a plain read that may guard an atomic.
+        self._guards: set[int | None] = set()  # Lines whose read was followed by one, with no barrier between.
         self._doubts: dict[int | None, Hazard] = {}  # Races that stand unless their line turns out to be one.
 
     @property
@@ -76,6 +77,8 @@ class Shadow:
         return self._writes.get(request.width, request.selection) if recent else None
 
     def read(self, request: MemoryRequest, used: Sequence[bool] = ()) -> None:
+        if request.traits & Trait.GUESS:
+            self._guesses[request.line] = self._ordering.now
         if self._read_only:
             return
         self.lent |= bool(request.traits & Trait.COPY)
@@ -162,7 +165,7 @@ class Shadow:
         """An atomic operation. It `observes` the earlier ones if its result is used."""
         self._read_only = False
         if request.traits & Trait.CONDITIONAL:
-            self._note_guards(request)
+            self._guards.update(line for line, time in self._guesses.items() if time >= self._ordering.blocks_synced)
         if (writes := self._earlier_writes(request)) is not None:
             self._check(request, writes)
         self._check_all(request, self._reads)
@@ -176,15 +179,6 @@ class Shadow:
             self._updates.clear(request, self._horizon)
             self._writes.set(request.width, request.selection, (entry.ids + entry.stamp)[:, None])
             self._wrote(request)
-
-    def _note_guards(self, request: MemoryRequest) -> None:
-        for width, index, ids, stamp in self._reads.log:
-            site = self._ordering.sites.of(stamp)
-            if site.line not in self._guards and not site.traits & Trait.STRONG:
-                cells = np.arange(index.start, index.stop) if isinstance(index, slice) else index
-                own = request.cells * request.width // width * AGENT + request.group.ids
-                if np.isin(cells * AGENT + ids, own).any():
-                    self._guards.add(site.line)
 
     def reserve(self, request: MemoryRequest) -> None:
         """A cp.async has begun. Until it lands, its stamps happen before nothing."""
@@ -331,7 +325,7 @@ class Shadow:
             return
         site, guard = self._ordering.sites.of(stamp), None
         for read, atomic in ((request, site), (site, request)):
-            if read.verb == "reads" and atomic.traits & Trait.CONDITIONAL and not read.traits & Trait.STRONG:
+            if read.traits & (Trait.GUESS | Trait.STRONG) == Trait.GUESS and atomic.traits & Trait.CONDITIONAL:
                 guard = read
         if guard and (guard.line in self._guards or guard.line in self._doubts):
             return

@@ -17,7 +17,7 @@ from workbench.simulator.values import Array
 WIDEST = 32
 _MOST_DEFERRED = 1 << 16
 _MOST_LOGGED = 1 << 21
-_MOST_LOGGED_IN_GLOBAL = 1 << 18  # No barrier will spare those their stamps.
+_LOGGED_IN_GLOBAL = 1 << 15, 1 << 18  # The range, by the region's size. No barrier will spare those their stamps.
 
 
 class Table:
@@ -29,16 +29,23 @@ class Table:
         self._unit = WIDEST
         self._end = 0  # No byte from here on has a stamp.
 
+    def narrow(self, width: int) -> None:
+        if width < self._unit and self._stamps is None:
+            self._unit = width
+        elif width < self._unit:
+            self.rows(width)
+
     def rows(self, width: int) -> Array:
         """A row for each access of this width."""
         if self._stamps is None or width < self._unit:
+            unit = min(width, self._unit)
             if self._checks:
-                self._checks.spend(8 * self._size // width - (0 if self._stamps is None else self._stamps.nbytes))
-            old, self._stamps = self._stamps, np.zeros(self._size // width, np.int64)
+                self._checks.spend(8 * self._size // unit - (0 if self._stamps is None else self._stamps.nbytes))
+            old, self._stamps = self._stamps, np.zeros(self._size // unit, np.int64)
             if old is not None:
-                used = old[: -(-self._end // self._unit)].repeat(self._unit // width)
+                used = old[: -(-self._end // self._unit)].repeat(self._unit // unit)
                 self._stamps[: len(used)] = used
-            self._unit = width
+            self._unit = unit
         return self._stamps.reshape(-1, width // self._unit)
 
     def get(self, width: int, index: Index) -> Array | None:
@@ -108,16 +115,16 @@ class Readers:
     """
 
     def __init__(self, size: int, checks: Checks | None) -> None:
-        self.log: list[Logged] = []
+        self._log: list[Logged] = []
         self._tables = Table(size, checks), Table(size, checks)
-        self._most = _MOST_LOGGED_IN_GLOBAL if checks else _MOST_LOGGED
+        self._most = int(np.clip(size, *_LOGGED_IN_GLOBAL)) if checks else _MOST_LOGGED
         self._logged = self._logged_at = self._stamped_at = 0
 
     def add(self, entry: Logged, horizon: int) -> None:
         """What came before time `horizon` can no longer race."""
         if self._logged_at < horizon:
-            self.log, self._logged = [], 0
-        self.log.append(entry)
+            self._log, self._logged = [], 0
+        self._log.append(entry)
         self._logged += len(entry.ids) + 256
         self._logged_at = max(self._logged_at, sys.maxsize if entry.stamp & ASYNC else entry.stamp >> TIME_SHIFT)
         if self._logged > self._most:
@@ -135,12 +142,18 @@ class Readers:
                 entry.selection, request.selection
             )
 
-        self.log = [entry for entry in self.log if not same(entry)]
+        self._log = [entry for entry in self._log if not same(entry)]
+
+    def _narrow(self, width: int) -> None:
+        """Stamps move from one table to the other, so their cells must match."""
+        for table in self._tables:
+            table.narrow(width)
 
     def _stamp(self, horizon: int) -> None:
-        if self.log and self._logged_at >= horizon:
+        if self._log and self._logged_at >= horizon:
             latest, other = self._tables
-            for width, index, ids, stamp in self.log:
+            for width, index, ids, stamp in self._log:
+                self._narrow(width)
                 before, stamps = latest.get(width, index), (ids + stamp)[:, None]
                 latest.set(width, index, stamps)
                 winners = stamps if isinstance(index, slice) else latest.rows(width).take(index, axis=0)
@@ -151,12 +164,13 @@ class Readers:
                 if not isinstance(index, slice) and len(lost := np.flatnonzero(winners[:, 0] != stamps[:, 0])[::-1]):
                     other.set(width, index[lost], stamps[lost])
             self._stamped_at = max(self._stamped_at, self._logged_at)
-        self.log, self._logged, self._logged_at = [], 0, 0
+        self._log, self._logged, self._logged_at = [], 0, 0
 
     def get(self, request: MemoryRequest, horizon: int) -> Iterator[Array]:
         """The latest stamps of the request's cells, and then the others, if any may be after the horizon."""
         self._stamp(horizon)
         if self._stamped_at >= horizon:
+            self._narrow(request.width)
             for table in self._tables:
                 if (stamps := table.get(request.width, request.selection)) is not None:
                     yield stamps
