@@ -165,3 +165,22 @@ def test_maps_and_textures_in_the_wrong_place():
     ]:
         with pytest.raises(wb.LaunchError, match=message):
             launch(*right[:position], wrong, *right[position + 1 :])
+
+
+def test_the_last_block_finds_the_one_block_that_did_not_fence():
+    module = wb.compile(
+        """__global__ void k(int* partial, int* ticket, int* total, int careless) {
+            partial[blockIdx.x] = 1;
+            if (blockIdx.x != careless) __threadfence();
+            if (atomicAdd(ticket, 1) != gridDim.x - 1) return;
+            for (int b = 0; b < gridDim.x; ++b) *total += partial[b];
+        }""",
+        device="sim",
+        isolate="never",
+        sim_checks="error",
+    )
+    partial, ticket, total = np.zeros(300, np.int32), np.zeros(1, np.int32), np.zeros(1, np.int32)
+    module["k"][300, 1](partial, ticket, total, -1)
+    assert total[0] == 300
+    with pytest.raises(wb.DeviceFault, match=r"partial\[280\], which thread .* of block \(280, 0, 0\) wrote"):
+        module["k"][300, 1](partial, ticket * 0, total, 280)

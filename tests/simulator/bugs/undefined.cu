@@ -248,7 +248,7 @@ __global__ void undefined_trip_count(const int* x, int* y) {
     int t = threadIdx.x, sum = 0;
     if (!BUG || t != 9) counts[t] = x[t] % 8;
     __syncthreads();
-    int count = counts[63 - t];  //!
+    int count = counts[63 - t] & 7;  //!
     for (int i = 0; i < count; ++i) sum = 3 * sum + 1;
     y[t] = sum;
 }

@@ -158,9 +158,11 @@ def _decode(image: Image, function: ptx.Function) -> DecodedFunction:
         accumulators.instrument(blocks, symbols.register_types)
     flow.mark_live_registers(blocks)
     dataflow.mark_copies(blocks)
-    dataflow.mark_table_lookups(blocks)
+    if any(name.startswith(dataflow.MATHS_TABLES) for name in image.module.variables):
+        dataflow.mark_table_lookups(blocks)
     dataflow.mark_tests(blocks)
-    dataflow.mark_guesses(blocks)
+    if image.has_atomics:
+        dataflow.mark_guesses(blocks)
     dataflow.mark_constant_stores(blocks, function.kind == "entry")
     crossing = functools.reduce(int.__or__, (block.live_in for block in blocks))
     unassigned = dataflow.unassigned(blocks)

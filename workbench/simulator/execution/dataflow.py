@@ -12,6 +12,8 @@ from workbench import ptx
 from workbench.simulator.access import Trait
 from workbench.simulator.machine.threads import BasicBlock, Op
 
+MATHS_TABLES = "__cudart_"
+
 _TESTS = ("setp", "set", "testp", "slct")
 _COPIES = ("mov", "cvt", "and")
 _READS_MEMORY = ("ld", "ldu", "atom", "ldmatrix", "wmma", "tex", "tld4", "mbarrier", "activemask", "elect", "vote")
@@ -137,7 +139,7 @@ def mark_table_lookups(blocks: list[BasicBlock]) -> None:
     feeds: defaultdict[int, set[int]] = defaultdict(set)
     tables = set[int]()
     for op in ops_of(blocks):
-        if _opcode(op) == "mov" and _moved_name(op).startswith("__cudart_"):
+        if _opcode(op) == "mov" and _moved_name(op).startswith(MATHS_TABLES):
             tables |= op.writes
         for register in op.sources if _opcode(op) in ("add", "cvta") else ():
             feeds[register] |= op.writes

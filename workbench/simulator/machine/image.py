@@ -28,6 +28,7 @@ class Image:
         self._places: dict[tuple[str, ptx.Span], int] = {}
         self._numbers = {function.name: number for number, function in enumerate(self.functions)}
         self.toolkit_files = {number for number, path in module.files.items() if _TOOLKIT_HEADER.search(path)}
+        self.has_atomics = bool(re.search(r"\b(atom|red)\.", text))
         self.has_cluster_barrier = "barrier.cluster" in text
         self.shared_bases: dict[int, int] = {}  # By slot.
         self._compact = shared_layout.offsets(module) if "wgmma.mma_async" in text else {}

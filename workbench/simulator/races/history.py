@@ -34,6 +34,8 @@ class History:
         self._nodes, self._size = np.zeros((4, 1), np.int64), 1
         self._nodes[_AGENT] = _NO_AGENT
         self._edges, self._edge_count = np.zeros(1, np.int64), 1
+        self._root, self._visits = 0, 0  # The node that the latest searches began at alone, and what they have cost.
+        self._flat: tuple[Array, Array] | None = None  # Its agents in order, and the latest time for each.
 
     def _grown(self, table: Array, size: int) -> Array:
         if size <= table.shape[-1]:
@@ -87,6 +89,12 @@ class History:
         The search goes breadth first from all the nodes at once, and no further back than the earliest open question.
         """
         roots, root_of = np.unique(known, return_inverse=True)
+        if len(roots) > 1 or roots[0] != self._root:
+            self._root, self._visits, self._flat = int(roots[0]) * (len(roots) == 1), 0, None
+        elif self._visits > self._size // 4:
+            names, latest = self._flat = self._flat or self._flattened(self._root)
+            places = np.searchsorted(names, agents) % len(names)
+            return np.asarray(((names[places] == agents) & (latest[places] > times[:, None])).any(axis=1))
         names, name_of = np.unique(agents, return_inverse=True)
         asked, asked_of = np.unique(root_of[:, None] * len(names) + name_of.reshape(agents.shape), return_inverse=True)
         latest, covered = np.zeros(len(asked), np.int64), np.zeros(len(known), bool)
@@ -110,10 +118,23 @@ class History:
             seen |= (fresh := set((owners << _NODE_BITS | nodes).tolist()) - seen)
             pairs = np.fromiter(fresh, np.int64, len(fresh))
             owners, nodes, depth = pairs >> _NODE_BITS, pairs & _NODE, depth + 1
+        self._visits += len(seen)
         if depth > _SHALLOW:
             found = asked[latest > 0]
             self._shorten(roots[found // len(names)], self.facts(names[found % len(names)], latest[latest > 0]))
         return covered
+
+    def _flattened(self, root: int) -> tuple[Array, Array]:
+        """For a loop that asks one node about many agents, as the last block of a reduction does."""
+        reached, nodes = np.zeros(self._size, bool), np.array([root])
+        while len(nodes):
+            reached[nodes] = True
+            below = self._below(nodes, nodes)[1]
+            nodes = np.unique(below[~reached[below]])
+        agents, times = self._nodes[: _TIME + 1, : self._size][:, reached]
+        names, name_of = np.unique(agents, return_inverse=True)
+        np.maximum.at(latest := np.zeros(len(names), np.int64), name_of, times)
+        return names, latest
 
     def _shorten(self, roots: Array, facts: Array) -> None:
         """Hangs facts that lay deep right below their roots, so that a loop's next search stops there."""
