@@ -59,7 +59,7 @@ class Ordering(Clocks):
     def begin(self, first: int, blocks: int) -> None:
         super().begin(first, blocks)
         self._held: dict[int, Knowledge] = defaultdict(lambda: Knowledge(self._history, blocks, self.stride))
-        self._unshared = np.zeros(0, bool)  # Threads that have fenced since they last synchronised, if any have.
+        self._unshared = np.zeros(self.size, bool)  # Threads that have fenced since they last synchronised.
         self._fenced: dict[int, Array] = {}  # By scope: the `Release` of each thread's last fence.
 
     def _release_now(self, ids: Array) -> Release:
@@ -76,8 +76,6 @@ class Ordering(Clocks):
         if acquires:
             self.acquire(group, self._nodes(_OBSERVED + scope, group.ids))
         if releases:
-            if not len(self._unshared):
-                self._unshared = np.zeros(self.size, bool)
             self._unshared[group.ids] = True
             release = self._release_now(group.ids)
             for reached in range(scope + 1):
@@ -146,7 +144,7 @@ class Ordering(Clocks):
 
     def block_barrier(self, blocks: Array | None) -> None:
         super().block_barrier(blocks)
-        if len(self._unshared):
+        if self._fenced:
             ids = np.flatnonzero(self._unshared)
             self._vouch(ids if blocks is None else ids[blocks[ids // self.stride]])
         self._share_in_blocks(blocks)
@@ -159,7 +157,7 @@ class Ordering(Clocks):
 
     def warp_sync(self, group: Group, mask: Array, everyone: bool) -> None:
         super().warp_sync(group, mask, everyone)
-        if len(self._unshared):
+        if self._fenced:
             self._vouch(group.ids[self._unshared[group.ids]])
         if self._held and self.checks.costly:
             with self.checks.timed():

@@ -29,23 +29,23 @@ class Table:
         self._unit = WIDEST
         self._end = 0  # No byte from here on has a stamp.
 
+    def _allocate(self, unit: int) -> Array:
+        if self._checks:
+            self._checks.spend(8 * self._size // unit - (0 if self._stamps is None else self._stamps.nbytes))
+        return np.zeros(self._size // unit, np.int64)
+
     def narrow(self, width: int) -> None:
-        if width < self._unit and self._stamps is None:
-            self._unit = width
-        elif width < self._unit:
-            self.rows(width)
+        if width < self._unit and self._stamps is not None:
+            used = self._stamps[: -(-self._end // self._unit)].repeat(self._unit // width)
+            self._stamps = self._allocate(width)
+            self._stamps[: len(used)] = used
+        self._unit = min(width, self._unit)
 
     def rows(self, width: int) -> Array:
         """A row for each access of this width."""
-        if self._stamps is None or width < self._unit:
-            unit = min(width, self._unit)
-            if self._checks:
-                self._checks.spend(8 * self._size // unit - (0 if self._stamps is None else self._stamps.nbytes))
-            old, self._stamps = self._stamps, np.zeros(self._size // unit, np.int64)
-            if old is not None:
-                used = old[: -(-self._end // self._unit)].repeat(self._unit // unit)
-                self._stamps[: len(used)] = used
-            self._unit = unit
+        self.narrow(width)
+        if self._stamps is None:
+            self._stamps = self._allocate(self._unit)
         return self._stamps.reshape(-1, width // self._unit)
 
     def get(self, width: int, index: Index) -> Array | None:
