@@ -249,13 +249,15 @@ __global__ void exchange_for_an_addition(const int* x, int* total) {
     if (BUG) atomicExch(total, *total + v); else atomicAdd(total, v);  //!
 }
 
-// Words that two threads read, and then bytes beyond them.
+// Words, then bytes that no other thread has read, then the words again.
 //: block=512 inputs=1024
-//= x[:512] + x[np.arange(512) ^ 1] + x[512:].view(np.uint8)[:512] + x[512:].view(np.uint8)[np.arange(512) // 2]
+//= x[:512] + x[np.arange(512) ^ 1] + x[np.arange(512) ^ 2] + x[512:].view(np.uint8)[:512]
 __global__ void one_array_read_at_two_widths(int* x, int* y) {
-    int t = threadIdx.x;
-    const unsigned char* bytes = reinterpret_cast<unsigned char*>(x + 512);
-    y[t] = x[t] + x[t ^ 1] + bytes[t] + bytes[t / 2];
+    int t = threadIdx.x, sum = x[t] + x[t ^ 1];
+    asm volatile("" : : : "memory");
+    sum += reinterpret_cast<unsigned char*>(x + 512)[t];
+    asm volatile("" : : : "memory");
+    y[t] = sum + x[t ^ 2];
     if (t == 0) x[1023] = 0;
 }
 
