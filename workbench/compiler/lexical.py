@@ -18,6 +18,8 @@ _INERT = re.compile(f"""(?=[/R"'])(?:{COMMENT}|{LITERAL})""", re.DOTALL)
 _DIRECTIVE = re.compile(r"^[ \t]*+#[ \t]*+(\w*)((?:[^\n\\]++|\\.?)*+)", re.MULTILINE | re.DOTALL)
 _STRUCTURE = re.compile(rf"{_DIRECTIVE.pattern}|[{{}}();]", re.MULTILINE | re.DOTALL)
 IDENTIFIER = re.compile(r"\b[^\W\d]\w*")
+ATTRIBUTE = re.compile(r"\b(?:__\w+__|alignas|decltype)\s*\((?:[^()]++|\([^()]*+\))*+\)")
+_BLOCK = re.compile(r"\s*(?:(?:inline\s+)?namespace\b[\w\s:]*|extern\s*)")
 
 
 class Directive(NamedTuple):
@@ -72,6 +74,26 @@ def declaration_start(code: str, offset: int) -> int:
         if between and not depth and not conditionals and (keyword is None or at < offset):
             best = at
     return best
+
+
+def declarations(plain: str) -> Iterator[tuple[int, int, str]]:
+    """The start, the end and the text before the body of each declaration outside functions and classes."""
+    start = depth = parentheses = 0
+    head = None
+    for sign in re.finditer(r"[{}();]", plain):
+        parentheses += (sign[0] == "(") - (sign[0] == ")")
+        if parentheses or sign[0] == ")":
+            continue
+        if not depth and (sign[0] == "}" or (sign[0] == "{" and _BLOCK.fullmatch(plain[start : sign.start()]))):
+            start = sign.end()  # Into or out of a namespace, or extern "C".
+            continue
+        if head is None:
+            head = plain[start : sign.start()]
+        depth += (sign[0] == "{") - (sign[0] == "}")
+        is_function = "(" in ATTRIBUTE.sub("", head) and not re.search(r"=\s*$", head)
+        if not depth and (sign[0] == ";" or is_function):
+            yield start, sign.end(), head
+            start, head = sign.end(), None
 
 
 def template_kernels(code: str) -> list[str]:

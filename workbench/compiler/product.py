@@ -8,13 +8,13 @@ from typing import Literal
 
 from workbench.compiler.model import Build, Entry, Request, Stamp, Timings
 
-# A whole program; PTX or LTO-IR to be linked; or PTX with the debug data that describes the types.
-Goal = Literal["cubin", "ptx", "ltoir", "types"]
+# A whole program; PTX or LTO-IR to be linked; PTX with the debug data that describes the types; or the host code too.
+Goal = Literal["cubin", "ptx", "ltoir", "types", "object"]
 
 
 @dataclass(frozen=True)
 class Product:
-    """`binary` is a cubin or LTO-IR. `instances` are the symbols of the requested instantiations, if known."""
+    """`binary` is a cubin, LTO-IR or an object. `instances` are the symbols of the requested instantiations, if known."""
 
     tool: str
     command: str

@@ -6,7 +6,6 @@ Pasted files call PyTorch or cuBLAS, or runtime functions that CUDA has dropped.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,8 +28,6 @@ _DROPPED = re.compile(
 _HOST_NAME = re.compile(
     r"\b(torch|at|c10|py|pybind11|cv)\b\s*(::|;)|\b(cu(blas|fft|rand|dnn|sparse|solver)|nccl)\w*_t\b|\bMPI_"
 )
-_ATTRIBUTE = re.compile(r"\b(?:__\w+__|alignas|decltype)\s*\((?:[^()]++|\([^()]*+\))*+\)")
-_BLOCK = re.compile(r"\s*(?:(?:inline\s+)?namespace\b[\w\s:]*|extern\s*)")
 
 
 def host_only_error(log: str) -> str | None:
@@ -68,9 +65,9 @@ def _strip(text: str, for_device: re.Pattern[str]) -> str:
     code = lexical.code_of(text)
     plain = lexical.without_directives(code)
     kept = list(text)
-    for start, end, head in _declarations(plain):
+    for start, end, head in lexical.declarations(plain):
         # A function, or the use of a macro that makes one, as PYBIND11_MODULE does.
-        before, parenthesis, _ = _ATTRIBUTE.sub("", head).partition("(")
+        before, parenthesis, _ = lexical.ATTRIBUTE.sub("", head).partition("(")
         is_function = parenthesis and not re.search(r"\b(typedef|using|static_assert)\b|=[^=>]*$", before)
         if not for_device.search(head) and (is_function or _HOST_NAME.search(plain[start:end])):
             kept[start:end] = lexical.blank(text[start:end])
@@ -81,23 +78,3 @@ def _strip(text: str, for_device: re.Pattern[str]) -> str:
 
 def _defines_qualifier(directive: lexical.Directive) -> bool:
     return directive.keyword == "define" and re.search(r"__(device|global)__", directive.rest) is not None
-
-
-def _declarations(plain: str) -> Iterator[tuple[int, int, str]]:
-    """The start, the end and the text before the body of each declaration outside functions and classes."""
-    start = depth = parentheses = 0
-    head = None
-    for sign in re.finditer(r"[{}();]", plain):
-        parentheses += (sign[0] == "(") - (sign[0] == ")")
-        if parentheses or sign[0] == ")":
-            continue
-        if not depth and (sign[0] == "}" or (sign[0] == "{" and _BLOCK.fullmatch(plain[start : sign.start()]))):
-            start = sign.end()  # Into or out of a namespace, or extern "C".
-            continue
-        if head is None:
-            head = plain[start : sign.start()]
-        depth += (sign[0] == "{") - (sign[0] == "}")
-        is_function = "(" in _ATTRIBUTE.sub("", head) and not re.search(r"=\s*$", head)
-        if not depth and (sign[0] == ";" or is_function):
-            yield start, sign.end(), head
-            start, head = sign.end(), None

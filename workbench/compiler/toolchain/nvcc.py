@@ -27,6 +27,7 @@ _OUTPUTS: dict[Goal, tuple[str, ...]] = {
     "ptx": ("--ptx", "--relocatable-device-code=true"),
     "types": ("--ptx", "--relocatable-device-code=true"),
     "ltoir": ("--ltoir", "--dlink-time-opt", "--relocatable-device-code=true"),
+    "object": ("--compile", "--keep", "--compiler-options=-fPIC,-g1,-fno-optimize-sibling-calls"),
 }
 
 
@@ -101,7 +102,7 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
         command=shlex.join(map(restore, command)),
         log=restore(done.stdout.decode(errors="replace")),
         ptx=restore(ptx.read_text(errors="replace")) if ptx.exists() else "",
-        binary=output.read_bytes() if output.suffix in (".cubin", ".ltoir") and output.exists() else b"",
+        binary=output.read_bytes() if output.suffix in (".cubin", ".ltoir", ".o") and output.exists() else b"",
         failed=done.returncode != 0 or not output.exists(),
         dependencies=dependencies.listed_in(rule, unit, began),
         notes=(f"{suspect} If the error is not in your code, run: {wheels.install_line()}",) if suspect else (),
@@ -109,7 +110,7 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
 
 
 def compile_unit(unit: Unit, goal: Goal) -> Product:
-    goal_flags = [*_OUTPUTS[goal], *flags.compiler_flags(unit.request.options, assemble=goal == "cubin")]
+    goal_flags = [*_OUTPUTS[goal], *flags.compiler_flags(unit.request.options, assemble=goal in ("cubin", "object"))]
     with tempfile.TemporaryDirectory(prefix="nvcc-") as directory:
-        output = Path(directory, "output." + ("ptx" if goal == "types" else goal))
+        output = Path(directory, "output." + {"types": "ptx", "object": "o"}.get(goal, goal))
         return run(unit, Path(directory), goal_flags, output)

@@ -24,6 +24,8 @@ def translate(unit: Unit, goal: Goal) -> Product:
         raise diagnostics.compile_error(unit, product)
     if goal == "cubin":
         product = _within_register_cap(unit, _with_entries(unit, product))
+    elif goal == "object" and "--relocatable-device-code=true" not in unit.request.options.compiler_flags:
+        product = _with_entries(unit, product)
     return replace(product, digest=unit.digest, headers=dict(unit.headers), seconds=time.perf_counter() - started)
 
 
@@ -39,7 +41,7 @@ def _mended(unit: Unit, goal: Goal) -> tuple[Unit, Unit, Product]:
         if not product.failed or not (fixed := with_type_knob(unit, product.log)):
             break
         unit, product = fixed, _compile(fixed, goal)
-    if not product.failed or not (cause := host_code.host_only_error(product.log)):
+    if not product.failed or goal == "object" or not (cause := host_code.host_only_error(product.log)):
         return unit, unit, product
     product = _compile(kernels := host_code.without_host_code(unit), goal)
     return unit, kernels, replace(product, notes=(f"The host code was left out, as {cause}.", *product.notes))
@@ -74,7 +76,7 @@ def relative_files(text: str) -> str:
 
 
 def _compile(unit: Unit, goal: Goal) -> Product:
-    choice = unit.request.options.compiler
+    choice = "nvcc" if goal == "object" else unit.request.options.compiler
     if choice != "auto":
         return nvcc.compile_unit(unit, goal) if choice == "nvcc" else nvrtc.compile_unit(unit, goal)
     first = None
