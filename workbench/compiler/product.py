@@ -14,7 +14,7 @@ Goal = Literal["cubin", "ptx", "ltoir", "types", "object"]
 
 @dataclass(frozen=True)
 class Product:
-    """`binary` is a cubin, LTO-IR or an object. `instances` are the symbols of the requested instantiations, if known."""
+    """`binary` is a cubin, LTO-IR or an object. `instances` are the requested instantiations' symbols, if known."""
 
     tool: str
     command: str
