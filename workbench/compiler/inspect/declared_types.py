@@ -39,7 +39,7 @@ def parameters(build: Build, entry: Entry, function: ptx.Function | None) -> lis
     if types is None and written is not None:
         types = tuple(spelling for spelling, _ in written)
     if function is None:
-        found = [_layout(spelling) for spelling in types or ()]
+        found = [layout_of(spelling) for spelling in types or ()]
         if types is None or not all(layout["size"] for layout in found):
             raise UnsupportedError(
                 f"The parameters of {entry.name} are not known: it was linked from machine code alone. "
@@ -48,7 +48,7 @@ def parameters(build: Build, entry: Entry, function: ptx.Function | None) -> lis
     else:
         known = types if types is not None and len(types) == len(function.parameters) else None
         found = [
-            _reconcile(_layout(known[number]) if known else None, each, build.ptx)
+            _reconcile(layout_of(known[number]) if known else None, each, build.ptx)
             for number, each in enumerate(function.parameters)
         ]
     names = [name for _, name in written] if written and len(written) == len(found) else [""] * len(found)
@@ -74,9 +74,9 @@ def _as_written(build: Build, entry: Entry) -> list[tuple[str, str]] | None:
     return written
 
 
-def _layout(spelling: str) -> Layout:
+def layout_of(spelling: str) -> Layout:
     if pointer := re.fullmatch(r"(.*)\*\s*(?:const)?", spelling):
-        return {"spelling": spelling, "size": 8, "align": 8, "target": _layout(pointer[1])}
+        return {"spelling": spelling, "size": 8, "align": 8, "target": layout_of(pointer[1])}
     name = " ".join(re.sub(r"\b(const|volatile)\b|\w+::", "", spelling).split())
     layout: Layout = {"spelling": spelling, "size": 0, "const": bool(re.search(r"\bconst\b", spelling))}
     if scalar := _SCALARS.get(name):
@@ -84,7 +84,7 @@ def _layout(spelling: str) -> Layout:
         size = int(bits[0]) // 8 if bits else 1
         return layout | {"scalar": scalar, "size": size, "align": size}
     if (vector := re.fullmatch(r"(\w+?)([1-4])", name)) and vector[1] in _SCALARS:
-        part = _layout(vector[1])
+        part = layout_of(vector[1])
         size = part["size"] * int(vector[2])
         fields = [[axis, number * part["size"], part] for number, axis in enumerate("xyzw"[: int(vector[2])])]
         align = debug_types.vector_alignment(name, size) or part["size"]

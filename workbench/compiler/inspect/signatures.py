@@ -30,7 +30,7 @@ def parameters(build: Build, entry: Entry) -> tuple[Parameter, ...]:
     declared = _describe(build)["kernels"].get(symbols.demangle(entry.symbol))
     if declared is None or (sizes is not None and [layout["size"] for _, layout in declared] != sizes):
         declared = declared_types.parameters(build, entry, function)
-    return tuple(_parameter(name or f"arg{number}", layout) for number, (name, layout) in enumerate(declared))
+    return tuple(parameter_of(name or f"arg{number}", layout) for number, (name, layout) in enumerate(declared))
 
 
 def variables(build: Build) -> tuple[Variable, ...]:
@@ -99,7 +99,7 @@ def _describe_unit(request: Request, build: Build) -> dict[str, Any]:
         return {}  # A debug build can refuse code that an optimised one takes.
 
 
-def _parameter(name: str, layout: Layout) -> Parameter:
+def parameter_of(name: str, layout: Layout) -> Parameter:
     spelling = f"{layout['spelling']} {name}"
     if "target" not in layout:
         return Parameter(name, spelling, "value", _dtype_or_bytes(layout), layout["size"])

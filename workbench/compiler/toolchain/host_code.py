@@ -28,6 +28,17 @@ _DROPPED = re.compile(
 _HOST_NAME = re.compile(
     r"\b(torch|at|c10|py|pybind11|cv)\b\s*(::|;)|\b(cu(blas|fft|rand|dnn|sparse|solver)|nccl)\w*_t\b|\bMPI_"
 )
+_PYTORCH_SPACE = re.compile(r"(?<![\w:])(?:::)?(torch|at|c10)\s*::|\busing\s+namespace\s+(torch|at|c10)\b")
+_PYTORCH_MARK = re.compile(
+    r"#[ \t]*include[ \t]*<(?:torch|ATen|c10)/|\b(?:AT_DISPATCH_\w+|TORCH_(?:CHECK|LIBRARY\w*|EXTENSION_NAME))\b"
+)
+
+
+def uses_pytorch(code: str) -> bool:
+    """Whether `code`, from `lexical.code_of`, includes PyTorch's headers or uses names of theirs that it lacks."""
+    own = {*re.findall(r"(?:\b(?:namespace|struct|class|enum)|#[ \t]*define)\s+(\w+)(?!\w|\s*;)", code)}
+    used = {*map("".join, _PYTORCH_SPACE.findall(code)), *_PYTORCH_MARK.findall(code)}
+    return bool(used - own)
 
 
 def host_only_error(log: str) -> str | None:
