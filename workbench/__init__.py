@@ -25,7 +25,7 @@ from workbench.options import init, using
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from workbench.measure import Case, Launch, bench, check, load_sweep, out, tune
+    from workbench.measure import Call, Case, Launch, bench, check, load_sweep, out, tune
     from workbench.measure.profile.run import profile
     from workbench.ops import fwt, iqp_encode, ozaki_gemm
     from workbench.panels import panel
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Call",
     "Case",
     "CompileError",
     "DeviceFault",
@@ -69,7 +70,7 @@ __all__ = [
 
 _LAYERS = {
     "runtime": ("cdiv", "compile", "compile_all", "link", "strided", "tensor_map", "texture", "torch_op"),
-    "measure": ("Case", "Launch", "bench", "check", "load_sweep", "out", "tune"),
+    "measure": ("Call", "Case", "Launch", "bench", "check", "load_sweep", "out", "tune"),
     "measure.profile.run": ("profile",),
     "ops": ("fwt", "iqp_encode", "ozaki_gemm"),
     "panels": ("panel",),

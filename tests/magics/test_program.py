@@ -5,9 +5,11 @@ import pytest
 import workbench as wb
 from tests.support.builds import needs_nvcc
 from workbench import compiler
+from workbench.compiler import host
 from workbench.magics import program
 from workbench.options import resolve
 from workbench.runtime.api import make_request
+from workbench.runtime.printed import MOST_BYTES
 
 pytestmark = needs_nvcc
 
@@ -32,7 +34,7 @@ int main() {
 def executable():
     other = compiler.Source("int linked() { return 40; }", "other.cu")
     knobs = compiler.knobs_from({"KNOB": 2})
-    return compiler.build_program(make_request(SOURCE, resolve(), knobs=knobs, link=[other]))
+    return host.executable(host.build(make_request(SOURCE, resolve(), knobs=knobs, link=[other]), simulated=False))
 
 
 def test_the_output_is_printed(executable, capsys):
@@ -53,5 +55,5 @@ def test_a_bad_end_is_an_error_and_loses_no_output(executable, mode, timeout, me
 def test_output_is_bounded(executable, capsys):
     program.execute(executable, 30, {"MODE": "long"})
     printed = capsys.readouterr().out
-    assert len(printed) < program.MAX_OUTPUT_BYTES + 100
+    assert len(printed) < MOST_BYTES + 100
     assert printed.endswith("is left out.]\n")

@@ -1,4 +1,4 @@
-"""Build a CUDA C++ file, and print each kernel's resources. It needs no GPU.
+"""Build a CUDA C++ or PTX file, and print each kernel's resources. It needs no GPU.
 
 The exit status is 1 if the file does not build, or if --ptxas-check finds local memory in use, and 2 if a flag
 is wrong. With --ptx or --sass the code alone goes to standard output, and the rest to standard error.
@@ -50,7 +50,7 @@ def _read(name: str) -> compiler.Source:
     if name != "-":
         return compiler.read_source(Path(name))
     text, encoding = source.decode(sys.stdin.buffer.read(4 * source.MAX_SOURCE_BYTES + 4), "stdin.cu")
-    return compiler.Source(text, "stdin.cu", encoding=encoding)
+    return source.identified(compiler.Source(text, "stdin.cu", encoding=encoding))
 
 
 def table(build: Build, entries: Sequence[Entry]) -> str:
@@ -94,5 +94,7 @@ def run(args: argparse.Namespace) -> int:
     if request.options.ptxas_check:
         report.check_local_memory(dataclasses.replace(build, entries=tuple(entries)))
     if parsed.has("--run"):
-        program.run_if_asked(request, asked=True)
+        from workbench import runtime
+
+        program.run_if_asked(runtime.make_module(build), asked=True)
     return 0

@@ -6,7 +6,6 @@ from workbench.compiler.inspect.listing import ptx_listing
 from workbench.compiler.inspect.sass import format_sass, sass_listing
 from workbench.compiler.inspect.signatures import variables
 from workbench.compiler.knobs import Knob, knob_value, knobs_from, parse_knob
-from workbench.compiler.link.executable import build_program
 from workbench.compiler.link.linkables import read_linkables
 from workbench.compiler.model import Build, Code, Entry, Line, Parameter, Request, Source
 from workbench.compiler.pool import speculating, warm_up

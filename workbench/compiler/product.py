@@ -21,6 +21,7 @@ class Product:
     log: str
     ptx: str = ""
     binary: bytes = b""
+    cubin: bytes = b""  # The one inside an object.
     failed: bool = False
     instances: tuple[str, ...] = ()
     entries: tuple[Entry, ...] = ()

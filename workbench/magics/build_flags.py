@@ -23,7 +23,7 @@ BUILD_FLAGS = (
     Flag("-I", "DIRECTORY", "Adds a directory to search for headers.", True),
     Flag("--instantiate", "'k<float, 4>'", "Builds a template kernel with these arguments.", True),
     LINK,
-    Flag("--run", None, "Runs the program's main() on the GPU."),
+    Flag("--run", None, "Runs the program's main(): on the GPU, or else against the simulator."),
 )
 
 

@@ -25,8 +25,11 @@ def cuda_kernel(line: str, body: compiler.Source, namespace: MutableMapping[str,
     from workbench import runtime
 
     parsed = flags.parse(line, FLAGS, "%%cuda_kernel", namespace)
-    cell = Cell.read(line, parsed, namespace)
     request = build_flags.request_of(parsed, body)
+    simulated = parsed.has("--run") and program.has_main(request) and not runtime.backend_for(request.options).hardware
+    # With no case of its own, the panel runs the program, and so has the counts of its launches.
+    in_panel = simulated and not parsed.has("--quiet") and not parsed.has("--case")
+    cell = Cell.read(line, parsed, namespace, whole_program=in_panel)
     if not parsed.has("--quiet") and (cell.case is not None or runtime.backend_for(request.options).hardware):
         runtime.warm_up(request.options)  # It starts while the compiler works.
     try:
@@ -39,7 +42,8 @@ def cuda_kernel(line: str, body: compiler.Source, namespace: MutableMapping[str,
     module = runtime.make_module(build, build_flags.knobs_of(parsed))
     cell.bind(module)
     cell.show(module)
-    program.run_if_asked(request, parsed.has("--run"))
+    if not in_panel:
+        program.run_if_asked(module, parsed.has("--run"))
 
 
 def cuda_file(line: str, body: compiler.Source, namespace: MutableMapping[str, Any]) -> None:

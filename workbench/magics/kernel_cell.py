@@ -84,7 +84,7 @@ class Cell:
     binding: Callable[[Module], None] | None = None  # Binds any names beside the kernels'.
 
     @classmethod
-    def read(cls, line: str, parsed: Parsed, namespace: MutableMapping[str, Any]) -> Cell:
+    def read(cls, line: str, parsed: Parsed, namespace: MutableMapping[str, Any], whole_program: bool = False) -> Cell:
         """Checks all that it can, so that a mistake in a flag is not found after a long build."""
         case, sizes = parsed.value("--case"), parsed.value("--sizes")
         for flag in ("--name", "--panel"):
@@ -92,6 +92,10 @@ class Cell:
                 raise OptionError(f"{parsed.origin} {flag}: {name!r} is not a Python name.")
         if sizes is not None and case is None:
             raise OptionError(f"{parsed.origin}: --sizes needs --case, the function that takes each size.")
+        if whole_program:
+            from workbench import panels
+
+            return cls(line, parsed, namespace, panels.WHOLE_PROGRAM, None)
         if parsed.has("--profile") and case is None:
             raise OptionError(f"{parsed.origin}: --profile needs --case, which says what to run.")
         if case is None:

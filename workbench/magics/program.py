@@ -2,38 +2,45 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import os
 import select
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from workbench import compiler
-from workbench.compiler import Request, lexical
+from workbench.compiler import Request, host, lexical
 from workbench.errors import DeviceFault, OptionError, WorkbenchError
 
-MAX_OUTPUT_BYTES = 1 << 20
+if TYPE_CHECKING:
+    from workbench.runtime import Module
 
 
-def run_if_asked(request: Request, asked: bool) -> None:
+def has_main(request: Request) -> bool:
+    return lexical.has_main(lexical.code_of(request.source.text))
+
+
+def run_if_asked(module: Module, asked: bool) -> None:
     """Runs `main`, or says in one line why not."""
     from workbench import runtime
 
-    if not lexical.has_main(lexical.code_of(request.source.text)):
+    request = module.build.request
+    if not has_main(request):
         if asked:
-            raise OptionError("--run runs main(), and this source has none. Launch a kernel as k[grid, block](...).")
+            call = "".join(f", or call m.host[{name!r}](...)" for name in list(module.host)[-1:])
+            raise OptionError(
+                f"--run runs main(), and this source has none. Launch a kernel as k[grid, block](...){call}."
+            )
         return
     backend = runtime.backend_for(request.options)
-    if (gpu := backend.hardware) is None:
-        print("main() was not run: it needs a GPU" + ("." if asked else ", and --run."))
-    elif not asked:
+    if not asked:
         print("main() was not run: --run runs it.")
+    elif (gpu := backend.hardware) is None:
+        module.host["main"]()
     elif backend.refusal(request.options.arch):
         print(f"main() was not run: it is built for {request.options.arch}, and the GPU is {backend.arch}.")
     else:
@@ -41,7 +48,7 @@ def run_if_asked(request: Request, asked: bool) -> None:
         chosen = visible.split(",")[gpu.index] if visible else str(gpu.index)
         # With device=auto the program sees every card, as it would from a shell.
         environment = {} if request.options.device == "auto" else {"CUDA_VISIBLE_DEVICES": chosen}
-        execute(compiler.build_program(request), request.options.launch_timeout, environment)
+        execute(host.executable(host.build(request, simulated=False)), request.options.launch_timeout, environment)
 
 
 def execute(executable: bytes, timeout: float, environment: Mapping[str, str]) -> None:
@@ -82,8 +89,9 @@ def execute(executable: bytes, timeout: float, environment: Mapping[str, str]) -
 
 
 def _relay(terminal: int, deadline: float) -> None:
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    room = MAX_OUTPUT_BYTES
+    from workbench.runtime import printed
+
+    printer = printed.Printer(printed.echo)
     while (left := deadline - time.monotonic()) > 0 and select.select([terminal], [], [], left)[0]:
         try:
             data = os.read(terminal, 1 << 16)
@@ -91,9 +99,4 @@ def _relay(terminal: int, deadline: float) -> None:
             return
         if not data:
             return
-        if room > 0:
-            sys.stdout.write(decoder.decode(data[:room]).replace("\r", ""))
-            if len(data) >= room:
-                print(f"\n[Output past {MAX_OUTPUT_BYTES >> 20} MiB is left out.]")
-            sys.stdout.flush()
-        room -= len(data)
+        printer.write(data.replace(b"\r", b""))

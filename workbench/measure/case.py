@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from workbench.errors import LaunchError
 from workbench.measure.records import Size
-from workbench.runtime import Kernel
+from workbench.runtime import HostFunction, Kernel
 from workbench.runtime.interop import Blank, as_dtype
 from workbench.runtime.shape import Dims
 
@@ -74,6 +74,29 @@ class Launch:
 
 
 @dataclass(frozen=True, eq=False)
+class Call:
+    """A call of a host function in a case's `run`. It is checked, timed and tuned with all that it launches.
+
+    What it returns is held against the expected outputs that it is not given, or against `expect={"result": ...}`.
+
+    Args:
+        function: A name in the module under test, or `m.host[name]` of any module.
+        args: As for `wb.Launch`.
+    Example:
+        >>> case = wb.Case({"x": np.ones(32, np.float32), "n": 32}, run=wb.Call("solve"), expect={"x": 2})
+    """
+
+    function: str | HostFunction
+    args: Sequence[Any] | Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.function, str | HostFunction):
+            raise LaunchError(f"Call needs a host function or its name, not {self.function!r:.80}.")
+        if self.args is not None and not isinstance(self.args, tuple | list | Mapping):
+            raise LaunchError(f"Call: args must be a tuple or a dict, not a {type(self.args).__name__}.")
+
+
+@dataclass(frozen=True, eq=False)
 class Sampled:
     """In `expect`, for a dense output too large to check whole: the `values` at some flat `positions`."""
 
@@ -81,7 +104,7 @@ class Sampled:
     values: NDArray[Any]
 
 
-Run = Launch | Sequence[Launch]
+Run = Launch | Call | Sequence[Launch | Call]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +115,7 @@ class Case:
         args: A tuple, or a dict by parameter name.
         grid, block, shared: Launch each kernel of the module with this shape, as rivals. A Triton kernel takes a
             grid alone, which may be a function of a dict of its arguments and knobs.
-        run: In their place: a `wb.Launch`, a list of them (one timed sequence), or a dict of rivals by name.
+        run: In their place: a `wb.Launch` or `wb.Call`, a list of them (one timed sequence), or a dict of rivals.
         expect: The values that arguments should end with, by name or position.
         reference: In its place: a function of the arguments that it names, which gives the one output or a dict.
         compare: A function of (got, want) that decides, such as `np.testing.assert_allclose`.
@@ -145,7 +168,7 @@ class Case:
             return "with run=, each Launch has its own grid, block and shared; leave them out of the Case."
         runs = self.run.values() if isinstance(self.run, Mapping) else [] if self.run is None else [self.run]
         if self.run is not None and not ((runs or self.baselines) and all(map(_is_run, runs))):
-            return "run must be a Launch, a list of them, or a dict of rivals that are such."
+            return "run must be a Launch or a Call, a list of them, or a dict of rivals that are such."
         for name in ("expect", "baselines", "globals"):
             if not isinstance(getattr(self, name), Mapping | None):
                 return f"{name} must be a dict by name."
@@ -187,7 +210,7 @@ class Case:
 
 def _is_run(run: object) -> bool:
     launches = run if isinstance(run, list | tuple) else [run]
-    return bool(launches) and all(isinstance(launch, Launch) for launch in launches)
+    return bool(launches) and all(isinstance(launch, Launch | Call) for launch in launches)
 
 
 CaseSource = Case | Callable[..., Case]

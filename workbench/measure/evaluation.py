@@ -81,7 +81,7 @@ def evaluate(evaluation: Evaluation, l2: str | None) -> Result:
     for step in job.steps:
         runnable_on(job.options, step.program.build.arch)
     with _running(evaluation, job) as run:
-        outputs, report = _outputs(evaluation, run), run.report
+        outputs, report = _outputs(evaluation, run), dataclasses.replace(run.report, returned=None)
         verdict = Verdict(outputs)
         if evaluation.baseline and run.returned is not None:
             _refuse_unused(evaluation, run, verdict)
@@ -110,7 +110,7 @@ def evaluate(evaluation: Evaluation, l2: str | None) -> Result:
 
 def _with_rounding(check: Check | None, job: Job) -> Check | None:
     """Names a compiler's own rounding to TF32, in a failure that is small enough to come from that."""
-    said = next(filter(None, (step.entry.metadata.get("rounding") for step in job.steps)), None)
+    said = next(filter(None, (step.entry.metadata.get("rounding") for step in job.launches)), None)
     if check is None or check.mismatch is None or not said or not check.rel_l2 < _TF32_ERROR:
         return check
     return dataclasses.replace(check, mismatch=dataclasses.replace(check.mismatch, reason=said))
@@ -132,7 +132,7 @@ def _running(evaluation: Evaluation, job: Job) -> Iterator[_Run]:
     backend, options = backend_for(job.options), job.options
     if (hardware := backend.hardware) is None:
         with backend.open(job) as untimed:
-            yield _Run(untimed, untimed.run())
+            yield _Run(untimed, report := untimed.run(), report.returned)
         return
     with hardware.open(job) as session, contextlib.ExitStack() as stack:
         baseline = evaluation.baseline
@@ -143,7 +143,7 @@ def _running(evaluation: Evaluation, job: Job) -> Iterator[_Run]:
                 return time_work(hardware, work, restore=session.restore, l2=l2, limit=options.launch_timeout)
 
         if baseline is None:
-            yield _Run(session, session.run(), time=timed)
+            yield _Run(session, report := session.run(), report.returned, timed)
             return
         with worker.time_limit(options.launch_timeout + options.compile_timeout):  # It may compile kernels first.
             returned = work()
@@ -154,7 +154,15 @@ def _running(evaluation: Evaluation, job: Job) -> Iterator[_Run]:
 def _results(evaluation: Evaluation, run: _Run) -> dict[str, Any]:
     spans = zip(run.session.addresses, evaluation.job.buffers, strict=True)
     windows = {expected.name: expected.window for expected in evaluation.expectations}
-    return results_in(run.returned, windows, [range(at, at + buffer.size) for at, buffer in spans])
+    if evaluation.baseline or run.returned is None:
+        return results_in(run.returned, windows, [range(at, at + buffer.size) for at, buffer in spans])
+    given = {patch.window.buffer for step in evaluation.job.steps for patch in step.patches}
+    wanted = [name for name, window in windows.items() if window.buffer not in given]
+    values = run.returned if isinstance(run.returned, tuple) else (run.returned,)
+    if wanted and (len(values) != len(wanted) or any(value is None for value in values)):
+        count = sum(value is not None for value in values)
+        raise LaunchError(f"{evaluation.rival} returned {count} of the values expected for {', '.join(wanted)}.")
+    return dict(zip(wanted, map(np.asarray, values), strict=False))
 
 
 def _outputs(evaluation: Evaluation, run: _Run) -> list[Output]:
@@ -164,7 +172,7 @@ def _outputs(evaluation: Evaluation, run: _Run) -> list[Output]:
         name, window, positions = expected.name, expected.window, expected.positions
         buffer, before = evaluation.job.buffers[window.buffer], None
         if name in results:
-            subject = f"What the baseline {evaluation.rival!r} returned for {name}"
+            subject = f"What {'the baseline ' * bool(evaluation.baseline)}{evaluation.rival!r} returned for {name}"
             got = on_host(subject, results[name], window, positions)
         else:
             read = run.session.read

@@ -4,31 +4,36 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Mapping, MutableMapping, Sequence
-from typing import Any, NamedTuple
+import numbers
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from workbench.compiler.host import Kind
 from workbench.errors import LaunchError, UnknownNameError, explaining_memory
 from workbench.measure.baselines import Baseline, Travelling, sent
-from workbench.measure.case import Case, CaseSource, Launch, Sampled, make_case
+from workbench.measure.case import Call, Case, CaseSource, Launch, Sampled, make_case, out
 from workbench.measure.conform import conform
 from workbench.measure.evaluation import Evaluation, Expectation
 from workbench.measure.records import Size
 from workbench.measure.reference import call_reference, is_output
 from workbench.measure.tensors import TakesTensors
-from workbench.options import Options
-from workbench.runtime import ArrayView, Kernel, Module, backend_for, view_array
+from workbench.options import Options, at_launch
+from workbench.runtime import ArrayView, HostFunction, Kernel, Module, backend_for, view_array
 from workbench.runtime.binding.arguments import Binding, bind
 from workbench.runtime.binding.staging import Staging
+from workbench.runtime.host import BoundCall
 from workbench.runtime.interop import to_host
-from workbench.runtime.job import Job, Step, Window
+from workbench.runtime.job import HostStep, Job, Program, Step, Window
 from workbench.runtime.launch import stored_to
 from workbench.runtime.relocations import Named, Relocated
 from workbench.runtime.shape import Shape, checked_shape, dim3
-from workbench.runtime.triton.kernel import Call, TritonKernel
+from workbench.runtime.triton.kernel import Call as TritonCall
+from workbench.runtime.triton.kernel import TritonKernel
 
 Target = Module | Kernel
+_RESULT = "result"  # By this name a case speaks of what a host function returns.
 
 
 def module_of(target: Target) -> Module:
@@ -72,6 +77,22 @@ class _Expected(NamedTuple):
             raise LaunchError(f"{subject} is not an array: {error}") from None
         values = conform(subject, values, window.shape if positions is None else np.shape(positions), window.dtype)
         return Expectation(name, window, values, positions, self.rtol, self.atol, compare)
+
+
+class _Prepared(NamedTuple):
+    """A launch or a call with its arguments checked. An empty grid makes no `step`."""
+
+    module: Module
+    binding: Binding
+    step: Callable[[Staging, Program], Step | HostStep] | None
+
+
+def _with_results(references: Mapping[Any, Any]) -> tuple[dict[Any, Any], dict[str | int, Any]]:
+    """The references with one for each value that is returned, and an output that stands for each."""
+    others, result = {key: value for key, value in references.items() if key != _RESULT}, references[_RESULT]
+    named = {f"{_RESULT}[{i}]": each for i, each in enumerate(result)} if type(result) is tuple else {_RESULT: result}
+    arrays = {name: to_host(value) for name, value in named.items()}
+    return others | arrays, {name: out(array.shape, array.dtype) for name, array in arrays.items()}
 
 
 class Plan:
@@ -133,13 +154,34 @@ class Plan:
             return launch.kernel
         return counterpart(launch.kernel, self.module)
 
+    def function(self, call: Call) -> HostFunction:
+        if isinstance(call.function, str):
+            return self.module.host[call.function]
+        return self.module.host[call.function.name] if call.function.module is self._stands_for else call.function
+
+    def _callee(self, step: Launch | Call) -> Kernel | HostFunction:
+        return self.kernel(step) if isinstance(step, Launch) else self.function(step)
+
+    def module_for(self, step: Launch | Call) -> Module:
+        return cast(Module, self._callee(step).module)
+
+    def kernel_launches(self) -> list[Launch]:
+        return [step for steps in self.launches.values() for step in steps if isinstance(step, Launch)]
+
+    def _calls(self) -> list[Call]:
+        return [step for steps in self.launches.values() for step in steps if isinstance(step, Call)]
+
+    def _bound_call(self, call: Call, options: Options | None = None) -> BoundCall:
+        function = self.function(call)
+        return function.bind(self._values(call, function), options or at_launch(self.module.options))
+
     def specialised(self, launch: Launch) -> Kernel:
         """The launch's kernel, built for its arguments' types if it takes them from there."""
         if isinstance(kernel := self.kernel(launch), TritonKernel):
             return self._call(launch, kernel).kernel
         return kernel.specialise(self._values(launch, kernel))
 
-    def _call(self, launch: Launch, kernel: TritonKernel, options: Options | None = None) -> Call:
+    def _call(self, launch: Launch, kernel: TritonKernel, options: Options | None = None) -> TritonCall:
         """A name that the case has no argument for is text, which a constexpr may be."""
         given, own = self.case.args, launch.args or {}
         if isinstance(own, Mapping):
@@ -183,7 +225,7 @@ class Plan:
         shape = checked_shape(kernel.entry, kernel.module.build.arch, *layout)
         return kernel, shape, bind(kernel.name, kernel.parameters, values)
 
-    def _rivals(self, target: Target) -> dict[str, Sequence[Launch]]:
+    def _rivals(self, target: Target) -> dict[str, Sequence[Launch | Call]]:
         case = self.case
         if case.run is None:
             assert case.grid is not None
@@ -192,9 +234,9 @@ class Plan:
                 raise LaunchError(" ".join(["The module has no kernel to run.", *self.module.build.notes]))
             return {k.name: [Launch(k, case.grid, case.block, shared=case.shared)] for k in kernels}
         if isinstance(case.run, Mapping):
-            return {str(name): [run] if isinstance(run, Launch) else run for name, run in case.run.items()}
-        launches = [case.run] if isinstance(case.run, Launch) else case.run
-        return {" + ".join(dict.fromkeys(self.kernel(launch).name for launch in launches)): launches}
+            return {str(name): [run] if isinstance(run, Launch | Call) else run for name, run in case.run.items()}
+        launches = [case.run] if isinstance(case.run, Launch | Call) else case.run
+        return {" + ".join(dict.fromkeys(self._callee(launch).name for launch in launches)): launches}
 
     def _named(self, name: str, user: str) -> Any:
         if name not in self._arguments:
@@ -205,7 +247,7 @@ class Plan:
     def _made(self, value: Any) -> Any:
         return value.make(self._named(value.name, "A tensor map or texture")) if isinstance(value, Named) else value
 
-    def _values(self, launch: Launch, kernel: Kernel) -> list[Any]:
+    def _values(self, launch: Launch | Call, kernel: Kernel | HostFunction) -> list[Any]:
         def real(value: Any) -> Any:
             return self._named(value, kernel.name) if isinstance(value, str) else self._made(value)
 
@@ -225,17 +267,20 @@ class Plan:
         if not isinstance(self.case.args, Mapping):
             for launches in self.launches.values():
                 for launch in (launch for launch in launches if launch.args is None):
-                    parameters = self.kernel(launch).parameter_names[: len(self._arguments)]
+                    parameters = self._callee(launch).parameter_names[: len(self._arguments)]
                     names = {name: position for position, name in enumerate(parameters)} | names
         return names
 
     def _written(self) -> list[str | int]:
         """The arguments that are a `wb.out`, or that some kernel can write."""
         written = set()
-        for launch in (launch for launches in self.launches.values() for launch in launches):
+        for launch in self.kernel_launches():
             kernel, _, binding = self._bound(launch)
             written |= {_place(each.view) for each in stored_to(kernel.module.build, kernel.entry, binding)}
         views = {key: view for key, value in self._arguments.items() if (view := view_array(value))}
+        if not any(is_output(view.owner) for view in views.values()):  # Inputs are often not declared const.
+            given = (each for call in self._calls() for each in self._bound_call(call).binding.references)
+            written |= {_place(each.view) for each in given if each.written}
         return [key for key, view in views.items() if is_output(view.owner) or _place(view) in written]
 
     def referenced(self) -> Any:
@@ -249,6 +294,11 @@ class Plan:
         names = self._names()
         if isinstance(result := self.referenced(), Mapping):
             return result
+        returns = {self.function(call).signature.returns for call in self._calls()}
+        scalar = isinstance(result, numbers.Number) or not getattr(result, "shape", True)
+        returned = returns & {Kind.TENSOR, Kind.OPTIONAL_TENSOR, Kind.TENSORS} or (scalar and Kind.VALUE in returns)
+        if returned and not any(map(is_output, self._arguments.values())):
+            return {_RESULT: result}
         spelt = {key: name for name, key in names.items() if isinstance(name, str)}
         outputs = [spelt.get(key, key) for key in self._written()]
         if len(outputs) != 1:
@@ -262,10 +312,13 @@ class Plan:
         case, names = self.case, self._names()
         source = "expect" if case.reference is None else "reference"
         references = (case.expect or {}) if case.reference is None else self._from_reference()
-        views = {}
+        arguments, views = self._arguments, {}
+        if _RESULT in references and _RESULT not in names and self._calls():
+            references, results = _with_results(references)
+            arguments, names = arguments | results, names | {name: name for name in results}
         for key in references:
-            if key not in names or (view := view_array(self._arguments[names[key]])) is None:
-                arrays = [repr(name) for name, at in names.items() if view_array(self._arguments[at])]
+            if key not in names or (view := view_array(arguments[names[key]])) is None:
+                arrays = [repr(name) for name, at in names.items() if view_array(arguments[at])]
                 raise LaunchError(f"Case: {source} names {key!r}, and the array arguments are {', '.join(arrays)}.")
             views[key] = view
 
@@ -285,7 +338,7 @@ class Plan:
         ]
 
     def _globals(self, module: Module) -> dict[str, Any]:
-        modules = {self.module, *(self.kernel(each).module for run in self.launches.values() for each in run)}
+        modules = {self.module, *(self.module_for(each) for run in self.launches.values() for each in run)}
         values = self.case.globals or {}
         for name in values:
             if not any(name in other.globals for other in modules):
@@ -299,18 +352,27 @@ class Plan:
         """
         return self.case.arrays is not None and options.isolate == "auto"
 
+    def _prepared(self, step: Launch | Call, options: Options) -> _Prepared:
+        if isinstance(step, Call):
+            call = self._bound_call(step, options)
+            return _Prepared(self.module_for(step), call.binding, call.step)
+        kernel, shape, binding = self._bound(step, options)
+
+        def staged(staging: Staging, program: Program) -> Step:
+            return staging.step(program, kernel.entry, shape, binding)
+
+        return _Prepared(kernel.module, binding, staged if shape.blocks else None)
+
     @explaining_memory("The case")
     def evaluation(self, rival: str, options: Options, *, counts: bool = False, checked: bool = True) -> Evaluation:
         """Checks every argument and shape; nothing has run when this raises. Unless `checked`, nothing is expected."""
         if rival in self.baselines and self.keeps_baselines_here(options):
             options = options.replace({"isolate": "never"}, 'arrays="torch"')
-        bound = []
-        for launch in self.launches.get(rival, ()):
-            kernel, shape, binding = self._bound(launch, options)
-            if binding.raw_pointers:
-                raise LaunchError(binding.raw_pointers[0])
-            bound.append((kernel, shape, binding))
-        if bound and not any(shape.blocks for _, shape, _ in bound) and not self._is_empty:
+        bound = [self._prepared(each, options) for each in self.launches.get(rival, ())]
+        for each in bound:
+            if each.binding.raw_pointers:
+                raise LaunchError(each.binding.raw_pointers[0])
+        if bound and not any(each.step for each in bound) and not self._is_empty:
             # Launching nothing would be a sweep's fastest trial.
             raise LaunchError(
                 f"{rival}: the grid is empty, and none of the case's arrays is. To round up, use wb.cdiv(n, block)."
@@ -320,15 +382,13 @@ class Plan:
         given = {key: view_array(value) for key, value in self._arguments.items()} if rival in self.baselines else {}
         staging = Staging(
             [
-                *((r.view, r.written) for _, _, binding in bound for r in binding.references),
+                *((r.view, r.written) for each in bound for r in each.binding.references),
                 *((each.view, False) for each in expected),
                 *((view, True) for view in given.values() if view),
             ]
         )
-        programs = {k.module: k.module.globals.program(self._globals(k.module)) for k, _, _ in bound}
-        steps = tuple(
-            staging.step(programs[k.module], k.entry, shape, binding) for k, shape, binding in bound if shape.blocks
-        )
+        programs = {each.module: each.module.globals.program(self._globals(each.module)) for each in bound}
+        steps = tuple(each.step(staging, programs[each.module]) for each in bound if each.step)
         own = self.case.compare if checked else None
         compare = None if own is None else sent("compare", TakesTensors(own) if self.case.arrays else own, options)
         expectations = tuple(each.at(staging.window(each.view), compare) for each in expected)
@@ -366,7 +426,7 @@ def give_types(target: Target, case: CaseSource, size: Size = None, *, stands_fo
     """Builds any generic kernels of the target for the types that the case gives them. Nothing runs."""
     if (module := module_of(target)).typed is not module:
         plan = Plan(target, make_case(case, size, module.knobs), stands_for)
-        for launch in (launch for launches in plan.launches.values() for launch in launches):
+        for launch in plan.kernel_launches():
             with contextlib.suppress(LaunchError):  # One rival's failure, which running the case will show.
                 plan.specialised(launch)
 
@@ -377,8 +437,7 @@ def launch_shape(
     """By kernel name, the threads in a block and the dynamic shared bytes of its first launch. Nothing runs."""
     plan = Plan(target, make_case(case, size, module_of(target).knobs), stands_for)
     shapes: dict[str, tuple[int, int]] = {}
-    for launches in plan.launches.values():
-        for launch in launches:
-            shape = plan.shape(launch)
-            shapes.setdefault(plan.kernel(launch).name, (shape.threads, shape.shared))
+    for launch in plan.kernel_launches():
+        shape = plan.shape(launch)
+        shapes.setdefault(plan.kernel(launch).name, (shape.threads, shape.shared))
     return shapes

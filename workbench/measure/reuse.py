@@ -30,7 +30,9 @@ MOST_BYTES = min(1 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE
 MOST_BYTES_READ = 32 << 20
 
 _LAUNCH_FIELDS = {"grid", "block", "shared", "run", "bytes", "flops"}
-_ARITHMETIC = {"Launch", "abs", "cdiv", "ceil", "divmod", "floor", "int", "len", "max", "min", "round", "tuple"}
+_ARITHMETIC = {
+    *("Call", "Launch", "abs", "cdiv", "ceil", "divmod", "floor", "int", "len", "max", "min", "round", "tuple"),
+}
 _REFLECTION = {"_getframe", "currentframe", "eval", "exec", "locals", "vars"}
 
 

@@ -26,12 +26,14 @@ from workbench.measure.records import Bench, Check, Point, Size, Status
 from workbench.measure.sizes import one_size, size_list
 from workbench.measure.verdict.judge import worst
 from workbench.options import Options, at_launch
-from workbench.runtime import Module, run_on_device
+from workbench.runtime import Module, printed, run_on_device
 from workbench.runtime.backends import backend_for, counting
 from workbench.runtime.backends.backend import warn_of, warn_once
 from workbench.runtime.progress import progress_line
+from workbench.runtime.shape import Shape
 
 SIMULATOR_BUDGET_SECONDS = 3.0
+_LINES_IN_ERRORS = 8
 _OVERHEAD_THREADS = 4096  # Starting a simulated instruction costs about as much as running it on this many.
 
 # What one rival can do wrong without the others being at fault.
@@ -52,22 +54,38 @@ def status_of(error: WorkbenchError) -> Status:
     return "compile_error" if isinstance(error, CompileError) else "invalid"
 
 
-def run(plan: Plan, evaluation: Evaluation, l2: str | None, on_event: Callable[[Any], None] | None = None) -> Result:
+def run(
+    plan: Plan,
+    evaluation: Evaluation,
+    l2: str | None,
+    on_event: Callable[[Any], None] | None = None,
+    echo: bool = False,
+) -> Result:
+    """With `echo`, what host code prints appears as it comes, and is not in the result."""
     job = evaluation.job
     before_reruns: list[Result] = []
+    output: list[str] = []
 
     def listen(event: Any) -> None:
         if isinstance(event, Result):
             before_reruns.append(event)
+        elif isinstance(event, printed.Printed):
+            if not before_reruns:
+                printed.echo(event) if echo else output.append(event.text)
         elif on_event:
             on_event(event)
 
     try:
         result = run_on_device(job.options, evaluate, evaluation, l2, on_event=listen, subject=evaluation.rival)
-    except (*FAILURES, UnsupportedError, MemoryError):
+    except (*FAILURES, UnsupportedError, MemoryError) as error:
         if not before_reruns:
+            if last := "".join(output).splitlines()[-_LINES_IN_ERRORS:]:
+                error.args = ("\n".join([str(error), "The last that it printed:", *last]),)
             raise
         result = before_reruns[0]  # The inputs that it failed on were ours, not the case's.
+    if output:
+        report = dataclasses.replace(result.report, output="".join(output) + result.report.output)
+        result = dataclasses.replace(result, report=report)
     plan.module.loader.note_load(result.report.loads.get(plan.module.build.key))
     warn_once(plan.module.build.key, result.report.unchecked)
     if result.check is None and job.options.sim_checks == "warn":
@@ -79,7 +97,7 @@ def point_of(plan: Plan, evaluation: Evaluation, result: Result, size: Size) -> 
     findings = result.report.findings if evaluation.job.options.sim_checks != "warn" else ()
     reason = result.check.mismatch if result.check is not None else next((each.message for each in findings), "")
     wrong = bool(findings) or (result.check is not None and not result.check.ok)
-    shape = evaluation.job.steps[0].shape if evaluation.job.steps else None
+    shape = next(iter([*result.report.shapes.values(), *(step.shape for step in evaluation.job.launches)]), None)
     counted, source = result.report.counts_by_source, plan.module.build.request.source
     return Point(
         evaluation.rival,
@@ -139,7 +157,7 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
 def _simulated_work(plan: Plan) -> float:
     """In proportion to the time that it will take, if the kernels' work follows their bytes."""
     threads = 1
-    for launch in (launch for launches in plan.launches.values() for launch in launches):
+    for launch in plan.kernel_launches():
         with contextlib.suppress(*FAILURES):  # Running it will say so.
             threads = max(threads, (shape := plan.shape(launch)).blocks * shape.threads)
     return plan.bytes * (1 + _OVERHEAD_THREADS / threads)
@@ -174,6 +192,8 @@ class BenchRun:
         self.options, self.l2, self.counts, self.on_event = options, l2, counts, on_event
         self.timed = backend_for(options).hardware is not None
         self.budget = _Budget()
+        self.echo = False
+        self.shapes: dict[str, Shape] = {}  # By kernel, of its first launch in the simulator.
         self.points: list[Point] = []
         self.notes: dict[str, None] = {}
         self.targets: set[str] = set()
@@ -189,7 +209,7 @@ class BenchRun:
             self.notes[f"Baselines need a GPU, and were not run: {', '.join(plan.baselines)}."] = None
         if self.timed and plan.case.bytes is None:
             self.notes["Bytes count each array once; give Case(bytes=...) if the kernel moves more."] = None
-        if not plan.case.checked:
+        if not plan.case.checked and plan.case.args:
             self.notes["The case has no expect=, so results were not checked."] = None
         stopped = {point.rival for point in self.points if point.status == "timeout"}
         points = [self._point(plan, rival, size) for rival in plan.launches if rival not in stopped]
@@ -220,7 +240,7 @@ class BenchRun:
     def _point(self, plan: Plan, rival: str, size: Size) -> Point:
         try:
             evaluation = plan.evaluation(rival, self.options, counts=not self.timed)
-            result = run(plan, evaluation, self.l2, self.on_event)
+            result = run(plan, evaluation, self.l2, self.on_event, self.echo)
         except (*FAILURES, UnsupportedError) as error:
             self.errors.append(error)
             if status_of(error) == "timeout":
@@ -230,6 +250,7 @@ class BenchRun:
         if not self.timed:
             self.budget.charge(result.effort)
         self.targets |= {step.program.build.arch for step in evaluation.job.steps}
+        self.shapes = {**result.report.shapes, **self.shapes}
         self.outputs.setdefault(rival, result.report.output)
         return point_of(plan, evaluation, result, size)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench.panels.base import Panel
 from workbench.panels.init import InitPanel
-from workbench.panels.kernel import CellLink, KernelPanel
+from workbench.panels.kernel import WHOLE_PROGRAM, CellLink, KernelPanel
 from workbench.runtime import Kernel, Module
 
 

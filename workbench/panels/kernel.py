@@ -35,6 +35,8 @@ _KEPT_BUILDS = 24
 # Two nvdisasm or a bench would take the cores just as the browser needs them to draw the code.
 _HEAD_START = 0.05
 
+WHOLE_PROGRAM = measure.Case((), run=measure.Call("main"))  # The case of `--run` with no GPU.
+
 
 @dataclass(frozen=True)
 class CellLink:
@@ -314,8 +316,8 @@ class KernelPanel(Panel):
             awaited = (each.run for each in self._unmeasured())
             return build.module is self._in_cell or (not self._building and run in awaited)
 
-        case = self._cases.source()
-        return run.fill(self._target(build), case, self._sizes, self._base, counts, self._publish, wanted)
+        case, echo = self._cases.source(), self._case is WHOLE_PROGRAM and build.module is self._in_cell
+        return run.fill(self._target(build), case, self._sizes, self._base, counts, self._publish, wanted, echo)
 
     def _profile(self, build: Inspection) -> None:
         if (run := build.run) and self._profiler.awaits(run):

@@ -62,10 +62,12 @@ class Run:
         counts: bool,
         changed: Callable[[], None],
         wanted: Callable[[], bool],
+        echo: bool = False,
     ) -> BaseException | None:
         """Loads and benches the target, and gives back the error that a cell should raise, if any.
 
-        Once it is no longer `wanted` it ends between two sizes, which spares the device worker.
+        Once it is no longer `wanted` it ends between two sizes, which spares the device worker. With `echo`, what host
+        code prints goes to the cell's output.
         """
         module = measure.module_of(target)
         failure: BaseException | None = None
@@ -92,7 +94,9 @@ class Run:
                 if reason := module.why_not_runnable:
                     raise UnsupportedError(reason)
                 run = BenchRun(at_launch(module.options), "cold", counts, moved)
+                run.echo = echo
                 self.bench = run.over(sizes, target, case, stands_for, grown)
+                self.shapes = {name: (each.threads, each.shared) for name, each in run.shapes.items()} | {**self.shapes}
                 failure = run.errors[0] if len(run.errors) == len(run.points) else None
         except UnsupportedError as reason:
             self.remark = describe(reason)

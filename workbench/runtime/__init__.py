@@ -3,6 +3,7 @@
 from workbench.runtime.api import compile, compile_all, link
 from workbench.runtime.backends import backend_for, targeted
 from workbench.runtime.dispatch import run_on_device, warm_up
+from workbench.runtime.host import HostFunction
 from workbench.runtime.interop import ArrayView, strided, view_array
 from workbench.runtime.limits import Occupancy
 from workbench.runtime.module import Kernel, Module

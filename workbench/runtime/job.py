@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.compiler.bounds.assemble import Guarded
+from workbench.compiler.host import Function, HostCode
 from workbench.compiler.model import Build, Entry, Source, Strided, Variable
 from workbench.errors import WorkbenchError
 from workbench.options import Options
@@ -70,8 +71,23 @@ class Program:
     values: Mapping[str, bytes] = field(default_factory=dict)
 
 
+class _Arguments:
+    slots: tuple[bytes, ...]
+    patches: tuple[Patch, ...]
+
+    def parameters(
+        self, addresses: Sequence[int], encode: Callable[[Patch, int], bytes] = Patch.encode
+    ) -> list[bytearray]:
+        """The bytes of each parameter, given where each buffer lies."""
+        slots = [bytearray(slot) for slot in self.slots]
+        for patch in self.patches:
+            data = encode(patch, addresses[patch.window.buffer] + patch.window.offset)
+            slots[patch.slot][patch.at : patch.at + len(data)] = data
+        return slots
+
+
 @dataclass(frozen=True)
-class Step:
+class Step(_Arguments):
     program: Program
     entry: Entry
     shape: Shape
@@ -79,15 +95,26 @@ class Step:
     patches: tuple[Patch, ...]
     floats: tuple[tuple[int, np.dtype[Any]], ...] = ()  # The slots that hold one float, each with its type.
 
-    def parameters(
-        self, addresses: Sequence[int], encode: Callable[[Patch, int], bytes] = Patch.encode
-    ) -> list[bytearray]:
-        """The bytes of each PTX parameter, given where each buffer lies."""
-        slots = [bytearray(slot) for slot in self.slots]
-        for patch in self.patches:
-            data = encode(patch, addresses[patch.window.buffer] + patch.window.offset)
-            slots[patch.slot][patch.at : patch.at + len(data)] = data
-        return slots
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+
+@dataclass(frozen=True)
+class HostStep(_Arguments):
+    """A call of a host function. `binary` is `code` as the job's backend linked it, and `program` has the variables."""
+
+    program: Program
+    code: HostCode
+    binary: bytes
+    function: Function
+    slots: tuple[bytes, ...]
+    patches: tuple[Patch, ...]
+    floats: tuple[tuple[int, np.dtype[Any]], ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.function.name
 
 
 @dataclass(frozen=True)
@@ -99,14 +126,19 @@ class Job:
 
     options: Options
     buffers: tuple[Buffer, ...]
-    steps: tuple[Step, ...]
+    steps: tuple[Step | HostStep, ...]
     counts: bool = False
     guards: Mapping[str, Guarded] = field(default_factory=dict)
 
     @property
+    def launches(self) -> tuple[Step, ...]:
+        """Without those that host code will make."""
+        return tuple(step for step in self.steps if isinstance(step, Step))
+
+    @property
     def subject(self) -> str:
         """What to call the job in an error."""
-        return " or ".join(dict.fromkeys(step.entry.name for step in self.steps)) or "The baseline"
+        return " or ".join(dict.fromkeys(step.name for step in self.steps)) or "The baseline"
 
 
 @dataclass(frozen=True)
@@ -119,6 +151,8 @@ class Report:
     modelled: bool = False
     unchecked: tuple[str, ...] = ()  # What the checks had to let through, a sentence each.
     findings: tuple[Finding, ...] = ()  # The simulator's, that did not stop the run.
+    returned: Any = None  # By the last host function.
+    shapes: Mapping[str, Shape] = field(default_factory=dict)  # Of each kernel's first simulated launch.
 
     @property
     def counts(self) -> tuple[LineCounts, ...]:
@@ -127,7 +161,8 @@ class Report:
 
 @dataclass(frozen=True)
 class Traced:
-    """One step as a profile counts it, and the `error` that ended it early."""
+    """One launch as a profile counts it, and the `error` that ended it early."""
 
+    step: Step
     counts: LaunchCounts
     error: WorkbenchError | None = None

@@ -13,13 +13,14 @@ from workbench.compiler.bounds import stores
 from workbench.compiler.model import Build, Entry, Parameter
 from workbench.errors import CompileError, LaunchError
 from workbench.options import Options, at_launch, stamp
+from workbench.runtime import printed
 from workbench.runtime.backends import backend_for, runnable_on
 from workbench.runtime.backends.backend import FastLaunch, Hardware, Resident, warn_of, warn_once
 from workbench.runtime.binding.arguments import Binding, Reference, bind
 from workbench.runtime.binding.staging import Staging
 from workbench.runtime.dispatch import execute, run_on_device
 from workbench.runtime.interop import Blank, dynamo, skips_launch, streams
-from workbench.runtime.job import Job, Program
+from workbench.runtime.job import HostStep, Job, Program, Report, Step
 from workbench.runtime.progress import progress_line
 from workbench.runtime.shape import Dim3, Dims, Shape, checked_shape
 from workbench.runtime.variables import Globals
@@ -131,11 +132,11 @@ def _launch(loader: Loader, entry: Entry, shape: Shape, binding: Binding, stream
 def launch_bound(loader: Loader, entry: Entry, shape: Shape, binding: Binding, stream: Any) -> Resident | None:
     """Gives the module that it was queued on, if the launch stayed in this process and did not wait."""
     for reference in binding.references:
-        _require_usable(reference)
+        require_usable(reference)
     if stream is not None:
         streams.stream_handle(stream)
     on_device = [reference for reference in binding.references if reference.view.device is not None]
-    options = _on_device_of(at_launch(loader.build.request.options), on_device)
+    options = on_device_of(at_launch(loader.build.request.options), on_device)
     hardware = runnable_on(options, loader.build.arch).hardware
     if not shape.blocks:
         return None
@@ -143,21 +144,21 @@ def launch_bound(loader: Loader, entry: Entry, shape: Shape, binding: Binding, s
     if hardware and here and len(on_device) == len(binding.references) and not options.check_out_of_bound:
         if loader.globals.must_move_to(loader.residents.get(hardware.index)):
             why = "its module's variables must first be copied to the GPU. Launch it once just before the capture"
-            _refuse_capture(entry, binding, stream, why)
+            _refuse_capture(entry.name, binding, stream, why)
         resident = loader.resident(hardware)
         resident.launch(entry, shape, binding, stream, options.cuda_stack_limit)
         return resident
     if binding.raw_pointers and not here:
         raise LaunchError(binding.raw_pointers[0])
-    _launch_as_job(loader, entry, options, shape, binding, stream, here)
+    run_as_job(loader, entry.name, options, binding, stream, here, lambda on, of: on.step(of, entry, shape, binding))
     return None
 
 
-def _refuse_capture(entry: Entry, binding: Binding, stream: Any, why: str) -> None:
+def _refuse_capture(name: str, binding: Binding, stream: Any, why: str) -> None:
     """For a launch that waits for the GPU, which would spoil the whole capture."""
     handle, _ = streams.choose_stream(stream, [reference.view for reference in binding.references])
     if streams.is_capturing(handle):
-        raise LaunchError(f"{entry.name}: this launch cannot be captured in a CUDA graph, as {why}.")
+        raise LaunchError(f"{name}: this launch cannot be captured in a CUDA graph, as {why}.")
 
 
 def _mark_written(build: Build, entry: Entry, binding: Binding) -> list[Reference]:
@@ -178,7 +179,7 @@ def stored_to(build: Build, entry: Entry, binding: Binding) -> list[Reference]:
     return [each for each in binding.references if each.written and (each.slot, each.at) in written]
 
 
-def _require_usable(reference: Reference) -> None:
+def require_usable(reference: Reference) -> None:
     if isinstance(reference.view.owner, Blank):
         raise LaunchError(f"{reference.label}: wb.out(...) belongs in a Case. Pass an array to hold the result.")
     if reference.written and reference.view.readonly:
@@ -188,7 +189,7 @@ def _require_usable(reference: Reference) -> None:
         )
 
 
-def _on_device_of(options: Options, on_device: Sequence[Reference]) -> Options:
+def on_device_of(options: Options, on_device: Sequence[Reference]) -> Options:
     """Under `device="auto"`, the launch follows its arrays."""
     if not on_device or not backend_for(options).hardware:
         return options
@@ -203,15 +204,21 @@ def _on_device_of(options: Options, on_device: Sequence[Reference]) -> Options:
     return options
 
 
-def _launch_as_job(
-    loader: Loader, entry: Entry, options: Options, shape: Shape, binding: Binding, stream: Any, here: bool
-) -> None:
-    """Copies in what must travel, waits for the kernel, and copies back. A failure leaves those arrays alone."""
+def run_as_job(
+    loader: Loader,
+    name: str,
+    options: Options,
+    binding: Binding,
+    stream: Any,
+    here: bool,
+    make_step: Callable[[Staging, Program], Step | HostStep],
+) -> Report:
+    """Copies in what must travel, waits for the step, and copies back. A failure leaves those arrays alone."""
     views, backend = [reference.view for reference in binding.references], backend_for(options)
     devices = [view.device for view in views if view.device is not None]
     if devices or here:  # A raw address is on the device too.
         why = 'it waits for the kernel. Pass only device arrays, without check_out_of_bound or isolate="always"'
-        _refuse_capture(entry, binding, stream, why)
+        _refuse_capture(name, binding, stream, why)
         handle, others = streams.choose_stream(stream, views)
         streams.wait(backend.hardware.index if backend.hardware else devices[0], {handle, *others})
     staging = Staging(((r.view, r.written) for r in binding.references), in_place=here)
@@ -219,12 +226,18 @@ def _launch_as_job(
     backend.announce(options)
     # Variables travel with the job and back, so another thread's launch in between would lose its changes.
     with loader.globals.held(), progress_line() as show:
-        step = staging.step(loader.globals.program(), entry, shape, binding)
+
+        def listen(event: object) -> None:
+            printed.echo(event)
+            show(event)
+
+        step = make_step(staging, loader.globals.program())
         job = backend.prepare(Job(options, staging.buffers(), (step,)))
-        outcome = run_on_device(options, execute, job, on_event=show, subject=entry.name)
+        outcome = run_on_device(options, execute, job, on_event=listen, subject=name)
         staging.write_back(outcome.buffers)
         loader.globals.update(outcome.variables)
     loader.note_load(outcome.report.loads.get(loader.build.key))
     sys.stdout.write(outcome.report.output)
     warn_once(loader.build.key, outcome.report.unchecked)
     warn_of(outcome.report.findings)
+    return outcome.report

@@ -28,6 +28,7 @@ from workbench.errors import (
 from workbench.options import OPTIONS, Options, at_launch
 from workbench.runtime import limits
 from workbench.runtime.backends import backend_for, targeted, untargeted
+from workbench.runtime.host import HostFunctions
 from workbench.runtime.interop import dynamo
 from workbench.runtime.launch import Configured, FastPath, Loader
 from workbench.runtime.shape import Dims, dim3
@@ -173,6 +174,17 @@ class Module:
     @property
     def globals(self) -> Globals:
         return self.loader.globals
+
+    @functools.cached_property
+    def host(self) -> HostFunctions:
+        """The source's host functions, by name. Their code is built at the first call.
+
+        Example:
+            >>> m = wb.compile("__global__ void k(int* y) { *y = 7; }  void fill(int* y) { k<<<1, 1>>>(y); }")
+            >>> list(m.host)
+            ['fill']
+        """
+        return HostFunctions(self)
 
     @property
     def options(self) -> Options:

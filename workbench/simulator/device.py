@@ -12,7 +12,7 @@ import numpy as np
 from workbench import ptx
 from workbench.compiler.cpp.unit import file_name
 from workbench.compiler.model import Source
-from workbench.compiler.symbols import array_name
+from workbench.compiler.symbols import array_name, demangle
 from workbench.errors import LaunchError, UnsupportedError
 from workbench.simulator.checks import Checks
 from workbench.simulator.counts import LineCounts
@@ -56,6 +56,7 @@ class Program:
         self.source = source
         self._values = values or {}
         self._regions: dict[int, Region] = {}
+        self._shared: dict[str, tuple[Region, Region]] = {}
         self._slots = {variable.name: slot for slot, variable in self.image.variables.items()}
 
     def region(self, slot: int) -> Region | None:
@@ -64,6 +65,23 @@ class Program:
             data = self.image.initial_bytes(variable) if given is None else np.frombuffer(given, np.uint8).copy()
             self._regions[slot] = Region(variable.space, array_name(variable.name), addresses.slot_base(slot), data)
         return self._regions.get(slot)
+
+    def variable(self, symbol: str) -> Region | None:
+        return self.region(self._slots[symbol]) if symbol in self._slots else None
+
+    def move_variable(self, symbol: str, data: Array) -> None:
+        """From now on it is these bytes, here and in the programs that share it."""
+        for region in self._shared.get(symbol) or filter(None, [self.variable(symbol)]):
+            region.move(data)
+
+    def share_variables(self, other: Program, theirs: Mapping[str, str]) -> None:
+        """With another build of one source, whose symbols `theirs` has by name. That of a `static` may differ."""
+        for symbol in self._slots.keys() - self._shared.keys():
+            if (name := demangle(symbol)) in theirs:
+                own, shared = self.variable(symbol), other.variable(theirs[name])
+                if own and shared and own.size == shared.size:
+                    own.move(shared.data)
+                    self._shared[symbol] = own, shared
 
     def __contains__(self, symbol: str) -> bool:
         return symbol in self._slots
@@ -92,19 +110,35 @@ class Device:
     def output(self) -> str:
         return self._console.text()
 
+    def take_output(self) -> str:
+        """What has been printed since the last time."""
+        text, self._console = self.output, Console()
+        return text
+
     @property
     def counts(self) -> dict[Source, tuple[LineCounts, ...]]:
         """By the source whose lines they are."""
         return {source: tally.counts() for source, tally in self._tallies.items()}
 
-    def attach(self, data: Array, *, defined: bool = True) -> int:
+    def attach(self, data: Array, *, defined: bool = True, slot: int | None = None) -> int:
         """Makes these bytes global memory, which kernels change in place, and gives their address."""
-        self._buffers += 1
-        address = self._map(slot := addresses.FIRST_BUFFER_SLOT + self._buffers, "global", "an array", data)
+        if slot is None:
+            self._buffers += 1
+            slot = addresses.FIRST_BUFFER_SLOT + self._buffers
+        address = self._map(slot, "global", "an array", data)
         if not defined:
             definedness = self._regions[slot].definedness = Definedness(addresses.round_up(len(data), 32), defers=True)
             definedness.defined[len(data) :] = 0xFF
         return address
+
+    def detach(self, address: int) -> None:
+        del self._regions[address >> addresses.SLOT_BITS]
+
+    def __contains__(self, address: int) -> bool:
+        return address >> addresses.SLOT_BITS in self._regions
+
+    def region(self, address: int) -> Region:
+        return self._regions[address >> addresses.SLOT_BITS]
 
     def bind(self, address: int, texture: Texture) -> int:
         """Makes a texture object, and gives its handle."""

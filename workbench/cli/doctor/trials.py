@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 import workbench as wb
-from workbench import compiler, runtime
+from workbench import runtime
+from workbench.compiler import host
 from workbench.errors import UnsupportedError
 from workbench.options import resolve
 from workbench.runtime.api import make_request
@@ -40,7 +41,8 @@ def with_nvrtc() -> str:
 def with_nvcc() -> str:
     """A whole program uses more of the toolkit than a kernel does: the launch stubs, Thrust and the static runtime."""
     done = _run(wb.compile(_SOURCE, compiler="nvcc"))
-    compiler.build_program(make_request(_SOURCE, runtime.targeted(resolve()), defines={"HOST_CODE": 1}))
+    request = make_request(_SOURCE, runtime.targeted(resolve()), defines={"HOST_CODE": 1})
+    host.executable(host.build(request, simulated=False))
     return f"a CUB kernel {done}; a Thrust program linked"
 
 

@@ -53,9 +53,11 @@ def out_of_bounds(
                 what += ". Its size comes from the launch: give it in bytes, as shared="
     place = kernel if line is None else f"{kernel}, line {line}"
     message = f"{place}: thread {thread} of block {block} {verb} {what}.{quote_line(source, line)}"
-    return OutOfBoundsError(
+    error = OutOfBoundsError(
         message, kernel=kernel, line=line, block=block, thread=thread, argument=name, index=index, extent=extent
     )
+    vars(error)["address"] = None if target else offset % 2**64
+    return error
 
 
 def quote_line(source: Source | None, line: int | None) -> str:

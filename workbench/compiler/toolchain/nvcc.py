@@ -64,7 +64,7 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
     tool = f"nvcc {toolkit.nvcc_release(path)}"
     sources = directory / "source"
     for name, text in {**unit.kept, f"{_STEM}.cu": _text(unit)}.items():
-        if ".." not in Path(name).parts:
+        if ".." not in Path(name).parts and not os.path.isabs(name):
             (sources / name).parent.mkdir(parents=True, exist_ok=True)
             (sources / name).write_text(text, encoding="utf-8")
     # nvcc hands its arguments to a shell, and splits them at commas. So the user's directories go in as links
@@ -103,6 +103,7 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
         log=restore(done.stdout.decode(errors="replace")),
         ptx=restore(ptx.read_text(errors="replace")) if ptx.exists() else "",
         binary=output.read_bytes() if output.suffix in (".cubin", ".ltoir", ".o") and output.exists() else b"",
+        cubin=b"".join(map(Path.read_bytes, directory.glob(f"{_STEM}*.cubin"))) if output.suffix == ".o" else b"",
         failed=done.returncode != 0 or not output.exists(),
         dependencies=dependencies.listed_in(rule, unit, began),
         notes=(f"{suspect} If the error is not in your code, run: {wheels.install_line()}",) if suspect else (),

@@ -16,7 +16,7 @@ from workbench.measure.records import Ceilings, Origin
 from workbench.options import Options
 from workbench.runtime import backend_for, run_on_device
 from workbench.runtime.backends import runnable_on
-from workbench.runtime.backends.counters import LaunchCounters
+from workbench.runtime.backends.counters import CountersUnavailable, LaunchCounters
 from workbench.runtime.job import Job
 
 _PLACED = 0.9
@@ -48,12 +48,14 @@ def _count(job: Job) -> tuple[LaunchCounters, ...]:
 def collect(plan: Plan, rival: str, options: Options) -> Collected:
     """Raises `CountersUnavailable`."""
     backend, job = backend_for(options), plan.evaluation(rival, options, checked=False).job
+    if len(job.launches) < len(job.steps):
+        raise CountersUnavailable("The card's counters follow a wb.Launch and not a wb.Call, so this is simulated.")
     launches, notes = [], []
     with ThreadPoolExecutor(1) as helper:  # nvdisasm takes longer than the counters do.
         run = contextvars.copy_context().run
-        listings = [helper.submit(run, compiler.sass_listing, step.program.build, step.entry) for step in job.steps]
+        listings = [helper.submit(run, compiler.sass_listing, step.program.build, step.entry) for step in job.launches]
         counted = run_on_device(options, _count, job, subject=rival)
-    for step, counters, listing in zip(job.steps, counted, listings, strict=True):
+    for step, counters, listing in zip(job.launches, counted, listings, strict=True):
         try:
             sass = listing.result()
         except WorkbenchError as error:

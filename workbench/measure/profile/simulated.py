@@ -34,7 +34,7 @@ def _simulate(
     job = plan.evaluation(rival, counting(options), checked=False).job
     seconds = _FIRST_BLOCK_SECONDS if first_block else runs.SIMULATOR_BUDGET_SECONDS
     traced = run_on_device(job.options, _trace, job, seconds, first_block, on_event=on_event, subject=rival)
-    return list(zip(job.steps, traced, strict=True))
+    return [(each.step, each) for each in traced]
 
 
 def _lines(counts: LaunchCounts) -> Iterator[Line]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.compiler import cache
 from workbench.errors import MachineError, WorkbenchError
-from workbench.measure.case import Case, Launch
+from workbench.measure.case import Call, Case, Launch
 from workbench.measure.plan import Plan
 from workbench.measure.tuning.fingerprint import Fingerprints, digest
 from workbench.measure.tuning.sweep import CaseKey
@@ -34,14 +34,17 @@ def kernels(plan: Plan) -> Iterator[Any]:
     for rival, launches in plan.launches.items():
         for launch in launches:
             try:
-                kernel = plan.specialised(launch)
+                if isinstance(launch, Call):
+                    name, module, key = (function := plan.function(launch)).name, plan.module_for(launch), function.key
+                else:
+                    name, module = (kernel := plan.specialised(launch)).name, kernel.module
+                    key = module.build.key
             except MachineError:
                 raise
             except WorkbenchError as error:  # The trial will end with it.
                 yield rival, str(error)
             else:
-                variables = kernel.module.globals.program().values
-                yield rival, kernel.name, kernel.module.build.key, sorted(variables.items())
+                yield rival, name, key, sorted(module.globals.program().values.items())
 
 
 def case_key(function: str, case: Case, referenced: Any) -> CaseKey:
@@ -64,10 +67,10 @@ def case_key(function: str, case: Case, referenced: Any) -> CaseKey:
 def _layout(values: list[Any]) -> list[Any]:
     """Each array's shape and type, and which of them share memory."""
     for value in values:  # Grows, to take in the arrays that only a launch names.
-        if isinstance(value, Launch) and value.args:
+        if isinstance(value, Launch | Call) and value.args:
             values += value.args.values() if isinstance(value.args, Mapping) else value.args
         elif isinstance(value, list | tuple):
-            values += [each for each in value if isinstance(each, Launch)]
+            values += [each for each in value if isinstance(each, Launch | Call)]
     views: list[ArrayView] = []
     for value in values:
         with contextlib.suppress(WorkbenchError):  # An array that no launch can take.

@@ -25,7 +25,7 @@ from workbench.errors import (
     explaining_memory,
 )
 from workbench.measure import runs, timing
-from workbench.measure.case import Case, CaseSource, knobs_named, make_case
+from workbench.measure.case import Case, CaseSource, Launch, knobs_named, make_case
 from workbench.measure.plan import Plan, counterpart
 from workbench.measure.records import Origin, Size
 from workbench.measure.tuning import keys
@@ -170,13 +170,20 @@ class Experiment:
     def _trial(self, plan: Plan, options: Options, trial: Trial) -> Trial:
         try:
             launch = plan.launches[trial.rival][0]
-            kernel = plan.specialised(launch)
-            trial = dataclasses.replace(trial, resources=kernel.resources)
+            # Which kernel a launcher runs is known only where the module has one.
+            own = (
+                [plan.specialised(launch)]
+                if isinstance(launch, Launch)
+                else plan.module_for(launch).typed.kernels.values()
+            )
+            kernel = next(iter(own)) if len(own) == 1 else None
+            trial = dataclasses.replace(trial, resources=kernel.resources if kernel else None)
             evaluation = plan.evaluation(trial.rival, options, counts=backend_for(options).counts)
             targets = {step.program.build.arch for step in evaluation.job.steps}
             trial = dataclasses.replace(trial, origin=timing.as_run(trial.origin, targets))
-            shape = plan.shape(launch)
-            trial = dataclasses.replace(trial, occupancy=kernel.occupancy(shape.block, shape.shared))
+            if kernel and isinstance(launch, Launch):
+                shape = plan.shape(launch)
+                trial = dataclasses.replace(trial, occupancy=kernel.occupancy(shape.block, shape.shared))
             point = runs.point_of(plan, evaluation, runs.run(plan, evaluation, self.l2), self.size)
         except MachineError:
             raise

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from workbench.measure.verdict.tolerance import finfo
 from workbench.runtime.binding.dtypes import is_float
 from workbench.runtime.interop import Bytes
-from workbench.runtime.job import Job, Step, Window
+from workbench.runtime.job import HostStep, Job, Step, Window
 
 # A scalar moves less than the arrays do: it is moved only to excuse its own rounding, which a power can multiply.
 _SCALAR_SHARE = 1 / 64
@@ -95,13 +95,13 @@ class Inputs:
 
 
 @np.errstate(invalid="ignore")
-def _fractions(step: Step) -> dict[int, NDArray[Any]]:
+def _fractions(step: Step | HostStep) -> dict[int, NDArray[Any]]:
     """By slot, each scalar argument that is a float and no whole number."""
     values = {slot: np.frombuffer(step.slots[slot], dtype) for slot, dtype in step.floats}
     return {slot: value for slot, value in values.items() if value[0] % 1 > 0}
 
 
-def _with_scalars(step: Step, factor: float) -> Step:
+def _with_scalars(step: Step | HostStep, factor: float) -> Step | HostStep:
     slots = list(step.slots)
     for slot, value in _fractions(step).items():
         slots[slot] = (value.astype(np.float64) * factor).astype(value.dtype).tobytes()

@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.compiler.host import Function, HostCode
 from workbench.compiler.model import Entry, Parameter
 from workbench.errors import WorkbenchWarning
 from workbench.options import Options
@@ -100,7 +101,7 @@ class Resident(Protocol):
 
 
 class Hardware(Protocol):
-    """What only a real device can do: be timed, hold the user's arrays, and run host code's CUDA calls."""
+    """What only a real device can do: be timed, and hold the user's arrays."""
 
     index: int  # As device arrays name it.
     memory_bytes: int
@@ -113,6 +114,9 @@ class Hardware(Protocol):
 
     def resident(self, program: Program) -> Resident:
         """Loads a private copy of the program."""
+
+    def call(self, code: HostCode, binary: bytes, function: Function, binding: Binding) -> Any:
+        """Calls a host function in this process, on device arrays, and gives what it returns."""
 
     def stopwatch(self, cold: bool) -> Callable[[Work], float]:
         """A function that gives the device's seconds for one run of some work. With `cold`, L2 is flushed first."""
@@ -150,6 +154,10 @@ class Backend(Protocol):
 
     def initial_variables(self, program: Program) -> dict[str, bytes]:
         """By symbol, what the source puts in each variable."""
+
+    def link_host(self, code: HostCode) -> bytes:
+        """The `binary` that this device's host steps need."""
+        raise NotImplementedError
 
     def refusal(self, arch: str) -> str | None:
         """Why a build for `arch` cannot run here, if it cannot."""

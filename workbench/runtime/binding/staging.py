@@ -72,7 +72,7 @@ class Staging:
         index = self._region_of[id(view)]
         return Window(view.shape, view.strides, view.dtype, index, view.address - self._regions[index].low)
 
-    def step(self, program: Program, entry: Entry, shape: Shape, binding: Binding) -> Step:
+    def patches(self, binding: Binding) -> tuple[Patch, ...]:
         patches = []
         for reference in binding.references:
             view, window = reference.view, self.window(reference.view)
@@ -80,7 +80,10 @@ class Staging:
             reference.check_alignment(window.offset if view.device is None else view.address)
             reference.check_alignment(0 if self._in_place else window.offset)
             patches.append(Patch(reference.slot, reference.at, window, reference.name, reference.relocation))
-        return Step(program, entry, shape, binding.slots, tuple(patches), binding.floats)
+        return tuple(patches)
+
+    def step(self, program: Program, entry: Entry, shape: Shape, binding: Binding) -> Step:
+        return Step(program, entry, shape, binding.slots, self.patches(binding), binding.floats)
 
     def write_back(self, results: Mapping[int, Bytes]) -> None:
         """Copies buffers, by index, over the arrays that were given as writable."""

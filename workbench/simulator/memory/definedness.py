@@ -119,5 +119,18 @@ class Definedness:
             self._define(access, footprint.selection, footprint.length)
         self._deferred, self._footprints = [], None
 
+    def bits(self, start: int, stop: int) -> Array:
+        self._catch_up()
+        return self.defined[start:stop]
+
+    def assign(self, start: int, stop: int, bits: Array | None) -> None:
+        """For a copy by the host, which is all defined if it has no `bits`."""
+        self._catch_up()
+        self.defined[start:stop] = _ALL if bits is None else bits
+        self._complete &= bits is None
+        self._changed += stop - start
+        if self._origins is not None:
+            self._origins[start // _WORD : stop // _WORD] = 0
+
     def forget(self, start: int, stop: int) -> None:
         self.defined[start:stop], self._complete = 0, False

@@ -46,6 +46,11 @@ class Region:
     def is_heap(self) -> bool:
         return self.base == addresses.HEAP
 
+    def move(self, data: Array) -> None:
+        """To other bytes, as many."""
+        self.data = data
+        self._views.clear()
+
     def positions(self, group: Group, offsets: Array) -> Array:
         """Where in `data` each thread's offset lies."""
         return offsets

@@ -6,11 +6,14 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import Any
 
+from workbench.compiler.host import Function, HostCode
 from workbench.runtime.backends.backend import Backend, Hardware, HardwareSession, Resident, Work
 from workbench.runtime.backends.cuda import bounds, driver, instruments
 from workbench.runtime.backends.cuda.cards import Card, cards, why_too_old
 from workbench.runtime.backends.simulator import SIMULATOR
+from workbench.runtime.binding.arguments import Binding
 from workbench.runtime.job import Job, Program
 
 
@@ -38,7 +41,9 @@ class Gpu(Backend, Hardware):
         )
 
     def prepare(self, job: Job) -> Job:
-        return dataclasses.replace(job, guards=bounds.guards_for(job.steps)) if job.options.check_out_of_bound else job
+        return (
+            dataclasses.replace(job, guards=bounds.guards_for(job.launches)) if job.options.check_out_of_bound else job
+        )
 
     def serving(self) -> AbstractContextManager[object]:
         from workbench.runtime.backends.cuda import session
@@ -66,6 +71,16 @@ class Gpu(Backend, Hardware):
         from workbench.runtime.backends.cuda.fast_launch import ResidentModule
 
         return ResidentModule(program, self.card)
+
+    def link_host(self, code: HostCode) -> bytes:
+        from workbench.runtime.backends.cuda import host_library
+
+        return host_library.link(code)
+
+    def call(self, code: HostCode, binary: bytes, function: Function, binding: Binding) -> Any:
+        from workbench.runtime.backends.cuda import host_library
+
+        return host_library.call_here(self.card, code, binary, function, binding)
 
     def stopwatch(self, cold: bool) -> Callable[[Work], float]:
         return instruments.stopwatch(self.card, cold)

@@ -75,12 +75,33 @@ def _unload(context: Any, handle: Any) -> None:
         cuda.cuCtxPopCurrent()
 
 
-class Loaded:
+class Variables:
+    """A copy of a program's variables on a card. `places` has the address and the size of each, by symbol."""
+
+    def __init__(self, card: Card, places: Mapping[str, tuple[int, int]]) -> None:
+        self.card, self.places = card, places
+        self.initial = self._read_variables()
+
+    def _read_variables(self) -> dict[str, bytes]:
+        device = self.card.index
+        return {symbol: streams.download(device, [], *place).tobytes() for symbol, place in self.places.items()}
+
+    def changed_variables(self) -> dict[str, bytes]:
+        """By symbol, the variables that now differ from what the source says."""
+        return {symbol: now for symbol, now in self._read_variables().items() if now != self.initial[symbol]}
+
+    def set_variables(self, changed: Mapping[str, bytes]) -> None:
+        """Those not in `changed` go back to what the source says."""
+        for symbol, (address, _) in self.places.items():
+            data = np.frombuffer(changed.get(symbol, self.initial[symbol]), np.uint8)
+            streams.upload(self.card.index, [], address, data)
+
+
+class Loaded(Variables):
     """Needs the card's context to be current. The module is unloaded when this object is collected."""
 
     def __init__(self, program: Program, card: Card) -> None:
         build = program.build
-        self.card = card
         driver.api()
         start = time.perf_counter()
         self._handle = driver.call("cuModuleLoadData", build.cubin)
@@ -89,8 +110,7 @@ class Loaded:
         self.seconds = time.perf_counter() - start
         self._shared_allowed: dict[str, int] = {}
         found = ((variable, self.locate(variable.symbol)) for variable in program.variables)
-        self.places = {v.symbol: (address, v.size) for v, address in found if address is not None}
-        self.initial = self._read_variables()
+        super().__init__(card, {v.symbol: (address, v.size) for v, address in found if address is not None})
 
     def _resolve(self, symbol: str) -> Any:
         function = driver.call("cuModuleGetFunction", self._handle, symbol.encode())
@@ -107,20 +127,6 @@ class Loaded:
         if status:
             raise driver.DriverError(f"cuModuleGetGlobal failed with {driver.describe(status)}.", int(status))
         return int(address)
-
-    def _read_variables(self) -> dict[str, bytes]:
-        device = self.card.index
-        return {symbol: streams.download(device, [], *place).tobytes() for symbol, place in self.places.items()}
-
-    def changed_variables(self) -> dict[str, bytes]:
-        """By symbol, the variables that now differ from what the source says."""
-        return {symbol: now for symbol, now in self._read_variables().items() if now != self.initial[symbol]}
-
-    def set_variables(self, changed: Mapping[str, bytes]) -> None:
-        """Those not in `changed` go back to what the source says."""
-        for symbol, (address, _) in self.places.items():
-            data = np.frombuffer(changed.get(symbol, self.initial[symbol]), np.uint8)
-            streams.upload(self.card.index, [], address, data)
 
     def wait(self) -> None:
         """Waits for the whole card, since a launch on any stream may be using the variables."""

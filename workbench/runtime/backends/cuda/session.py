@@ -14,15 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench import worker
-from workbench.errors import LaunchError, OutOfBoundsError
+from workbench.errors import DeviceFault, LaunchError, OutOfBoundsError
 from workbench.lru import Lru
 from workbench.runtime.backends.counters import CountersUnavailable, LaunchCounters
-from workbench.runtime.backends.cuda import bounds, cupti, driver, instruments, printed
+from workbench.runtime.backends.cuda import bounds, cupti, driver, host_library, instruments, printed
 from workbench.runtime.backends.cuda.cards import Card
 from workbench.runtime.backends.cuda.guarded_launch import run_guarded
-from workbench.runtime.backends.cuda.loaded import Loaded, ParameterTable, on_card, set_stack_limit
+from workbench.runtime.backends.cuda.loaded import Loaded, ParameterTable, Variables, on_card, set_stack_limit
 from workbench.runtime.interop import Bytes, streams
-from workbench.runtime.job import Buffer, Job, Program, Report, Step, Window
+from workbench.runtime.job import Buffer, HostStep, Job, Program, Report, Step, Window
 
 _KEPT_MODULES = 32
 _KEPT_POOL_BYTES = 256 << 20
@@ -30,6 +30,7 @@ _MOST_SAMPLED_MODULES, _MOST_SAMPLED_BYTES = 256, 256 << 20
 _STREAM = 0
 _BYTE = np.dtype(np.uint8)
 _OUTPUT_IN_ERRORS = 4000
+_UNGUARDED = 'check_out_of_bound does not reach the launches of host code. With device="sim" they are checked.'
 
 # Jobs share loaded modules, variables included, so a process runs one job at a time.
 _one_job = threading.RLock()
@@ -96,6 +97,15 @@ def _repeat(address: int, filled: int, size: int) -> None:
         filled *= 2
 
 
+def _handover(old: Variables, new: Variables) -> list[Callable[[], None]]:
+    runtime = cupy.cuda.runtime
+    return [
+        functools.partial(runtime.memcpyAsync, address, old.places[symbol][0], size, runtime.memcpyDefault, _STREAM)
+        for symbol, (address, size) in new.places.items()
+        if old is not new and symbol in old.places
+    ]
+
+
 class GpuSession:
     """All work is queued on the default stream."""
 
@@ -105,12 +115,25 @@ class GpuSession:
         self._allocations: list[Any] = []
         self._resets: list[Callable[[], None]] | None = None
         self._programs = {step.program.build.key: step.program for step in job.steps}
-        self._modules = {key: _loaded(program, card) for key, program in self._programs.items()}
+        self._modules = {step.program.build.key: _loaded(step.program, card) for step in job.launches}
         set_stack_limit(job.options.cuda_stack_limit, exact=worker.in_worker())
-        for key, module in self._modules.items():
-            module.set_variables(self._programs[key].values)
+        self._copies = {self._holder(step): step.program for step in job.steps}
+        for holder, program in self._copies.items():
+            holder.set_variables(program.values)
         self.addresses = [self._place(buffer) for buffer in job.buffers]
         self._launches = [self._prepare(step, self._modules) for step in job.steps]
+        self._handovers: list[list[Callable[[], None]]] = []
+        self._latest: dict[str, Variables] = {}
+        for step in job.steps:
+            key, holder = step.program.build.key, self._holder(step)
+            self._handovers.append(_handover(self._latest.get(key, holder), holder))
+            self._latest[key] = holder
+
+    def _holder(self, step: Step | HostStep) -> Variables:
+        """Host code has a copy of the kernels, and so of their variables."""
+        if isinstance(step, Step):
+            return self._modules[step.program.build.key]
+        return host_library.load(step.code, step.binary).variables(step.program, self.card)
 
     def release(self) -> None:
         """Frees the buffers now: the session's closures would keep them until a garbage collection."""
@@ -129,39 +152,55 @@ class GpuSession:
             _repeat(address, buffer.data.size, buffer.size)
         return address
 
-    def _prepare(self, step: Step, modules: Mapping[str, Loaded]) -> Callable[[], None]:
+    def _prepare(self, step: Step | HostStep, modules: Mapping[str, Loaded]) -> Callable[[], None]:
+        if isinstance(step, HostStep):
+            library = host_library.load(step.code, step.binary)
+            return library.caller(step.function, step.parameters(self.addresses), self.card)
         launch = modules[step.program.build.key].launcher(step.entry, step.shape)
         table = ParameterTable.holding(step.parameters(self.addresses))
         return lambda: launch(_STREAM, table.address)
 
     def enqueue(self) -> None:
-        for launch in self._launches:
+        for handover, launch in zip(self._handovers, self._launches, strict=True):
+            for copy in handover:
+                copy()
             launch()
 
     def wait(self) -> None:
         cupy.cuda.Device().synchronize()
 
     def silenced(self) -> contextlib.AbstractContextManager[io.StringIO]:
-        return worker.captured(any(printed.may_print(program.build) for program in self._programs.values()))
+        calls = len(self.job.launches) < len(self.job.steps)
+        return worker.captured(calls or any(printed.may_print(program.build) for program in self._programs.values()))
 
     def run(self) -> Report:
         subject = self.job.subject
         unchecked: list[str] = []
+        returned = None
         try:
             with self.silenced() as output:
                 # Waiting after each step lets a fault name the kernel that caused it.
-                for step, launch in zip(self.job.steps, self._launches, strict=True):
-                    subject = step.entry.name
+                for step, handover, launch in zip(self.job.steps, self._handovers, self._launches, strict=True):
+                    subject = step.name
+                    for copy in handover:
+                        copy()
                     with worker.time_limit(self.job.options.launch_timeout):
-                        unchecked += self._run_step(step, launch)
-        except OutOfBoundsError as error:
+                        if isinstance(step, Step):
+                            unchecked += self._run_step(step, launch)
+                            continue
+                        assert isinstance(launch, host_library.Caller)
+                        launch(guarded=True)
+                        self.wait()
+                        returned = launch.returned()
+                        unchecked += [_UNGUARDED] * self.job.options.check_out_of_bound
+        except (OutOfBoundsError, DeviceFault, LaunchError) as error:
             if text := output.getvalue():
                 error.add_note(f"The last that it printed:\n{text[-_OUTPUT_IN_ERRORS:].rstrip()}")
             raise
         except Exception as error:
             raise driver.explain(error, subject, output.getvalue()) from None
         loads = {key: module.seconds for key, module in self._modules.items()}
-        return Report(output.getvalue(), loads, unchecked=tuple(unchecked))
+        return Report(output.getvalue(), loads, unchecked=tuple(unchecked), returned=returned)
 
     def _run_step(self, step: Step, launch: Callable[[], None]) -> list[str]:
         key = step.program.build.key
@@ -203,9 +242,9 @@ class GpuSession:
 
     def _variables(self) -> Iterator[tuple[int, Buffer]]:
         """Where each variable lives, and what this job wants in it."""
-        for key, module in self._modules.items():
-            values = {**module.initial, **self._programs[key].values}
-            for symbol, (address, _) in module.places.items():
+        for holder, program in self._copies.items():
+            values = {**holder.initial, **program.values}
+            for symbol, (address, _) in holder.places.items():
                 data = np.frombuffer(values[symbol], np.uint8)
                 yield address, Buffer(data.size, written=True, data=data)
 
@@ -234,4 +273,4 @@ class GpuSession:
         return taken.view(window.dtype).reshape(positions.shape)
 
     def read_variables(self, program: Program) -> dict[str, bytes]:
-        return self._modules[program.build.key].changed_variables()
+        return self._latest[program.build.key].changed_variables()

@@ -8,6 +8,7 @@ import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
+from workbench.compiler.host import HostCode
 from workbench.options import Options
 from workbench.runtime.backends.backend import Backend, Session
 from workbench.runtime.job import Job, Program, Traced
@@ -24,12 +25,18 @@ class Simulator(Backend):
     def open(self, job: Job) -> AbstractContextManager[Session]:
         from workbench.runtime.backends.simulator import session
 
-        return contextlib.nullcontext(session.SimulatedSession(job))
+        return contextlib.closing(session.SimulatedSession(job))
 
     def trace(self, job: Job, seconds: float, first_block: bool) -> tuple[Traced, ...]:
         from workbench.runtime.backends.simulator import tracing
 
-        return tracing.TracingSession(job).trace(seconds, first_block)
+        with contextlib.closing(tracing.TracingSession(job)) as session:
+            return session.trace(seconds, first_block)
+
+    def link_host(self, code: HostCode) -> bytes:
+        from workbench.runtime.backends.simulator.host import linking
+
+        return linking.executable(code)
 
     def initial_variables(self, program: Program) -> dict[str, bytes]:
         from workbench.runtime.backends.simulator import session

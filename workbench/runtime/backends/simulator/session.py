@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,18 +14,24 @@ from workbench.compiler.bounds import stores
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
 from workbench.runtime.backends.backend import Session
 from workbench.runtime.interop import Bytes
-from workbench.runtime.job import Buffer, Job, Patch, Program, Report, Step
+from workbench.runtime.job import Buffer, HostStep, Job, Patch, Program, Report, Step
 from workbench.runtime.progress import Position
 from workbench.runtime.relocations.tensor_map import TensorMap
 from workbench.runtime.relocations.texture import TextureObject
+from workbench.runtime.shape import Shape
 from workbench.simulator import device
+from workbench.simulator.checks import Finding
 from workbench.simulator.device import Argument, Checks, Launch
 from workbench.simulator.memory import tensor_map
+
+if TYPE_CHECKING:
+    from workbench.runtime.backends.simulator.host.programs import HostPrograms
 
 _POLL_SECONDS = 0.05
 _FIRST_PROGRESS_SECONDS = 0.5
 _PROGRESS_SECONDS = 0.25
-_LINES_IN_ERRORS = 8
+_LINES_IN_ERRORS, _FINDINGS_IN_ERRORS = 8, 2
+_SMALLER = "\nThe simulator is far slower than a GPU: lower the sizes or the repeats, or raise launch_timeout."
 _SMALL_LAUNCH = 1024  # Threads. Recording their reads is quicker than finding out which arrays are never written.
 
 
@@ -43,14 +51,22 @@ class SimulatedSession(Session):
     def __init__(self, job: Job) -> None:
         self._job = job
         self._device = device.Device(counting=job.counts)
-        self._buffers = [_contents(buffer) for buffer in job.buffers]
         checked = job.options.sim_checks != "off"
         self.addresses = [
-            self._device.attach(data, defined=not checked or buffer.data is not None)
-            for data, buffer in zip(self._buffers, job.buffers, strict=True)
+            self._device.attach(_contents(each), defined=not checked or each.data is not None) for each in job.buffers
         ]
-        self._checks: list[Checks] = []
+        self._checks = Checks("", "off")  # The latest launch's.
+        self._checked_seconds = 0.0  # By those before it.
+        self._began = time.monotonic()
+        self._findings: dict[object, Finding] = {}
+        self._unchecked: dict[str | None, None] = {}
+        self._shapes: dict[str, Shape] = {}
         self._programs: dict[str, device.Program] = {}
+        self._hosts: HostPrograms | None = None
+
+    def close(self) -> None:
+        if self._hosts:
+            self._hosts.close()
 
     def _program(self, program: Program) -> device.Program:
         if program.build.key not in self._programs:
@@ -58,41 +74,79 @@ class SimulatedSession(Session):
         return self._programs[program.build.key]
 
     def run(self) -> Report:
-        began, options = time.monotonic(), self._job.options
         try:
-            for step in self._job.steps:
-                spare = options.launch_timeout / 4 - self._checking_seconds()
-                self._checks.append(checks := Checks(step.entry.name, options.sim_checks, spare))
-                self._device.launch(
-                    self._program(step.program), self._launch(step), self._poller(step, began), checks=checks
-                )
+            returned = self._run_steps()
         except WorkbenchError as error:
-            if printed := self._device.output.splitlines()[-_LINES_IN_ERRORS:]:
-                error.args = ("\n".join([str(error), "The last that it printed:", *printed]),)
+            found = [each.message for each in self._findings.values()] if self._hosts else []
+            printed = self._device.output.splitlines()[-_LINES_IN_ERRORS:]
+            said = [*["Before that, the simulator found:"] * bool(found), *found[:_FINDINGS_IN_ERRORS]]
+            said += [*["The last that it printed:"] * bool(printed), *printed]
+            error.args = ("\n".join([str(error), *said]),) if said else error.args
             raise
         return Report(
             self._device.output,
             counts_by_source=self._device.counts,
             modelled=self._device.modelled,
-            unchecked=tuple(dict.fromkeys(checks.left_out for checks in self._checks if checks.left_out)),
-            findings=tuple(dict.fromkeys(each for checks in self._checks for each in checks.findings.values())),
+            unchecked=tuple(filter(None, self._unchecked)),
+            findings=tuple(dict.fromkeys(self._findings.values())),
+            returned=returned,
+            shapes=self._shapes,
         )
 
-    def _checking_seconds(self) -> float:
-        """They do not count towards `launch_timeout`."""
-        return sum(checks.seconds for checks in self._checks)
+    def _run_steps(self) -> Any:
+        self._began, returned = time.monotonic(), None
+        for step in self._job.steps:
+            if isinstance(step, HostStep):
+                returned = self._call(step)
+            else:
+                arguments = {(patch.slot, patch.at): self._argument(patch) for patch in step.patches}
+                self._run_launch(step, arguments)
+        return returned
 
-    def _launch(self, step: Step) -> Launch:
-        places = tuple((patch.slot, patch.at) for patch in step.patches)
+    def _call(self, step: HostStep) -> Any:
+        from workbench.runtime.backends.simulator.host.programs import HostPrograms
+
+        def poll() -> None:
+            worker.check_cancelled()
+            if self._overdue(time.monotonic()):
+                limit = self._job.options.launch_timeout
+                message = f"{step.name}() did not finish within launch_timeout ({limit:g} s) and was stopped."
+                raise DeviceFault(message + _SMALLER * bool(self._shapes), timed_out=True)
+
+        loaded = self._program(Program(step.code.build))
+        if step.program.variables:
+            loaded.share_variables(self._program(step.program), {v.name: v.symbol for v in step.program.variables})
+        self._hosts = self._hosts or HostPrograms(self._job, self._device, self.addresses, self._run_launch)
+        return self._hosts.call(step, loaded, step.parameters(self.addresses, self._encode), poll)
+
+    def _run_launch(self, step: Step, arguments: Mapping[stores.Place, Argument]) -> None:
+        options = self._job.options
+        self._shapes.setdefault(step.name, step.shape)
+        self._checked_seconds += self._checks.seconds
+        self._checks = checks = Checks(
+            step.name, options.sim_checks, options.launch_timeout / 4 - self._checked_seconds
+        )
+        self._device.launch(
+            self._program(step.program), self._launch(step, arguments), self._poller(step), checks=checks
+        )
+        self._unchecked[checks.left_out] = None
+        for finding in checks.findings.values():  # A loop in host code would repeat each with other threads.
+            self._findings.setdefault((step.name, finding.line) if self._hosts else finding, finding)
+
+    def _overdue(self, now: float) -> bool:
+        """The costly checks do not count towards `launch_timeout`."""
+        return now - self._began - self._checked_seconds - self._checks.seconds > self._job.options.launch_timeout
+
+    def _launch(self, step: Step, arguments: Mapping[stores.Place, Argument]) -> Launch:
         small = step.shape.blocks * step.shape.threads <= _SMALL_LAUNCH
-        stored = places if small else stores.written(step.program.build.ptx, step.entry.symbol, places)
+        stored = arguments if small else stores.written(step.program.build.ptx, step.entry.symbol, tuple(arguments))
         return Launch(
             step.entry.name,
             step.entry.symbol,
             step.shape.grid,
             step.shape.block,
             tuple(map(bytes, step.parameters(self.addresses, self._encode))),
-            tuple(self._argument(patch, (patch.slot, patch.at) in stored) for patch in step.patches),
+            tuple(each if place in stored else replace(each, written=False) for place, each in arguments.items()),
             step.entry.resources.shared_bytes,
             step.shape.shared,
             step.shape.cluster,
@@ -111,18 +165,18 @@ class SimulatedSession(Session):
                 return self._device.bind(address, given.texture).to_bytes(given.size, "little")
         return patch.encode(address)
 
-    def _argument(self, patch: Patch, stored: bool) -> Argument:
+    def _argument(self, patch: Patch) -> Argument:
         window, dtype = patch.window, patch.window.dtype
         low, high = window.bounds
-        written = stored and self._job.buffers[window.buffer].written
+        written = self._job.buffers[window.buffer].written
         address = self.addresses[window.buffer] + low
         return Argument(
             patch.name, address, high - low, dtype.itemsize, written, padded=dtype.kind == "V" and bool(dtype.names)
         )
 
-    def _poller(self, step: Step, began: float) -> Callable[[int, int | None], None]:
+    def _poller(self, step: Step) -> Callable[[int, int | None], None]:
         limit, name, blocks = self._job.options.launch_timeout, step.entry.name, step.shape.blocks
-        poll_at, report_at = began, began + _FIRST_PROGRESS_SECONDS
+        poll_at, report_at = self._began, self._began + _FIRST_PROGRESS_SECONDS
 
         def poll(done: int, line: int | None) -> None:
             nonlocal poll_at, report_at
@@ -131,10 +185,12 @@ class SimulatedSession(Session):
             poll_at = now + _POLL_SECONDS
             worker.check_cancelled()
             position = Position(name, done, blocks, line, step.program.build.request.source)
-            if now - began - self._checking_seconds() > limit:
+            if self._overdue(now):
                 raise DeviceFault(
                     f"{name} did not finish within launch_timeout ({limit:g} s) and was stopped. "
-                    f"The simulator had run {done:,} of its {blocks:,} blocks{position.where(', and was')}",
+                    f"The simulator had run {done:,} of its {blocks:,} blocks{position.where(', and was')}"
+                    + _SMALLER
+                    * bool(self._hosts),
                     timed_out=True,
                     line=line,
                 )
@@ -145,7 +201,7 @@ class SimulatedSession(Session):
         return poll
 
     def read(self, buffer: int) -> Bytes:
-        return self._buffers[buffer]
+        return self._device.region(self.addresses[buffer]).data
 
     def read_variables(self, program: Program) -> dict[str, bytes]:
         loaded = self._program(program)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
+from collections.abc import Mapping
 
+from workbench.compiler.bounds.stores import Place
 from workbench.errors import WorkbenchError
 from workbench.runtime.backends.simulator.session import SimulatedSession
 from workbench.runtime.job import Step, Traced
 from workbench.simulator.checks import Checks
+from workbench.simulator.launch import Argument, Launch
 from workbench.simulator.machine.trace import Trace
 
 _GROWTH = 16  # From the blocks that are done to those that are run next.
@@ -20,19 +24,31 @@ class _OutOfTime(Exception):
 
 
 class TracingSession(SimulatedSession):
-    def trace(self, seconds: float, first_block: bool) -> tuple[Traced, ...]:
-        began, steps = time.monotonic(), self._job.steps
-        traced = []
-        for done, step in enumerate(steps):
-            share = max(began + seconds - time.monotonic(), seconds / 10) / (len(steps) - done)
-            traced.append(
-                self._trace(step, 0 if first_block else share, _OVERRUN * max(share, seconds / 2 / len(steps)))
-            )
-        return tuple(traced)
+    """Host code needs each launch's results, so it is stopped at the first that is cut short."""
 
-    def _trace(self, step: Step, seconds: float, at_most: float) -> Traced:
-        launch, began, total = self._launch(step), time.monotonic(), step.shape.blocks
-        trace, poll = Trace(launch), self._poller(step, began)
+    def trace(self, seconds: float, first_block: bool) -> tuple[Traced, ...]:
+        self._seconds, self._first_block = seconds, first_block
+        self._traced: list[Traced] = []
+        with contextlib.suppress(_OutOfTime):
+            self._run_steps()
+        return tuple(self._traced)
+
+    def _run_launch(self, step: Step, arguments: Mapping[Place, Argument]) -> None:
+        seconds, steps = self._seconds, len(self._job.steps)
+        left = max(self._began + seconds - time.monotonic(), seconds / 10)
+        share = left if self._hosts else left / (steps - len(self._traced))
+        at_most = _OVERRUN * max(share, seconds / 2 / steps)
+        traced = self._trace(step, self._launch(step, arguments), 0 if self._first_block else share, at_most)
+        if not self._hosts or step.entry in step.program.build.entries:  # A library's kernels have no line to show.
+            repeated = self._hosts and any(each.step.name == step.name for each in self._traced)
+            self._traced += [] if repeated else [traced]
+        late = time.monotonic() > self._began + _OVERRUN * seconds
+        if self._hosts and (traced.counts.blocks < step.shape.blocks or late):
+            raise _OutOfTime
+
+    def _trace(self, step: Step, launch: Launch, seconds: float, at_most: float) -> Traced:
+        began, total = time.monotonic(), step.shape.blocks
+        trace, poll = Trace(launch), self._poller(step)
         unit = total if launch.cooperative else math.prod(launch.cluster or (1,))
 
         def pulse(blocks: int, line: int | None) -> None:
@@ -55,5 +71,5 @@ class TracingSession(SimulatedSession):
         except _OutOfTime:
             pass
         except WorkbenchError as error:
-            return Traced(trace.launch_counts(done), error)
-        return Traced(trace.launch_counts(done))
+            return Traced(step, trace.launch_counts(done), error)
+        return Traced(step, trace.launch_counts(done))

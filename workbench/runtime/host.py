@@ -1,0 +1,246 @@
+"""`m.host[name](...)`: a source's host functions, built on first use and called with checked arguments."""
+
+from __future__ import annotations
+
+import ctypes
+import difflib
+import operator
+import re
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, Protocol
+
+import numpy as np
+
+from workbench import compiler
+from workbench.compiler import host, source, symbols
+from workbench.compiler.host import Function, HostCode, Kind
+from workbench.compiler.model import Parameter
+from workbench.errors import LaunchError, UnknownNameError, UnsupportedError, describe_value, wrong_count
+from workbench.options import Options, at_launch
+from workbench.runtime import launch
+from workbench.runtime.backends import Backend, runnable_on
+from workbench.runtime.binding.arguments import Binding, bind
+from workbench.runtime.binding.staging import Staging
+from workbench.runtime.interop import dynamo, streams, view_array
+from workbench.runtime.job import HostStep, Program
+from workbench.runtime.launch import Loader
+from workbench.runtime.relocations import Relocated, tensor
+
+_TENSORS = (Kind.TENSOR, Kind.OPTIONAL_TENSOR)
+_TAKEN = "numbers, structs, pointers, streams, tensors and lists of int64_t"
+
+
+class Owner(Protocol):
+    """A module. One with templates has a new loader after each instantiation."""
+
+    loader: Loader
+
+
+@dataclass(frozen=True)
+class BoundCall:
+    """One overload with its arguments, and the `binary` that has it."""
+
+    code: HostCode
+    binary: bytes
+    function: Function
+    binding: Binding
+
+    def step(self, staging: Staging, program: Program) -> HostStep:
+        binding = self.binding
+        patches = staging.patches(binding)
+        return HostStep(program, self.code, self.binary, self.function, binding.slots, patches, binding.floats)
+
+
+class HostFunctions(Mapping[str, "HostFunction"]):
+    """By name. `m.host["launch<float, 128>"]` instantiates a template, and `m.host["ns::f"]` names a namespace."""
+
+    def __init__(self, module: Owner) -> None:
+        self.module = module
+        request = module.loader.build.request
+        is_cpp = request.script is None and not request.compiled and request.source.language == "cuda"
+        self._definitions = host.definitions(source.clean(request.source)[0]) if is_cpp else ()
+        self._built: dict[tuple[Backend, str | None], tuple[HostCode, bytes]] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys(each.name for each in self._definitions))
+
+    def __len__(self) -> int:
+        return len({each.name for each in self._definitions})
+
+    def __repr__(self) -> str:
+        return f"<host functions: {', '.join(self) or 'none'}>"
+
+    def __getitem__(self, name: str) -> HostFunction:
+        if not isinstance(name, str) or not re.fullmatch(r"[\w:]+(<[\w\s:,<>*&+\-().]*>)?", name):
+            raise UnknownNameError(f"m.host takes the name of a function, not {name!r:.80}.")
+        bare = symbols.bare_name(name)
+        if not (found := [each for each in self._definitions if each.name == bare]):
+            if any(symbols.bare_name(entry.name) == bare for entry in self.module.loader.build.entries):
+                raise UnknownNameError(f"{name} is a kernel. Launch it as m[{name!r}][grid, block](...), or wb.Launch.")
+            guess = "".join(f" Did you mean {each!r}?" for each in difflib.get_close_matches(bare, list(self), 1))
+            listed = f"The host functions are: {', '.join(self)}." if self._definitions else "The source defines none."
+            raise UnknownNameError(f"There is no host function {name!r}.{guess} {listed}")
+        if name == bare and all(each.is_template for each in found):
+            raise UnknownNameError(f"{name} is a template. Give its arguments, as in m.host['{name}<float>'].")
+        return HostFunction(self, name)
+
+    def built(self, backend: Backend, named: str | None) -> tuple[HostCode, bytes]:
+        if (backend, named) not in self._built:
+            code = host.build(self.module.loader.build.request, backend.hardware is None, named)
+            self._built[backend, named] = code, backend.link_host(code)
+        return self._built[backend, named]
+
+
+class HostFunction:
+    """Call it with the function's arguments: an array for a device pointer, and a tensor for a `torch::Tensor`.
+
+    It gives the number, struct or tensors that the function returns. Arguments that do not suit it, and an exception
+    that it throws, raise `LaunchError`. A crash, `exit()` or a failed CUDA call raises `DeviceFault`.
+    """
+
+    def __init__(self, owner: HostFunctions, name: str) -> None:
+        self._owner, self.module, self.name = owner, owner.module, name
+
+    def __repr__(self) -> str:
+        return f"<host function {self.name}>"
+
+    def _built(self, options: Options | None = None) -> tuple[HostCode, bytes, list[Function]]:
+        build = self.module.loader.build
+        options = options or at_launch(build.request.options)
+        named = None if self.name.isidentifier() else self.name
+        code, binary = self._owner.built(runnable_on(options, build.arch), named)
+        if not (overloads := [each for each in code.functions if each.name == self.name]):
+            if options.cpp_standard < 17:
+                raise UnsupportedError(f"{self.name}: calling a host function needs cpp_standard 17 or later.")
+            raise UnsupportedError(
+                f"{self.name} is not in the host's code: an #if leaves it out, or it is the device's."
+            )
+        return code, binary, overloads
+
+    @property
+    def signature(self) -> Function:
+        """That of the first overload."""
+        return self._built()[2][0]
+
+    @property
+    def key(self) -> str:
+        """A digest of all that decided its code."""
+        return self._built()[0].build.key
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return [parameter.name for parameter in self.signature.parameters]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.module, self.name)
+
+    def bind(self, values: Sequence[Any], options: Options) -> BoundCall:
+        """To the one overload that takes these values."""
+        code, binary, overloads = self._built(options)
+        bound, errors = [], []
+        for function in overloads:
+            try:
+                bound.append(BoundCall(code, binary, function, self._bind(function, values)))
+            except LaunchError as error:
+                errors.append(str(error))
+        if len(bound) > 1:
+            listed = " and ".join(f"({', '.join(p.spelling for p in each.function.parameters)})" for each in bound)
+            raise LaunchError(f"{self.name} has overloads for {listed}, and the arguments suit each. Rename one.")
+        if not bound:
+            raise LaunchError("\n".join(errors))
+        return bound[0]
+
+    def _bind(self, function: Function, values: Sequence[Any]) -> Binding:
+        for parameter, kind in zip(function.parameters, function.kinds, strict=True):
+            if kind in (Kind.UNSUPPORTED, Kind.TENSORS):
+                raise LaunchError(f"{self.name}: Python cannot pass `{parameter.spelling}`. It passes {_TAKEN}.")
+        if len(values) != len(function.parameters):
+            raise wrong_count(self.name, [parameter.spelling for parameter in function.parameters], len(values))
+        pairs = []
+        for number, (parameter, kind, value) in enumerate(
+            zip(function.parameters, function.kinds, values, strict=True)
+        ):
+            try:
+                pairs.append(self._crossing(parameter, kind, value))
+            except LaunchError as error:
+                raise LaunchError(f"{self.name}, argument {number + 1} ({parameter.spelling}): {error}") from None
+        return bind(self.name, [parameter for parameter, _ in pairs], [value for _, value in pairs])
+
+    def _crossing(self, parameter: Parameter, kind: Kind, value: Any) -> tuple[Parameter, Any]:
+        """The parameter and the value in the terms of a kernel's."""
+        if kind in (Kind.VALUE, Kind.POINTER):
+            return self._with_layout(parameter), value
+        if kind is Kind.STREAM:
+            data = struct.pack("<Q", 0 if value is None else streams.stream_handle(value))
+        elif kind is Kind.INTEGERS:
+            try:
+                data = struct.pack(f"<{len(value) + 1}q", len(value), *map(operator.index, value))
+            except (TypeError, struct.error):
+                raise LaunchError(f"got {describe_value(value)}, where it needs a list of integers.") from None
+        elif value is None and kind is Kind.OPTIONAL_TENSOR:
+            data = tensor.UNDEFINED
+        elif (view := view_array(value)) is None:
+            raise LaunchError(f"got {describe_value(value)}, where it needs a tensor.")
+        else:
+            tensor.check(view)
+            return parameter, Relocated(value, tensor.Tensor())
+        return replace(parameter, kind="value", dtype=None, size=len(data)), np.void(data)
+
+    def _with_layout(self, parameter: Parameter) -> Parameter:
+        """A struct's fields are known if a kernel takes that struct too."""
+        if parameter.dtype is not None and (parameter.dtype.kind != "V" or parameter.dtype.names):
+            return parameter
+        build = self.module.loader.build
+        if (wanted := _type_of(parameter)) != "void*":
+            for known in (each for entry in build.entries for each in compiler.parameters(build, entry)):
+                if _type_of(known) == wanted and (known.kind, known.size) == (parameter.kind, parameter.size):
+                    return replace(parameter, dtype=known.dtype, alignment=known.alignment)
+        return parameter
+
+    @dynamo.untraced
+    def __call__(self, *arguments: Any, **others: NoReturn) -> Any:
+        if others:
+            raise LaunchError(f"{self.name}: its arguments go by position, so it takes no {next(iter(others))}=.")
+        loader = self.module.loader
+        options = at_launch(loader.build.request.options)
+        call = self.bind(arguments, options)
+        binding, function = call.binding, call.function
+        for reference in binding.references:
+            launch.require_usable(reference)
+        on_device = [each for each in binding.references if each.view.device is not None]
+        options = launch.on_device_of(options, on_device)
+        hardware = runnable_on(options, loader.build.arch).hardware
+        here = hardware is not None and options.isolate != "always" and bool(on_device or binding.raw_pointers)
+        if hardware and here and len(on_device) == len(binding.references) and not len(loader.globals):
+            return hardware.call(call.code, call.binary, function, binding)
+        if binding.raw_pointers and not here:
+            raise LaunchError(binding.raw_pointers[0])
+        returned = launch.run_as_job(loader, self.name, options, binding, None, here, call.step).returned
+        if function.returns not in (*_TENSORS, Kind.TENSORS):
+            return returned.item() if isinstance(returned, np.number | np.bool_) else returned
+        device = on_device[0].view.device if on_device else None
+        return (
+            tuple(_tensor(each, device) for each in returned)
+            if isinstance(returned, tuple)
+            else _tensor(returned, device)
+        )
+
+
+def _unpickle(module: Any, name: str) -> Any:
+    return module.host[name]
+
+
+def _type_of(parameter: Parameter) -> str:
+    return re.sub(rf"\b(const|struct|__restrict__|{parameter.name})\b|[\s&]", "", parameter.spelling)
+
+
+def _tensor(array: Any, device: int | None) -> Any:
+    import torch
+
+    if array is None:
+        return None
+    made = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), device="cpu")
+    ctypes.memmove(made.data_ptr(), array.ctypes.data, array.nbytes)
+    return made if device is None else made.cuda(device)
