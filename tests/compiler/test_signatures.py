@@ -6,6 +6,7 @@ import pytest
 
 import workbench as wb
 from workbench import compiler
+from workbench.compiler.inspect import declared_types, signatures
 
 SOURCE = """
 #include <cuda_bf16.h>
@@ -77,3 +78,44 @@ def test_a_header_edited_after_the_build_lends_it_no_types(tmp_path):
 
 def test_knobs_are_not_variables():
     assert compiler.variables(wb.compile("__global__ void k(int* o) { *o = N; }", knobs={"N": 1}).build) == ()
+
+
+@pytest.mark.parametrize(
+    ("space", "name", "bits", "number"),
+    [
+        ("cutlass", "half_t", "uint16", "float16"),
+        ("cutlass", "bfloat16_t", "uint16", "bfloat16"),
+        ("cutlass", "float_e4m3_t", "uint8", "float8_e4m3fn"),
+        ("c10", "Half", "uint16", "float16"),
+        ("c10", "Float8_e5m2", "uint8", "float8_e5m2"),
+    ],
+)
+def test_a_librarys_float_takes_its_dtype_or_its_bits(space, name, bits, number):
+    kernel = wb.compile(
+        f"namespace {space} {{ struct {name} {{ {bits}_t x; }}; }} using T = {space}::{name};"
+        "struct Two { T a[2]; }; __global__ void put(T* y, Two* z, T v) { *y = z->a[1] = v; }"
+    )["put"]
+    y, z = np.zeros((2, 2), getattr(ml_dtypes, number, number))
+    kernel[1, 1](y, z, 1.5)
+    assert (y[0], z[1]) == (1.5, 1.5)
+    kernel[1, 1](y.view(bits), z.view(bits), (3,))
+    assert y.view(bits)[0] == 3
+    with pytest.raises(wb.LaunchError, match=f"got a float64 array. Pass .*{number}"):
+        kernel[1, 1](np.zeros(2), z, 1)
+    assert signatures.parameter_of("y", declared_types.layout_of(f"{space}::{name}*")).dtype.metadata == {
+        "wraps": y.dtype
+    }
+
+
+def test_with_cutlass_plain_parameters_cost_no_second_compile(tmp_path, monkeypatch):
+    (tmp_path / "cutlass").mkdir()
+    (tmp_path / "cutlass/cutlass.h").write_text("namespace cutlass { struct half_t { unsigned short storage; }; }")
+    source = """#include <cutlass/cutlass.h>
+    struct Pair { int a, b; };
+    __global__ void plain(const cutlass::half_t* x, int n) {}
+    __global__ void paired(Pair p) {}"""
+    module = wb.compile(source, include_dirs=[tmp_path])
+    with monkeypatch.context() as patch:
+        patch.delattr(signatures, "_describe")
+        assert [each.spelling for each in module["plain"].parameters] == ["const cutlass::half_t* x", "int n"]
+    assert module["paired"].parameters[0].dtype.names == ("a", "b")

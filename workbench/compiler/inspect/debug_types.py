@@ -2,7 +2,7 @@
 
 Runs in a worker, and answers in JSON's types, which is how the cache keeps it. A type is a dict with `spelling`
 and `size`, and one of `scalar` (NumPy's name), `target` (a pointer), `element` with `shape`, or `fields`.
-One with none of these is opaque.
+One with none of these is opaque. Beside `fields`, `wraps` is the scalar whose bits the struct holds.
 """
 
 from __future__ import annotations
@@ -38,6 +38,15 @@ SCALAR_CLASSES = {
     "__nv_fp8_e5m2": "float8_e5m2",
     "complex<float>": "complex64",
     "complex<double>": "complex128",
+}
+# CUTLASS's and PyTorch's floats, each a struct around its bits: NumPy's name, and the bytes.
+WRAPPERS = {
+    **dict.fromkeys(("half_t", "Half"), ("float16", 2)),
+    **dict.fromkeys(("bfloat16_t", "BFloat16"), ("bfloat16", 2)),
+    "tfloat32_t": ("float32", 4),
+    "float_e4m3_t": ("float8_e4m3fn", 1),
+    "float_e5m2_t": ("float8_e5m2", 1),
+    **{f"Float8_{kind}": (f"float8_{kind}", 1) for kind in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")},
 }
 _VECTOR = re.compile(r"(?:u?(?:char|short|int|long|longlong)|float|double|__half|__nv_bfloat16)[24](?:_(\d+)a)?")
 
@@ -167,4 +176,6 @@ class _TypeReader:
                 fields += [[each, offset + at, inner] for each, at, inner in layout.get("fields", [])]
             else:
                 fields.append([label, offset, layout])
-        return {"fields": fields, "align": align if size % align == 0 else 1}
+        record: Layout = {"fields": fields, "align": align if size % align == 0 else 1}
+        number, width = WRAPPERS.get(name.rpartition("::")[2], ("", 0))
+        return record | {"wraps": number} if width == size and len(fields) == 1 else record

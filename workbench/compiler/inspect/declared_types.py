@@ -83,6 +83,10 @@ def layout_of(spelling: str) -> Layout:
         bits = re.search(r"\d+", scalar)
         size = int(bits[0]) // 8 if bits else 1
         return layout | {"scalar": scalar, "size": size, "align": size}
+    if name in debug_types.WRAPPERS:
+        number, size = debug_types.WRAPPERS[name]
+        member = ["storage" if name.endswith("_t") else "x", 0, layout_of(f"uint{8 * size}_t")]
+        return layout | {"fields": [member], "wraps": number, "size": size, "align": size}
     if (vector := re.fullmatch(r"(\w+?)([1-4])", name)) and vector[1] in _SCALARS:
         part = layout_of(vector[1])
         size = part["size"] * int(vector[2])

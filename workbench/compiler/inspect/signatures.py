@@ -20,6 +20,8 @@ from workbench.lru import Lru
 if TYPE_CHECKING:
     import numpy as np
 
+_SLOW_HEADER = re.compile(r"/(cutlass/cutlass\.h|cute/config\.hpp)$")
+
 _described: Lru[dict[str, Any]] = Lru(256)
 
 
@@ -27,10 +29,26 @@ def parameters(build: Build, entry: Entry) -> tuple[Parameter, ...]:
     """A build's first call costs a second compile. Where that fails, the symbol and the PTX are read."""
     function = ptx.parse(build.ptx, bodies=False).kernels.get(entry.symbol) if build.ptx else None
     sizes = [each.size for each in function.parameters] if function else None
-    declared = _describe(build)["kernels"].get(symbols.demangle(entry.symbol))
+    declared = _without_compile(build, entry, function)
+    if declared is None:
+        declared = _describe(build)["kernels"].get(symbols.demangle(entry.symbol))
     if declared is None or (sizes is not None and [layout["size"] for _, layout in declared] != sizes):
         declared = declared_types.parameters(build, entry, function)
     return tuple(parameter_of(name or f"arg{number}", layout) for number, (name, layout) in enumerate(declared))
+
+
+def _without_compile(build: Build, entry: Entry, function: ptx.Function | None) -> list[tuple[str, Layout]] | None:
+    """With CUTLASS a second compile takes as long as the first, so it is spared where it would tell nothing more."""
+    paths = (*build.headers, *(str(stamp[0]) for stamp in build.dependencies))
+    if function is None or not any(map(_SLOW_HEADER.search, paths)):
+        return None
+    declared = declared_types.parameters(build, entry, function)
+    if entry.symbol.startswith("_ZN7cutlass"):  # Its one parameter is a struct that only its own host code can fill.
+        return declared
+    types = symbols.declaration(entry.symbol).parameters or [layout["spelling"] for _, layout in declared]
+    layouts = [layout.get("target", layout) for layout in map(declared_types.layout_of, types)]
+    known = all(each["size"] and "target" not in each for each in layouts) and len(layouts) == len(declared)
+    return declared if known and all(name for name, _ in declared) else None
 
 
 def variables(build: Build) -> tuple[Variable, ...]:
@@ -39,7 +57,9 @@ def variables(build: Build) -> tuple[Variable, ...]:
     for each in declared:
         name = symbols.demangle(each.name)
         # Left out: string literals, function-local statics, and the libraries' own.
-        if each.space not in ("global", "const") or re.search(r"^(\$|__|cuda::|thrust::|cub::)|[$(]", name):
+        if each.space not in ("global", "const") or re.search(
+            r"^(\$|__|cuda::|thrust::|cub::|cute::|cutlass::)|[$(]", name
+        ):
             continue
         if name in build.request.knobs or re.fullmatch(r"(printf|assert)[A-Z][a-z]+_\d+", name):  # Triton's strings.
             continue
@@ -122,7 +142,7 @@ def _dtype(layout: Layout) -> np.dtype[Any] | None:
         if scalar.startswith(("bfloat", "float8")):
             import ml_dtypes
 
-            scalar = getattr(ml_dtypes, scalar)
+            return np.dtype(getattr(ml_dtypes, scalar)) if hasattr(ml_dtypes, scalar) else None
         return np.dtype(scalar)
     if "target" in layout:
         target = _dtype(layout["target"])
@@ -134,4 +154,6 @@ def _dtype(layout: Layout) -> np.dtype[Any] | None:
         return None
     fields = {name: (_dtype_or_bytes(inner), offset) for name, offset, inner in layout["fields"]}
     formats, offsets = [each[0] for each in fields.values()], [each[1] for each in fields.values()]
-    return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": layout["size"]})
+    struct = np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": layout["size"]})
+    number = _dtype({"scalar": layout.get("wraps")})
+    return struct if number is None else np.dtype(struct, metadata={"wraps": number})

@@ -25,6 +25,19 @@ def target_of(pointer: DType) -> DType | None:
     return None if pointer.metadata is None else pointer.metadata.get("target")
 
 
+def unwrapped(dtype: DType) -> DType:
+    """`dtype` with a float in place of each struct that the compiler marks as wrapping one, such as `at::Half`."""
+    if dtype.metadata and "wraps" in dtype.metadata:
+        number: DType = dtype.metadata["wraps"]
+        return number
+    if dtype.subdtype:
+        return np.dtype((unwrapped(dtype.subdtype[0]), dtype.subdtype[1]))
+    if not dtype.fields:
+        return dtype
+    formats, offsets = zip(*((unwrapped(entry[0]), entry[1]) for entry in dtype.fields.values()), strict=True)
+    return np.dtype({"names": list(dtype.fields), "formats": formats, "offsets": offsets, "itemsize": dtype.itemsize})
+
+
 @functools.lru_cache(maxsize=256)
 def _leaves(dtype: DType) -> tuple[tuple[int, DType], ...]:
     """Each real scalar inside `dtype`, with its offset."""
@@ -71,7 +84,12 @@ def elements_match(wanted: DType, given: DType) -> bool:
     """Whether an array of `given` may stand behind a pointer to `wanted`.
 
     Beside the same layout, a `float4*` takes float32 or complex64, and a `char*` any one-byte integers.
+    An `at::Half*` takes float16, or the bits as uint16.
     """
+    return _matches(wanted, given) or _matches(unwrapped(wanted), given)
+
+
+def _matches(wanted: DType, given: DType) -> bool:
     if wanted == given or same_layout(wanted, given):
         return True
     if wanted.itemsize == given.itemsize == 1:

@@ -17,6 +17,7 @@ from workbench.runtime.binding.dtypes import (
     is_pointer,
     same_layout,
     target_of,
+    unwrapped,
 )
 from workbench.runtime.interop import ArrayView, view_array
 
@@ -49,7 +50,7 @@ def pointee(name: str, wanted: np.dtype[Any] | None, value: Any, dense: bool = T
 
 def wrong_elements(name: str, wanted: np.dtype[Any], view: ArrayView) -> str:
     got = f"got {'an' if str(view.dtype)[0] == 'i' else 'a'} {view.dtype} array."
-    if wanted.names:
+    if (wanted := unwrapped(wanted)).names:
         return f"{got} Its elements must be laid out as {wanted!r}."
     return f"{got} Pass {view.library.how_to_convert(name, wanted)}."
 
@@ -76,9 +77,11 @@ def pack_value(parameter: Parameter, value: Any) -> tuple[bytes, list[Field]]:
 
 def _store(packed: bytearray, at: int, path: str, dtype: np.dtype[Any], value: Any, fields: list[Field]) -> None:
     if dtype.names and isinstance(value, np.void):
-        if not same_layout(dtype, value.dtype):
+        if not same_layout(dtype, value.dtype) and not same_layout(unwrapped(dtype), value.dtype):
             raise LaunchError(f"got a struct laid out as {value.dtype!r}, and the kernel's is {dtype!r}.")
         packed[at : at + dtype.itemsize] = value.tobytes()
+    elif dtype.names and not isinstance(value, tuple | list | Mapping | np.ndarray) and not unwrapped(dtype).names:
+        _store(packed, at, path, unwrapped(dtype), value, fields)
     elif dtype.names or dtype.subdtype:
         for name, member, offset, item in _members(dtype, value, path):
             _store(packed, at + offset, path + name, member, item, fields)
