@@ -9,6 +9,7 @@ import pytest
 
 import workbench as wb
 from workbench import panels
+from workbench.runtime.backends.cuda import gpus
 
 pytestmark = pytest.mark.filterwarnings("ignore:cupyx.jit.rawkernel is experimental")
 
@@ -431,3 +432,100 @@ def test_an_error_in_a_helper_shows_the_call_too(run, dialect):
 def test_flags_that_do_not_fit_the_cell(run, flags, body, message):
     with pytest.raises(wb.OptionError, match=message):
         run(flags, body)
+
+
+@pytest.fixture
+def without_gpu():
+    if gpus():
+        pytest.skip("Numba's and CuPy's own arrays work here")
+
+
+def test_numbas_arrays_and_streams_work_on_host_memory(run, without_gpu):
+    body = """
+    from numba.cuda import to_device
+    {imports}
+    {kernel}
+    def add(x, y):
+        y[gpu.grid(1)] = x[gpu.grid(1)] + 1
+    def main():
+        host, stream = gpu.pinned_array(4, np.float32), gpu.stream()
+        host[:] = 1
+        with gpu.pinned(host), stream.auto_synchronize():
+            x = to_device(host, stream=stream)
+            host[:] = 9
+            y, z = gpu.device_array_like(x), gpu.device_array(4, np.float32)
+            add[1, 4, stream](x, y)
+            add[1, 2](y[2:], z[:2])
+            z[:2].copy_to_host(host[:2], stream=stream)
+        gpu.synchronize()
+        return y.copy_to_host(), host
+    first = main()
+    """
+    names = run("--quiet", body)
+    for y, host in (names["first"], names["main"]()):
+        assert (type(y), y.tolist(), host.tolist()) == (np.ndarray, [2] * 4, [3, 3, 9, 9])
+    cuda = names["gpu"]
+    with pytest.raises(TypeError, match="dtype"):
+        cuda.to_device(y).copy_to_host(np.zeros(4))
+    with pytest.warns(UserWarning, match="nothing is timed"):
+        assert math.isnan(cuda.event_elapsed_time(cuda.event(), cuda.event()))
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("import cupy\nx = cupy.zeros(4)", "CuPy's arrays need a GPU.*NumPy"),
+        ("{imports}\ngpu.get_current_device()", "This call of Numba's needs a GPU"),
+    ],
+)
+def test_what_needs_a_gpu_gets_one_line(run, without_gpu, body, message):
+    with pytest.raises(wb.UnsupportedError, match=f"^Line 3: {message}.*$"):
+        run("--quiet", body)
+
+
+def test_numbas_overloads_and_inspection(run):
+    body = """
+    {imports}
+    from numba import float32, int32
+    @gpu.jit(["void(float32[::1])", "void(int32[:])"])
+    def bump(y):
+        y[0] += 1
+    blocks = bump.overloads[(int32[:],)].max_cooperative_grid_blocks(1024)
+    """
+    names = run("--quiet", body)
+    bump, types = names["bump"], (names["float32"][::1],)
+    assert (names["blocks"], len(bump.overloads)) == (2, 2)
+    assert "add.f" in bump.inspect_asm(types)
+    assert bump.get_regs_per_thread()[types] == bump.overloads[types].resources.registers
+
+
+def test_a_kernel_passes_an_array_to_cpp_through_cffi(run, shell):
+    pytest.importorskip("cffi")
+    shell.run_cell_magic(
+        "cuda_file", "head.cu", 'extern "C" __device__ int head(float* r, float* p) { *r = *p; return 0; }'
+    )
+    body = """
+    {imports}
+    import cffi
+    ffi = cffi.FFI()
+    head = gpu.declare_device("head", "float32(CPointer(float32))", link="head.cu")
+    {kernel}
+    def first(y, x):
+        y[0] = head(ffi.from_buffer(x))
+    """
+    run("--quiet", body)["first"][1, 1](y := np.zeros(1, np.float32), np.full(2, 5, np.float32))
+    assert y[0] == 5
+
+
+@pytest.mark.parametrize(("group", "cooperative"), [("this_grid", True), ("this_thread_block", False)])
+def test_cupys_sync_function_makes_a_grids_launch_cooperative(run, group, cooperative):
+    body = "{imports}\n{kernel}\ndef meet(y):\n    group = gpu.cg.GROUP()\n    gpu.cg.sync(group)\n    y[0] = 1"
+    kernel = run("--quiet", body.replace("GROUP", group), "cupy")["meet"]
+    kernel[2, 1](np.zeros(1))
+    assert kernel.entry.cooperative == cooperative
+
+
+def test_cupys_call_names_a_forgotten_comma(run):
+    mark = run("--quiet", "{imports}\n{kernel}\ndef mark(y):\n    y[0] = 1", "cupy")["mark"]
+    with pytest.raises(wb.LaunchError, match=r"mark\(grid, block, \(y,\)\).*comma"):
+        mark((1,), (1,), np.zeros(1))

@@ -14,17 +14,22 @@ from workbench.compiler.frontends.python import capture, decorators, frontend, r
 from workbench.compiler.frontends.python.cell import PythonCell
 from workbench.compiler.frontends.python.dialect import Dialect, Jitted
 from workbench.compiler.frontends.python.script import Script
-from workbench.errors import LaunchError, WorkbenchError
-from workbench.magics import build_flags
+from workbench.errors import LaunchError, UnsupportedError, WorkbenchError
+from workbench.magics import build_flags, py_host_memory
 from workbench.magics.flags import Parsed
-from workbench.runtime import Kernel, Module, make_module
+from workbench.runtime import Kernel, Module, backend_for, make_module
 from workbench.runtime.interop import dynamo
-from workbench.runtime.specialisation import GenericKernel
+from workbench.runtime.specialisation import GenericKernel, kernel_class
 
 # For errors that Triton raises as a cell runs, and that do not name their cause.
 _ADVICE = {
     "0 active drivers": 'Triton\'s own driver needs a GPU. With tensors on "cpu", kernels run in the simulator.',
     "has no attribute 'arg_names'": "@triton.jit goes last, below @triton.autotune and @triton.heuristics.",
+}
+# By the package that raised it: for the errors that mean only that there is no GPU.
+_NEEDS_GPU = {
+    ("cupy_backends", "CUDARuntimeError"): "CuPy's arrays need a GPU, and there is none: use NumPy's (np for cupy).",
+    ("numba", "CudaSupportError"): "This call of Numba's needs a GPU, and there is none. Its arrays and streams work.",
 }
 
 
@@ -51,8 +56,9 @@ class _Defined(Jitted):
     def __getattr__(self, name: str) -> Any:
         if self.original is not None and not hasattr(GenericKernel, name):
             return getattr(self.original, name)
-        if name.startswith("_") or not hasattr(GenericKernel, name):
-            raise AttributeError(f"{self.function.__name__} has no attribute {name!r}")
+        if name.startswith("_") or not hasattr(kernel_class(self.dialect.convention), name):
+            instead = "It is a workbench kernel here: see its .ptx, .sass and .resources."
+            raise AttributeError(f"{self.function.__name__} has no attribute {name!r}. {instead}")
         return getattr(self.kernel(self), name)
 
 
@@ -62,6 +68,7 @@ class PythonRun:
         self._knobs = build_flags.knobs_of(parsed)
         self._request = build_flags.request_of(parsed, dataclasses.replace(body, language="python"))
         self.options = self._request.options
+        self._has_gpu = backend_for(self.options.replace({"device": "auto"})).hardware is not None
         self._cell = PythonCell(body, namespace, self._request.knobs)
         self._made: list[Any] = []
         self._named: dict[str, Any] = {}
@@ -78,6 +85,10 @@ class PythonRun:
         with contextlib.suppress(WorkbenchError, ImportError):  # The build will raise it again.
             frontend.warm_up(self.options, self._text)
 
+    def _stand_in_for_gpu(self, text: str) -> None:
+        if not self._has_gpu:
+            py_host_memory.install(text)
+
     def _receive(self, jitted: Jitted) -> Any:
         """A device function gets its real decorator if that needs no GPU, so that any kernel can call it."""
         if jitted.device and not jitted.signatures:
@@ -91,6 +102,7 @@ class PythonRun:
     def _claim(self, names: Iterable[str]) -> None:
         """After each statement: takes what decorators such as `triton.autotune` have made of its functions."""
         self._ready.clear()
+        self._stand_in_for_gpu("")  # The statement may have imported Numba.
         found = {name: decorators.as_jitted(self._namespace.get(name)) for name in names}
         for name, jitted in found.items():
             if jitted and jitted.dialect.standalone and not any(self._namespace[name] is made for made in self._made):
@@ -172,8 +184,13 @@ class PythonRun:
         self._warming.start()
         self._running = True
         try:
+            self._stand_in_for_gpu(self._text)
             self._cell.run(decorators.hook(self._receive), self._claim)
-        except (RuntimeError, AttributeError) as error:
+        except (RuntimeError, AttributeError, ImportError) as error:
+            kind = type(error).__module__.partition(".")[0], type(error).__name__
+            if kind in _NEEDS_GPU and not self._has_gpu:
+                line = self._cell.line_of(error)
+                raise UnsupportedError(f"{f'Line {line}: ' if line else ''}{_NEEDS_GPU[kind]}") from None
             for advice in (advice for sign, advice in _ADVICE.items() if sign in str(error)):
                 error.add_note(advice)
             raise

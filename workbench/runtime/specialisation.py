@@ -25,8 +25,11 @@ from workbench.runtime.shape import Dims
 
 _FORALL_BLOCK = 256
 
-# By `Generic.convention`: the kernels that are launched in a form of their own.
-_CONVENTIONS = {"triton": "workbench.runtime.triton.kernel:TritonKernel"}
+# By `Generic.convention`: the kernels that have launches or methods of their own.
+_CONVENTIONS = {
+    "triton": "workbench.runtime.triton.kernel:TritonKernel",
+    "numba": "workbench.runtime.numba_kernel:NumbaKernel",
+}
 
 Launcher = Callable[..., None]
 
@@ -39,8 +42,8 @@ def _generics(build: Build) -> list[Generic]:
     return [each for each in frontends.generics(build.request) if each.applies_to(build)]
 
 
-def _kernel_class(generic: Generic) -> type[GenericKernel]:
-    return pkgutil.resolve_name(_CONVENTIONS[generic.convention]) if generic.convention else GenericKernel
+def kernel_class(convention: str) -> type[GenericKernel]:
+    return pkgutil.resolve_name(_CONVENTIONS[convention]) if convention else GenericKernel
 
 
 def _viewed(value: Any) -> Any:
@@ -126,8 +129,13 @@ class GenericKernel(Kernel):
         named = dict(zip(("grid", "block", "args", "shared_mem", "stream"), given, strict=False)) | keywords
         if not self.generic.called_with_shape or not {"grid", "block"} < named.keys():
             return super().__call__()
-        if not isinstance(arguments := named.pop("args", None), tuple | list):
+        if "args" not in named:
             return super().__call__()
+        if not isinstance(arguments := named.pop("args"), tuple | list):
+            names, one = ", ".join(self.parameter_names), len(self.parameter_names) == 1
+            comma = f" A tuple of one needs its comma: ({names}) is only {names}." * one
+            call = f"{self.name}(grid, block, ({names}{',' * one}))"
+            raise LaunchError(f"{self.name}: the arguments go in one tuple, as in {call}.{comma}")
         return self[named.pop("grid"), named.pop("block")](*arguments, **named)
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Launcher:
@@ -206,7 +214,7 @@ class GenericModule(TypedModule):
         self._watchers: list[weakref.WeakMethod[Callable[[], None]]] = []
         self._built: dict[tuple[str, Hashable], Kernel] = {}
         self._adopt(TypedModule(build, knobs))
-        own = {each.name: _kernel_class(each)(self, each) for each in _generics(build)}
+        own = {each.name: kernel_class(each.convention)(self, each) for each in _generics(build)}
         instances = {self._typed[name].name for name in build.types}
         fixed = {name: FixedKernel(self, name) for name in self._typed.kernels if name not in {*own, *instances}}
         self.templates = {name: kernel for name, kernel in own.items() if kernel.is_template}
@@ -259,6 +267,10 @@ class GenericModule(TypedModule):
             if watcher:
                 watcher()
         return typed[name]
+
+    def types_built(self, name: str) -> list[Any]:
+        with self._lock:
+            return [types for built, types in self._built if built == name]
 
     def _whole_build(self) -> Build:
         with self._lock:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
+import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import CodeType, FunctionType, ModuleType
@@ -189,6 +190,13 @@ class PythonCell:
 
     def defines(self, function: FunctionType) -> bool:
         return function.__code__.co_filename == self._path
+
+    def line_of(self, error: BaseException) -> int | None:
+        """The cell's innermost line in the traceback."""
+        lines = [
+            line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == self._path
+        ]
+        return lines[-1] if lines else None
 
     def freeze_globals(self, kernel: Any) -> None:
         """Records the kernel's globals, at the point where its own compiler would freeze them as constants."""

@@ -42,6 +42,7 @@ class Dialect(Protocol):
     abi: Abi
     takes_signatures: bool = False  # As its decorator's first argument, for which the function itself may stand.
     called_with_shape: bool = False
+    convention: str = ""  # As `Generic`'s.
     standalone: bool = False
     spellings: Spellings = Spellings()
 
@@ -81,6 +82,10 @@ class Dialect(Protocol):
     def as_helper(self, jitted: Jitted, run: Callable[..., Any]) -> Any:
         """A standalone compiler's own object for a function that others call. If it is launched, that goes to `run`."""
         return jitted.original
+
+    def own_types(self, signature: Signature) -> tuple[Any, ...]:
+        """The parameters' types, as the compiler's own objects."""
+        return signature.parameters
 
     def reduce(self, value: Any) -> tuple[Any, list[Any]] | None:
         """For an object of the compiler's that does not pickle: a `__reduce__` value, and the files that it links."""

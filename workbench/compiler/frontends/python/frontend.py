@@ -130,7 +130,7 @@ class PythonKernel(Generic):
 
     def __init__(self, definition: Definition, knobs: Mapping[str, KnobValue]) -> None:
         self.name, self.parameters = definition.name, definition.parameters
-        self.called_with_shape = definition.dialect.called_with_shape
+        self.called_with_shape, self.convention = definition.dialect.called_with_shape, definition.dialect.convention
         self._definition, self._abi = definition, definition.dialect.abi
         self._declared = [parse(each, knobs) for each in definition.signatures]
 

@@ -78,7 +78,7 @@ def transpile(
     from unittest import mock
 
     import cupy
-    from cupyx.jit import _builtin_funcs, _compile, _cuda_types
+    from cupyx.jit import _builtin_funcs, _compile, _cuda_types, cg
 
     assert worker.in_worker(), "nothing is patched in the user's process"
     statement = _compile._transpile_stmt
@@ -98,7 +98,16 @@ def transpile(
         calls.pop()
         return f"{mark(node)}\n{code}\n{mark(None)}", environment
 
+    def noting_grid(call: Callable[..., Any]) -> Callable[..., Any]:
+        # CuPy notes `grid.sync()`, but not the functions that sync a grid.
+        def noted(self: Any, env: Any, group: Any, *rest: Any, **keywords: Any) -> Any:
+            env.generated.enable_cg |= isinstance(group.ctype, cg._GridGroup)
+            return call(self, env, group, *rest, **keywords)
+
+        return noted
+
     patches = [
+        *((each, "call", noting_grid(each.call)) for each in (cg._Sync, cg._Wait, cg._WaitPrior)),
         (_compile, "_parse_function_object", lambda function: (tree_of(function), "")),
         (_compile, "_transpile_stmt", marked_statement),
         (_compile, "_transpile_function", marked_function),

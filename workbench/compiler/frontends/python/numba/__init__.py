@@ -16,6 +16,7 @@ from workbench.compiler.frontends.python.restore import Restored
 from workbench.compiler.frontends.python.signature import Signature
 from workbench.compiler.model import Request, Spellings, Strided
 from workbench.compiler.toolchain import flags
+from workbench.imported import is_instance
 from workbench.options import OPTIONS, Options
 
 # Numba has no C++ stage for these to act on. Of `compiler_flags`, the assembler's do reach its kernels.
@@ -32,7 +33,7 @@ def _array(array: Strided) -> tuple[list[bytes], int]:
 class NumbaCuda(Dialect):
     package, decorator, modules = numba_adapter.PACKAGE, ("numba.cuda", "jit"), ("numba",)
     abi = Abi("Numba", _array, own_call_abi=True, aggregates=True, bfloat16=True, fortran=True, split_complex=True)
-    takes_signatures = True
+    takes_signatures, convention = True, "numba"
     spellings = Spellings("cuda.syncthreads()", "cuda.syncwarp()", "cuda.threadfence()", "cuda.atomic.add")
 
     def read(self, value: Any) -> Jitted | None:
@@ -54,7 +55,12 @@ class NumbaCuda(Dialect):
         """A function that is not marked as a device function may serve as one, and no kernel returns a value."""
         return replace(definition, device=definition.device or returns)
 
+    def own_types(self, signature: Signature) -> tuple[Any, ...]:
+        return numba_target.numba_types(signature)[0]
+
     def reduce(self, value: Any) -> tuple[Any, list[Any]] | None:
+        if is_instance(value, "cffi.api", "FFI"):  # It holds a lock, and a kernel can only call its `from_buffer`.
+            return (type(value), ()), []
         external = numba_adapter.read_declaration(value)
         return external and ((numba_adapter.declare_device, external.arguments), external.links)
 

@@ -62,7 +62,7 @@ def _type(given: Type) -> Any:
     return types.CPointer(element) if isinstance(given, Pointer) else element
 
 
-def _types(signature: Signature) -> tuple[tuple[Any, ...], Any]:
+def numba_types(signature: Signature) -> tuple[tuple[Any, ...], Any]:
     return tuple(map(_type, signature.parameters)), signature.result and _type(signature.result)
 
 
@@ -79,12 +79,14 @@ def _nvvm_options(options: Options, settings: dict[str, Any], lto: bool) -> dict
 def _lower(restored: Restored, definition: Definition, signature: Signature, lto: bool) -> numba_adapter.Lowered:
     request, jitted = restored.request, restored.target(definition.name)
     capability = divmod(compute_capability(request.options.arch), 10)
-    arguments, result = _types(signature)
+    arguments, result = numba_types(signature)
     kernel = not definition.device
     with numba_adapter.mock_device(capability):
         for dispatcher, callee in restored.reachable(jitted):
             if callee.signatures and (callee is not jitted or definition.device):
-                numba_adapter.fix_types(dispatcher, [_types(parse(each, request.knobs)) for each in callee.signatures])
+                numba_adapter.fix_types(
+                    dispatcher, [numba_types(parse(each, request.knobs)) for each in callee.signatures]
+                )
         return numba_adapter.lower(
             jitted.function,
             result(*arguments) if result else arguments,
