@@ -66,3 +66,9 @@ def test_as_a_program_reading_standard_input():
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert "piped" in done.stdout
+
+
+def test_a_ptx_file_gives_its_sass_and_resources(workbench):
+    Path("k.ptx").write_text(workbench("compile", "my k.cu", "-DN=1", "--ptx")[1])
+    status, text, table = workbench("compile", "k.ptx", "--sass", "--kernel", "small")
+    assert (status, "STG" in text, "small" in table) == (0, True, True)

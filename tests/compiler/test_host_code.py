@@ -33,7 +33,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("wrapper", &wrapper); }
 
 def test_a_pytorch_extension_shows_its_kernels():
     module = wb.compile(EXTENSION)
-    assert module.build.notes == ("The host code was left out, as <torch/extension.h> is not installed.",)
+    assert module.build.notes == ("The host code uses PyTorch, so it is built when it is first called through m.host.",)
     assert [each.spelling for each in module["k"].parameters] == ["const Pair* x", "__half* y"]
     stores = [line for line in compiler.ptx_listing(module.build, module["k"].entry) if "st.global" in line.text]
     assert [(line.source_line, "+128]" in line.text) for line in stores] == [(13, True)]

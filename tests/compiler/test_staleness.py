@@ -244,3 +244,27 @@ def test_a_target_in_the_flags_that_contradicts_arch_wins_with_a_warning():
     with pytest.warns(WorkbenchWarning, match=r"ask for sm_75, so arch=sm_80 .* is ignored"):
         assert wb.compile("", compiler_flags="-arch=sm_75", arch="sm_80").options.arch == "sm_75"
     assert wb.compile("", compiler_flags="-arch=sm_90a", arch="sm_90").options.arch == "sm_90a"
+
+
+@pytest.mark.parametrize(
+    ("head", "keywords"),
+    [
+        ('#define NAME "lib/v.h"\n#include NAME', {}),
+        ("#include NAME", {"defines": {"NAME": '"lib/v.h"'}}),
+        ("#include NAME", {"compiler_flags": ["-DNAME=<v.h>"], "include_dirs": "lib"}),
+        (
+            "#if 0\n#define IN(x) <old/x.h>\n#else\n#define IN(x) <lib/x.h>\n#endif\n#include IN(v)",
+            {"include_dirs": "."},
+        ),
+    ],
+)
+def test_a_header_that_a_macro_names(head, keywords):
+    follows(defining("lib/v.h"), lambda: wb.compile(head + STORE, **keywords))
+
+
+@pytest.mark.parametrize("head", ["#define S(x) #x\n#include S(v.h)", "#define w v\n#define H <w.h>\n#include H"])
+def test_a_macro_that_cannot_be_followed_is_not_cached(head):
+    for value in (1, 2):
+        defining("v.h")(value)
+        assert result(module := wb.compile(head + STORE, include_dirs=".")) == value
+    assert "not cached" in module.build.notes[0]

@@ -89,13 +89,15 @@ def _ptx(build: Build, file: Path) -> str:
 
 def _cpp(build: Build, file: Path) -> str:
     request, options = build.request, build.request.options
-    if request.script is not None or request.compiled or request.link or options.lto:
-        how = "is not written in C++" if request.script is not None else "goes through the linker"
+    foreign = request.script is not None or request.source.language == "ptx"
+    if foreign or request.compiled or request.link or options.lto:
+        how = "is not written in C++" if foreign else "goes through the linker"
         raise UnsupportedError(f"This module {how}, so no one .cu file gives its code. Export a .ptx or a .cubin.")
     prepared = unit.prepare(request)
     if prepared.digest not in build.digests:
         raise CompileError("A header has changed since this module was built. Export m.rebuild() instead.")
     prepared = pool.call(options, translate.as_compiled, prepared)
+    options = prepared.request.options
     text = (
         "".join(f"#define {name} {value}\n" for name, value in request.defines.items()) + amalgamate(prepared).rstrip()
     )
@@ -105,10 +107,11 @@ def _cpp(build: Build, file: Path) -> str:
         text += f"\n\n// To take a template's address instantiates it.\nvoid* {name}[] = {{\n{listed}}};"
     # NVRTC lets a kernel call `std::min` and its like.
     relaxed = ["--expt-relaxed-constexpr"] * bool(re.search(r"\bstd\b", lexical.code_of(text)))
+    relaxed = [each for each in relaxed if each not in options.compiler_flags]
     arguments = [each for each in flags.compiler_flags(options, assemble=True) if each != flags.REPORT]
     arguments += [*relaxed, *(f"-I{each}" for each in options.include_dirs), *flags.passed_on(options)]
     text = f"{_heading(build, file, arguments)}{text}\n"
-    _try_nvcc(text, file, request, relaxed)
+    _try_nvcc(text, file, prepared.request, relaxed)
     return text
 
 

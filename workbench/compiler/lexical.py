@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 COMMENT = r"//(?:[^\n\\]++|\\.?)*+|/\*.*?(?:\*/|\Z)"
@@ -52,6 +52,27 @@ def directives(code: str) -> Iterator[Directive]:
 
 def without_directives(code: str) -> str:
     return _DIRECTIVE.sub(lambda found: blank(found[0]), code)
+
+
+def without_includes(text: str, names: Container[str]) -> str:
+    """As long as `text`, with the `#include` of each of these headers blanked out."""
+    visible = without_comments(text)
+    for directive in directives(visible):
+        if directive.keyword == "include" and directive.rest[1:-1] in names:
+            end = directive.start + len(visible[directive.start : directive.end].rstrip())
+            text = text[: directive.start] + blank(text[directive.start : end]) + text[end:]
+    return text
+
+
+def unconditional(code: str) -> str:
+    """The parts of `code` that are outside every `#if`."""
+    parts, depth, at = [], 0, 0
+    for directive in directives(code):
+        if directive.keyword.startswith("if") and not depth:
+            parts.append(code[at : directive.start])
+        depth += directive.keyword.startswith("if") - (directive.keyword == "endif")
+        at = directive.end if directive.keyword == "endif" else at
+    return "".join([*parts, "" if depth else code[at:]])
 
 
 def declaration_start(code: str, offset: int) -> int:

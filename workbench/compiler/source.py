@@ -7,6 +7,7 @@ import math
 import os
 import re
 import unicodedata
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from workbench.compiler import lexical
@@ -31,7 +32,8 @@ _PASTED = re.compile(
     re.DOTALL,
 )
 _FENCED = re.compile(r"(\s*+)```[\w+]*+[ \t]*+(\n.*\n)[ \t]*+```(\s*+)", re.DOTALL)
-_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc", ".c")
+_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc", ".c", ".ptx")
+_PTX = re.compile(r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+\.version\s", re.DOTALL)
 
 _kept: dict[str, str] = {}
 
@@ -41,14 +43,21 @@ def read_source(source: str | os.PathLike[str] | Source) -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, str) and (re.search(r"[\n;{}#]", source) or not source.lower().endswith(_SUFFIXES)):
-        return Source(source, "kernel.cu", directory=os.getcwd())
+        return identified(Source(source, "kernel.cu", directory=os.getcwd()))
     if not isinstance(source, str | os.PathLike):
         raise CompileError(f"The source must be CUDA C++ text or a path; got {type(source).__name__}.")
     if (name := os.fspath(source)) in _kept:
-        return Source(_kept[name], name, directory=os.getcwd())
+        return identified(Source(_kept[name], name, directory=os.getcwd()))
     path = Path(source).expanduser().absolute()
     text, encoding = decode(read_bytes(path, MAX_SOURCE_BYTES), path.name)
-    return Source(text, path.name, directory=str(path.parent), encoding=encoding)
+    return identified(Source(text, path.name, directory=str(path.parent), encoding=encoding))
+
+
+def identified(source: Source) -> Source:
+    """`source` as PTX if its suffix or its opening `.version` says so."""
+    if not source.name.lower().endswith(".ptx") and not _PTX.match(source.text):
+        return source
+    return replace(source, language="ptx", name=re.sub(r"^(kernel|stdin)\.cu$", r"\1.ptx", source.name))
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

@@ -33,7 +33,7 @@ def compile(
     """Builds kernels. It needs no GPU.
 
     Args:
-        source: CUDA C++ as text or as a path, or a Triton, CuPy or Numba kernel.
+        source: CUDA C++ or PTX as text or as a path, or a Triton, CuPy or Numba kernel.
         sig: A Python kernel's types, as in "float32[::1], int32". Without it they come from its arguments.
         knobs: By name, a value or several, of which the first is current.
         defines: Macros by name.

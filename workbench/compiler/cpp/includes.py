@@ -8,16 +8,18 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import importlib.machinery
 import os
 import posixpath
 import re
 import stat
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from workbench.compiler import lexical, source
+from workbench.compiler.cpp import computed_includes
 from workbench.compiler.model import Source
 from workbench.errors import CompileError
 
@@ -25,22 +27,24 @@ _NAMED = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
 _HAS_INCLUDE = re.compile(rf"__has_include\s*\(\s*(?:{_NAMED.pattern})")
 _DIRECTORY_FLAGS = ("--include-path", "--system-include", "-isystem", "-I")
 FILE_FLAGS = ("--pre-include", "-include")
+_HIDES_MACROS = re.compile(r"^(--options-file|-optf|@)|[=,\s]-D|^-D.*,|-imacros")
 # A file this fresh could change again within the same tick of the file system's clock.
 _SETTLED_NANOSECONDS = 2 * 10**9
 
 
 @dataclass(frozen=True)
 class Text:
-    """What one file holds. `computed` marks `#include MACRO`, which reading cannot follow."""
+    """What one file holds. `computed` has the operand of each `#include MACRO`."""
 
     digest: str
     includes: tuple[str, ...]
-    computed: bool
+    computed: tuple[str, ...]
     used: frozenset[str]  # Identifiers,
     declared: frozenset[str]  # and those of them that it seems to define.
     tested: frozenset[str] = frozenset()  # The names in its `#if`, `#ifdef` and `#elif`.
     macros: frozenset[str] = frozenset()  # Those that it defines as macros, and does not undefine.
     types: frozenset[str] = frozenset()  # Those that it declares as types.
+    definitions: tuple[tuple[str, str], ...] = ()  # Of each `#define`, the name and what follows it.
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Headers:
     kept: Mapping[str, str]  # The kept files that were reached, under each name that reached them.
     paths: Mapping[str, str]  # The files on disk, likewise: the first that each name could mean.
     external: frozenset[str]  # Names that are not the user's: the toolkit's, the standard library's.
+    complete: bool  # False if some `#include MACRO` could not be followed.
 
 
 _DECLARED = re.compile(
@@ -60,21 +65,24 @@ _TYPE = re.compile(r"\b(?:struct|union|enum)\s+(\w+)\s*[{:]|\busing\s+(\w+)\s*=|
 
 @functools.lru_cache(maxsize=64)
 def read_text(text: str) -> Text:
-    names, computed = [], False
+    names, computed, definitions = [], [], []
     spelt_out = text.replace("\\\n", "").replace("%:", "#")  # Line splices, and the digraph.
     for directive in lexical.directives(lexical.without_comments(spelt_out)):
         if directive.keyword in ("include", "include_next", "embed"):
             named = _NAMED.match(directive.rest)
-            computed |= named is None
+            computed += [] if named else [directive.rest]
             names += [named[1] or named[2]] if named else []
         else:
             names += [quoted or angled for quoted, angled in _HAS_INCLUDE.findall(directive.rest)]
+        if directive.keyword == "define" and (macro := lexical.IDENTIFIER.match(directive.rest)):
+            definitions.append((macro[0], directive.rest[macro.end() :]))
     code = lexical.code_of(text)
     used = {*lexical.IDENTIFIER.findall(code), *re.findall(r"(?<!cuda::)\b(?:std::\w+|using namespace std)", code)}
     declared = {"".join(groups) for groups in _DECLARED.findall(code)}
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
     types = frozenset("".join(groups) for groups in _TYPE.findall(code))
-    return Text(digest, tuple(names), computed, frozenset(used), frozenset(declared), *_preprocessor_names(code), types)
+    identifiers = frozenset(used), frozenset(declared), *_preprocessor_names(code), types
+    return Text(digest, tuple(names), tuple(computed), *identifiers, tuple(definitions))
 
 
 def _preprocessor_names(code: str) -> tuple[frozenset[str], frozenset[str]]:
@@ -98,7 +106,7 @@ def _read_file(path: str, version: tuple[int, ...]) -> Text:
         return read_text(source.decode(data, path)[0])
     except CompileError:
         # It may only share a header's name, like a program called `random`. If not, the compiler reports it.
-        return Text(repr(version), (), False, frozenset(), frozenset())
+        return Text(repr(version), (), (), frozenset(), frozenset())
 
 
 def _file(path: str) -> Text | None:
@@ -120,8 +128,61 @@ def flag_values(flags: Sequence[str], names: Sequence[str]) -> Iterator[str]:
             yield flag[len(name) :].removeprefix("=") or following
 
 
+def package_directory(package: str, *parts: str) -> str | None:
+    """A directory inside an installed package, which is not imported."""
+    spec = importlib.machinery.PathFinder.find_spec(package)
+    paths = (os.path.join(each, *parts) for each in (spec and spec.submodule_search_locations) or ())
+    return next(filter(os.path.isdir, paths), None)
+
+
 def find_headers(
-    main: Text, directory: str, include_dirs: Sequence[str], flags: Sequence[str], files: Mapping[str, str]
+    main: Text,
+    directory: str,
+    include_dirs: Sequence[str],
+    flags: Sequence[str],
+    files: Mapping[str, str],
+    macros: Mapping[str, str],
+) -> Headers:
+    """`macros` are those that are defined ahead of the source."""
+    named: set[tuple[str, str]] = set()
+    while True:  # A header that a macro names may define the macro of another.
+        headers = _find_named(main, directory, include_dirs, flags, files, named)
+        texts = {"": main, **headers.texts}
+        if not any(each.computed for each in texts.values()):
+            return headers
+        definitions = _definitions(texts.values(), flags, macros)
+        meant = [
+            (computed_includes.expand(operand, definitions), os.path.dirname(path))
+            for path, each in texts.items()
+            for operand in each.computed
+        ]
+        fresh = {(name, beside) for names, beside in meant for name in names or ()} - named
+        if not fresh:
+            return replace(headers, complete=all(names is not None for names, _ in meant))
+        named |= fresh
+
+
+def _definitions(
+    texts: Iterable[Text], flags: Sequence[str], macros: Mapping[str, str]
+) -> computed_includes.Definitions:
+    known: dict[str, list[str]] = {}
+    given = (value.partition("=")[::2] for value in flag_values(flags, ("-D", "--define-macro")))
+    for head, value in (*macros.items(), *given):
+        name, parenthesis, rest = head.partition("(")
+        known.setdefault(name, []).append(f"{parenthesis}{rest} {value}")
+    for name, rest in (definition for each in texts for definition in each.definitions):
+        known.setdefault(name, []).append(rest)
+    hidden = any(_HIDES_MACROS.search(flag) for flag in flags)
+    return lambda name: None if hidden else known.get(name, [])
+
+
+def _find_named(
+    main: Text,
+    directory: str,
+    include_dirs: Sequence[str],
+    flags: Sequence[str],
+    files: Mapping[str, str],
+    more: Set[tuple[str, str]],
 ) -> Headers:
     flagged = [part for value in flag_values(flags, _DIRECTORY_FLAGS) for part in {value, *value.split(",")}]
     search = [directory, *include_dirs, *sorted(map(os.path.abspath, flagged))]
@@ -129,7 +190,7 @@ def find_headers(
     kept: dict[str, str] = {}
     paths: dict[str, str] = {}
     external = set()
-    queue = [(name, "") for name in main.includes]
+    queue = [*((name, "") for name in main.includes), *sorted(more)]
     queue += [(name, os.getcwd()) for name in flag_values(flags, FILE_FLAGS)]
     seen = set(queue)
     for name, beside in queue:
@@ -151,4 +212,4 @@ def find_headers(
             fresh = {(included, os.path.dirname(path)) for included in header.includes} - seen
             seen |= fresh
             queue += sorted(fresh)
-    return Headers(texts, kept, paths, frozenset(external))
+    return Headers(texts, kept, paths, frozenset(external), complete=True)

@@ -38,6 +38,13 @@ _IMPLIED = {
 }
 _IMPLIED_NAME = re.compile("|".join(f"(?P<h{i}>{names})" for i, names in enumerate(_IMPLIED.values())))
 
+_DECLARES = {
+    "algorithm": r"min|max|clamp",
+    "limits": r"numeric_limits",
+    "type_traits": r"is_\w+|conditional(_t)?|enable_if(_t)?|remove_\w+|decay(_t)?|integral_constant",
+    "utility": r"move|forward|swap|pair|make_pair",
+}
+
 # So that `--knob T=float,__half` needs no include in the cell.
 _KNOB_TYPES = {
     "cuda_fp16.h": r"\b(__)?half2?\b",
@@ -51,6 +58,19 @@ def implied_headers(undeclared: Set[str], knob_text: str) -> list[str]:
     groups = {found.lastgroup for name in undeclared if (found := _IMPLIED_NAME.fullmatch(name))}
     implied = [header for i, header in enumerate(_IMPLIED) if f"h{i}" in groups]
     return implied + [header for header, pattern in _KNOB_TYPES.items() if re.search(pattern, knob_text)]
+
+
+def headers_of(code: str) -> list[str]:
+    """Those of the standard names in `code` that kernels commonly use."""
+    return [header for header, names in _DECLARES.items() if re.search(rf"(?<!cuda::)\bstd::({names})\b", code)]
+
+
+def suffices_for(code: str) -> bool:
+    """Whether `implied_headers` and `headers_of` supply all that `code` takes from `std`."""
+    common = re.compile(rf"std::({'|'.join(_DECLARES.values())})")
+    return all(
+        common.fullmatch(name) or _IMPLIED_NAME.fullmatch(name) for name in re.findall(r"\bstd\b(?:::\w+)?", code)
+    )
 
 
 def is_standard(name: str) -> bool:

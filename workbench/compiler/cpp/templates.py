@@ -57,10 +57,10 @@ def heads(text: str) -> tuple[Head, ...]:
 def _head(text: str, namespaces: list[str]) -> Head | None:
     if not (opening := re.search(r"\btemplate\s*<", text)):
         return None
-    declared, rest = _items(text[opening.end() :], ">")
+    declared, rest = items(text[opening.end() :], ">")
     if not declared or not (name := re.search(r"\b(\w++)\s*+\(", rest.partition("__global__")[2])):
         return None
-    parameters, _ = _items(name.string[name.end() :], ")")
+    parameters, _ = items(name.string[name.end() :], ")")
     return Head(
         "::".join([*namespaces, name[1]]),
         tuple(map(_template_parameter, declared)),
@@ -68,9 +68,9 @@ def _head(text: str, namespaces: list[str]) -> Head | None:
     )
 
 
-def _items(text: str, closing: str) -> tuple[list[str], str]:
+def items(text: str, closing: str) -> tuple[list[str], str]:
     """The list that `text` opens with, split at its own commas; and what follows its closing bracket."""
-    items, awaited = [""], [closing]
+    found, awaited = [""], [closing]
     for token in _TOKEN.finditer(text):
         sign = token[0]
         if sign == awaited[-1]:
@@ -78,11 +78,11 @@ def _items(text: str, closing: str) -> tuple[list[str], str]:
         elif sign in ("(", "[") or (sign == "<" and (awaited[-1] == ">" or len(awaited) == 1)):
             awaited.append({"(": ")", "[": "]", "<": ">"}[sign])
         if not awaited:
-            return [" ".join(item.split()) for item in items if item.strip()], text[token.end() :]
+            return [" ".join(item.split()) for item in found if item.strip()], text[token.end() :]
         if sign == "," and len(awaited) == 1:
-            items.append("")
+            found.append("")
         else:
-            items[-1] += sign
+            found[-1] += sign
     return [], ""
 
 

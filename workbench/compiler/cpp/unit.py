@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from workbench.compiler import cache, lexical, source
@@ -13,12 +13,15 @@ from workbench.compiler.cpp import includes, standard_library
 from workbench.compiler.knobs import spell
 from workbench.compiler.model import KnobValue, Request
 from workbench.errors import OptionError
+from workbench.options.table import DEFAULT
 
 KNOB_FILE = "<knob>"
 _CONSTANT = "__attribute__((unused)) constexpr auto {} ="
 _ALIAS = "using {} __attribute__((unused)) ="
+_UNROLL = re.compile(r"^[ \t]*(#)[ \t]*pragma[ \t]+unroll\b[ \t]*([^\n\\]*[^\s\\])[ \t]*$", re.MULTILINE)
+_UNROLL_MACROS = "#define WORKBENCH_PRAGMA(x) _Pragma(#x)\n#define WORKBENCH_UNROLL(n) WORKBENCH_PRAGMA(unroll (n))\n"
 
-_TYPE_WORDS = re.compile(
+TYPE_WORDS = re.compile(
     r"const|volatile|signed|unsigned|bool|char|short|int|long|float|double|size_t|u?int\d+_t|uint|ushort|ulong"
     r"|(u?(char|short|int|long|longlong)|float|double)[1-4](_\d+a)?|(__)?half2?|(__)?nv_bfloat162?|__nv_fp8\w+"
 )
@@ -48,6 +51,8 @@ class Unit:
     digest: str
     cacheable: bool
     notes: tuple[str, ...]
+    tested: frozenset[str]  # The names that its own and its headers' `#if`s test.
+    chosen_standard: bool  # Whether the user has chosen the C++ standard.
     preincluded: str  # If a flag includes a header ahead of the source: a digest of the headers.
 
     @property
@@ -73,7 +78,14 @@ def prepare(request: Request) -> Unit:
     text, notes = source.clean(given)
     directory = given.directory or os.getcwd()
     main = includes.read_text(text)
-    headers = includes.find_headers(main, directory, options.include_dirs, options.compiler_flags, request.files)
+    macros = {**request.defines, **{name: spell(value) for name, value in request.knobs.items()}}
+    headers = includes.find_headers(
+        main, directory, options.include_dirs, options.compiler_flags, request.files, macros
+    )
+    if any(name.startswith("cupy/") for name in headers.external):
+        cupy = includes.package_directory("cupy", "_core", "include")
+        if cupy and cupy not in options.include_dirs:
+            return prepare(replace(request, options=replace(options, include_dirs=(*options.include_dirs, cupy))))
     texts = [main, *headers.texts.values()]
 
     knob_text = " ".join([*map(spell, request.knobs.values()), *request.instantiate])
@@ -95,15 +107,20 @@ def prepare(request: Request) -> Unit:
         declaration, early = _declare(request, code, name, value, headers)
         places.setdefault(max(leading_end, 0 if early else _before_use(code, name)), []).append(declaration)
     body = "".join(_numbered(request, compiled, places))
+    body = _expanding_unroll(body, {*request.defines}.union(*(each.macros for each in texts)), options.compiler_flags)
 
     # The key has the headers' paths and contents in place of the include directories.
     settings = {name: value for name, value in options.build_values().items() if name != "include_dirs"}
     found = sorted((path, each.digest) for path, each in headers.texts.items())
     order = (directory, options.include_dirs) if found else ()
     asked = dict(request.defines), request.instantiate, dict(request.environment)
-    digest = cache.digest(implied, body, asked, settings, found, order)
-    cacheable = not any(each.computed for each in texts)
-    if not cacheable:
+    flags = " ".join([*options.compiler_flags, *request.environment.values()])
+    chosen_standard = options.origin("cpp_standard") != DEFAULT or bool(re.search(r"(?<!\S)--?std\b", flags))
+    digest = cache.digest(implied, body, asked, settings, found, order, chosen_standard)
+    hidden = any(each.computed for each in texts) and re.search(
+        "-D|-optf|--options", " ".join(request.environment.values())
+    )
+    if not (cacheable := headers.complete and not hidden):
         notes += ("This build is not cached: the header that `#include MACRO` names cannot be tracked.",)
     preincludes = any(includes.flag_values(options.compiler_flags, includes.FILE_FLAGS))
     return Unit(
@@ -121,8 +138,22 @@ def prepare(request: Request) -> Unit:
         digest=digest,
         cacheable=cacheable,
         notes=notes,
+        tested=frozenset().union(*(each.tested for each in texts)),
+        chosen_standard=chosen_standard,
         preincluded=cache.digest(found) if preincludes else "",
     )
+
+
+def _expanding_unroll(body: str, macros: Set[str], flags: Sequence[str]) -> str:
+    """NVRTC expands the macros in `#pragma unroll N`. nvcc does so only by way of `_Pragma`."""
+    if "unroll" not in body:
+        return body
+    code, expanded = lexical.code_of(body), body
+    defined = {*macros, *re.findall(r"(?:#define |-D ?)(\w+)", " ".join([code, *flags]))}
+    for found in reversed(list(_UNROLL.finditer(code))):
+        if defined.intersection(lexical.IDENTIFIER.findall(found[2])):
+            expanded = f"{expanded[: found.start(1)]}WORKBENCH_UNROLL({found[2]}){expanded[found.end(2) :]}"
+    return body if expanded is body else _UNROLL_MACROS + expanded
 
 
 def _leading_includes(text: str, external: frozenset[str]) -> tuple[list[str], int]:
@@ -147,6 +178,7 @@ def _declare(request: Request, code: str, name: str, value: KnobValue, headers: 
     spelled = spell(value)
     words = lexical.IDENTIFIER.findall(lexical.code_of(spelled))
     named_by = [d for d in lexical.directives(code) if d.keyword != "include" and _mention(name, d.rest)]
+    named_by = [d for d in named_by if d.keyword != "pragma" or not d.rest.startswith("unroll")]  # It takes a constant.
     # To a header's `#if`, a constant would be 0, and its `#ifndef` would put a default in the knob's place.
     tested_by_header = any(name in each.tested for each in headers.texts.values())
     if not any(d.keyword.startswith(("if", "elif")) for d in named_by):
@@ -155,7 +187,7 @@ def _declare(request: Request, code: str, name: str, value: KnobValue, headers: 
         _refuse_header_definition(headers, name)
     if named_by or tested_by_header:
         return f"#define {name} {f'({spelled})' if _ARITHMETIC.fullmatch(spelled) else spelled}", True
-    built_in = all(_TYPE_WORDS.fullmatch(word) or word in ("true", "false") for word in words)
+    built_in = all(TYPE_WORDS.fullmatch(word) or word in ("true", "false") for word in words)
     # NVRTC crashes on an instantiation whose parameter has a constant for its type, so no retry would mend that.
     in_header = any(value in each.types for each in headers.texts.values())
     if isinstance(value, str) and (in_header or _is_type(value, words, code)):
@@ -171,7 +203,7 @@ def _is_type(value: str, words: list[str], code: str) -> bool:
         return False
     last = words[-1]
     declared = rf"\b(struct|class|union|enum|using)\s+{last}\b|\btypedef\b[^;]*\b{last}\s*;|\}}\s*{last}\s*;"
-    known = _TYPE_WORDS.fullmatch(last) or last.endswith(("_t", "_major")) or last.startswith("cu")
+    known = TYPE_WORDS.fullmatch(last) or last.endswith(("_t", "_major")) or last.startswith("cu")
     return bool(known or re.search(declared, code))
 
 

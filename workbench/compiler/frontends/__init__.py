@@ -6,6 +6,7 @@ import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from workbench.compiler.frontends.assembly import Ptx
 from workbench.compiler.frontends.cuda import CudaCpp
 from workbench.compiler.frontends.frontend import FrontEnd, Generic
 from workbench.compiler.inspect import signatures
@@ -14,7 +15,11 @@ from workbench.compiler.model import Build, Code, Entry, Parameter, Request, Sou
 from workbench.errors import CompileError
 
 # By language. One that is slow to import is given by its path, and imported on first use.
-FRONT_ENDS: dict[str, FrontEnd | str] = {"cuda": CudaCpp(), "python": f"{__name__}.python.frontend:PYTHON"}
+FRONT_ENDS: dict[str, FrontEnd | str] = {
+    "cuda": CudaCpp(),
+    "ptx": Ptx(),
+    "python": f"{__name__}.python.frontend:PYTHON",
+}
 
 
 def named(language: str) -> FrontEnd:

@@ -13,7 +13,7 @@ from workbench.errors import OptionError, UnsupportedError
 class Generic(Protocol):
     """A kernel that takes its types from its arguments. `called_with_shape` allows `kernel(grid, block, args)`.
 
-    `convention` names its form of launch where that is not `kernel[grid, block](...)`. `knob_names` can be knobs
+    `convention` names the library whose own launches and methods it also answers to. `knob_names` can be knobs
     without being declared, and `points` are the values of knobs that the source itself offers for tuning.
     One that `is_template` is C++, and is launched only as any other C++ kernel is.
     """
@@ -51,7 +51,7 @@ class FrontEnd(Protocol):
     """
 
     language: str
-    syntax: Literal["cuda", "python"]
+    syntax: Literal["cuda", "ptx", "python"]
 
     def read(self, given: Any, knobs: Mapping[str, Knob]) -> tuple[Source, Any] | None:
         """What the user gave `wb.compile`, as the source to show and a picklable script; None if it is not ours."""

@@ -34,12 +34,17 @@ _NOISE = re.compile(
 )
 # A note joins the detail of the message before it, without its own echo and caret.
 _NOTE = re.compile(r"^\S.*?\(\d+\): note #[\w-]+: (.*)\n(?:[ \t].*\n\s*\^\n)?", re.MULTILINE)
+_MISSING = re.compile(r'open source file "([^"]+)"|^(\S+): No such file')
 _HINTS = {
     r"(wgmma|setmaxnreg).* not supported on": "This needs another target: --arch sm_90a, or arch='sm_90a'.",
     r"tcgen05.* not supported on": "This needs another target: --arch sm_100a, or arch='sm_100a'.",
     r"requires \.target (sm_\d+\w?)": r"This needs a newer target: --arch \1, or arch='\1'.",
     r"Unresolved extern function|Undefined reference": "Pass the file that defines it with --link, or link=.",
     r"curand_kernel\.h": "Install cuRAND's headers with: pip install 'cuda-toolkit[curand]'",
+    r"\bhelper_(cuda|functions|timer|string|image|math|gl)\w*\.h": (
+        "It is in Common/ of NVIDIA's cuda-samples. Name that directory with -I or include_dirs."
+    ),
+    r'(?<![\w/])cupy/[\w./]+("|: No such)': "CuPy ships the cupy/ headers: check that it is installed, and the name.",
     r"open source file|No such file or directory": (
         "Name the header's directory with -I or include_dirs, or keep it with %%cuda_file."
     ),
@@ -81,6 +86,12 @@ def errors_in(log: str) -> list[Message]:
         elif messages and text[:1] in (" ", "\t"):
             messages[-1].detail.append(text)
     return [message for message in messages if message.is_error]
+
+
+def missing_header(log: str) -> str | None:
+    """The header whose absence stopped the build."""
+    found = (_MISSING.search(message.text) for message in errors_in(log))
+    return next((each[1] or each[2] for each in found if each), None)
 
 
 def hint(text: str) -> list[str]:

@@ -6,21 +6,27 @@ Pasted files call PyTorch or cuBLAS, or runtime functions that CUDA has dropped.
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from workbench.compiler import lexical, source
 from workbench.compiler.cpp import standard_library, unit
 from workbench.compiler.cpp.unit import Unit
-from workbench.compiler.toolchain import diagnostics
+from workbench.compiler.toolchain import diagnostics, pytorch_headers
+
+FOR_PYTORCH = "The host code uses PyTorch, so it is built when it is first called through m.host."
 
 # Only well-known libraries: a missing header of the user's own may hold macros that change the kernels.
 _HOST_LIBRARY = re.compile(
-    r"(torch|ATen|c10|pybind11|nanobind|opencv2|gtest|nvtx3|GL)/.*"
+    r"(torch|ATen|c10|THC|pybind11|nanobind|opencv2|gtest|nvtx3|GL)/.*"
     r"|(cublas\w*|cufft\w*|curand|cusparse\w*|cusolver\w*|cudnn\w*|nccl|nvml|nvToolsExt|cuda_profiler_api|mpi"
-    r"|Python|windows|helper_(cuda|functions|timer|string))\.h"
+    r"|Python|windows|helper_(cuda(_\w+)?|cusolver|functions|gl|image|multiprocess|string|timer))\.h"
 )
-_MISSING = re.compile(r'open source file "([^"]+)"|^(\S+): No such file')
+_HOST_STANDARD = (
+    *("chrono", "fstream", "iomanip", "iostream", "map", "memory", "random", "sstream", "stdexcept", "string"),
+    *("unordered_map", "vector"),
+)
 _DROPPED = re.compile(
     r'identifier "cudaThread(Synchronize|Exit|SetLimit|SetCacheConfig)"|"cudaDeviceProp" has no member'
     r'|to "cudaMemLocation"'
@@ -41,35 +47,93 @@ def uses_pytorch(code: str) -> bool:
     return bool(used - own)
 
 
-def host_only_error(log: str) -> str | None:
-    """What stopped the build, in words, if only host code can need it."""
+def written_for_pytorch(whole: Unit) -> bool:
+    """Whether it is sure to need PyTorch, whose headers the user has not supplied."""
+    code = lexical.code_of(whole.text)
+    if not uses_pytorch(code) or not uses_pytorch(code := lexical.unconditional(code)) or _has_pytorch(whole):
+        return False
+    return uses_pytorch("\n".join([code, *map(lexical.code_of, _headers(whole).values())]))
+
+
+def _has_pytorch(whole: Unit) -> bool:
+    searched = [*whole.request.options.include_dirs, *whole.request.options.compiler_flags]
+    named = any("torch/include" in each for each in (*searched, *whole.request.environment.values()))
+    return named or any(map(pytorch_headers.HEADER.fullmatch, (*whole.paths, *whole.kept)))
+
+
+def has_host_code(whole: Unit) -> bool:
+    return _strip(whole.text, _device_qualifiers(lexical.code_of(whole.text))) != whole.text
+
+
+def is_host_library(header: str) -> bool:
+    return _HOST_LIBRARY.fullmatch(header) is not None
+
+
+def left_out(whole: Unit, log: str) -> str | None:
+    """A note on why the host code is left out, if only host code can need what stopped the build."""
+    if name := diagnostics.missing_header(log):
+        if pytorch_headers.HEADER.fullmatch(name):
+            return FOR_PYTORCH
+        if not is_host_library(name):
+            return None
+        if not has_host_code(whole):
+            return f"<{name}> is not installed, and was left out."
+        return f"The host code was left out, as <{name}> is not installed."
     first = next(iter(diagnostics.errors_in(log)), None)
-    if first is None:
-        return None
-    if (missing := _MISSING.search(first.text)) and _HOST_LIBRARY.fullmatch(name := missing[1] or missing[2]):
-        return f"<{name}> is not installed"
-    return f"it was written for another CUDA version ({first.text})" if _DROPPED.search(first.text) else None
+    if first and _DROPPED.search(first.text):
+        return f"The host code was left out, as it was written for another CUDA version ({first.text})."
+    return None
 
 
 def without_host_code(whole: Unit) -> Unit:
     """Lines keep their numbers, and the host libraries' headers become empty."""
-    headers = {
-        name: source.decode(source.read_bytes(Path(path), source.MAX_SOURCE_BYTES), path)[0]
-        for name, path in whole.paths.items()
-    }
-    headers |= whole.kept
-    code = lexical.code_of("\n".join([whole.text, *headers.values()]))
+    texts = {"": whole.text, **_headers(whole)}
+    code = lexical.code_of("\n".join(texts.values()))
+    for_device = _device_qualifiers(code)
+    cut = {name: _strip(text, for_device) for name, text in texts.items()}
+    request = whole.request
+    device_code = _with_macros_used(
+        lexical.code_of("\n".join(cut.values())), [*request.instantiate, *map(str, request.knobs.values())]
+    )
+
+    pytorch = {name for name in whole.external if pytorch_headers.HEADER.fullmatch(name)}
+    dropped = pytorch | {*(_HOST_STANDARD if standard_library.suffices_for(device_code) else ())}
+    cut = {name: lexical.without_includes(text, dropped) for name, text in cut.items()}
+    stripped = replace(request.source, text=cut.pop(""))
+    files = {name: text for name, text in cut.items() if text != texts[name]}
+    files |= {name: "\n" for name in whole.external - pytorch if is_host_library(name)}
+    kernels = unit.prepare(replace(request, source=stripped, files={**request.files, **files}))
+    # These libraries bring the half types and much of the standard library with them.
+    brought = standard_library.implied_headers(set(), device_code) + standard_library.headers_of(device_code)
+    kernels = replace(kernels, implied=tuple(dict.fromkeys([*kernels.implied, *brought])))
+    if not (pytorch or uses_pytorch(code)) or _has_pytorch(whole):
+        return kernels
+    return pytorch_headers.with_headers(kernels, device_code, code, pytorch)
+
+
+def _headers(whole: Unit) -> dict[str, str]:
+    """CUTLASS's are left whole: its device code names its host functions."""
+    paths = {name: path for name, path in whole.paths.items() if not re.search(r"/include/cu(tlass|te)/", path)}
+    read = {name: source.read_bytes(Path(path), source.MAX_SOURCE_BYTES) for name, path in paths.items()}
+    return {**{name: source.decode(data, paths[name])[0] for name, data in read.items()}, **whole.kept}
+
+
+def _device_qualifiers(code: str) -> re.Pattern[str]:
     qualifiers = ["__device__", "__global__", "__constant__", "__shared__", "constexpr"]
     qualifiers += [d.rest.split("(")[0].split()[0] for d in lexical.directives(code) if _defines_qualifier(d)]
-    for_device = re.compile(rf"\b({'|'.join(map(re.escape, qualifiers))})\b")
+    return re.compile(rf"\b({'|'.join(map(re.escape, qualifiers))}|(C10|CUTE|CUTLASS)_(HOST_)?(DEVICE|GLOBAL))\b")
 
-    files = {name: cut for name, text in headers.items() if (cut := _strip(text, for_device)) != text}
-    # These libraries bring the half types with them.
-    brought = "".join(f"#include <{header}>\n" for header in standard_library.implied_headers(set(), code))
-    files |= {name: brought for name in whole.external if _HOST_LIBRARY.fullmatch(name)}
-    request = whole.request
-    stripped = replace(request.source, text=_strip(whole.text, for_device))
-    return unit.prepare(replace(request, source=stripped, files={**request.files, **files}))
+
+def _with_macros_used(code: str, more: Sequence[str]) -> str:
+    """`code` and `more` without directives, but for the definitions of the macros that they use."""
+    reached = "\n".join([lexical.without_directives(code), *more])
+    unused = [each.rest for each in lexical.directives(code) if each.keyword == "define" and each.rest]
+    while True:
+        words = {*lexical.IDENTIFIER.findall(reached)}
+        if not (used := [each for each in unused if re.split(r"\W", each)[0] in words]):
+            return reached
+        reached += "".join(f"\n#define {each}" for each in used)
+        unused = [each for each in unused if each not in used]
 
 
 def _strip(text: str, for_device: re.Pattern[str]) -> str:
@@ -80,7 +144,8 @@ def _strip(text: str, for_device: re.Pattern[str]) -> str:
         # A function, or the use of a macro that makes one, as PYBIND11_MODULE does.
         before, parenthesis, _ = lexical.ATTRIBUTE.sub("", head).partition("(")
         is_function = parenthesis and not re.search(r"\b(typedef|using|static_assert)\b|=[^=>]*$", before)
-        if not for_device.search(head) and (is_function or _HOST_NAME.search(plain[start:end])):
+        names_host = _HOST_NAME.search(pytorch_headers.DEVICE_TYPE.sub("", plain[start:end]))
+        if not for_device.search(head) and (is_function or names_host):
             kept[start:end] = lexical.blank(text[start:end])
     for directive in lexical.directives(code):  # An #if may open outside a function and close inside it.
         kept[directive.start : directive.end] = text[directive.start : directive.end]

@@ -8,22 +8,22 @@ import time
 from dataclasses import replace
 
 from workbench.compiler import lexical
-from workbench.compiler.cpp import includes, standard_library
+from workbench.compiler.cpp import callers, includes, standard_library
 from workbench.compiler.cpp.unit import Unit, with_type_knob
 from workbench.compiler.product import Goal, Product
-from workbench.compiler.toolchain import diagnostics, entries, host_code, nvcc, nvrtc, toolkit
+from workbench.compiler.toolchain import diagnostics, entries, host_code, mends, nvcc, nvrtc, pytorch_headers, toolkit
 from workbench.errors import UnsupportedError
 
 
 def translate(unit: Unit, goal: Goal) -> Product:
     """Raises `CompileError`."""
     started = time.perf_counter()
-    unit, _, product = _mended(unit, goal)
+    compiled, product = _mended(unit, goal)
     product = replace(product, ptx=relative_files(product.ptx), log=diagnostics.tidy(product.log))
     if product.failed:
         raise diagnostics.compile_error(unit, product)
     if goal == "cubin":
-        product = _within_register_cap(unit, _with_entries(unit, product))
+        product = _within_register_cap(compiled, _with_entries(unit, product))
     elif goal == "object" and "--relocatable-device-code=true" not in unit.request.options.compiler_flags:
         product = _with_entries(unit, product)
     return replace(product, digest=unit.digest, headers=dict(unit.headers), seconds=time.perf_counter() - started)
@@ -31,20 +31,68 @@ def translate(unit: Unit, goal: Goal) -> Product:
 
 def as_compiled(unit: Unit) -> Unit:
     """`unit` with the changes that it needs to compile."""
-    return _mended(unit, "cubin")[1]
+    return _mended(unit, "cubin")[0]
 
 
-def _mended(unit: Unit, goal: Goal) -> tuple[Unit, Unit, Product]:
-    """The unit with its knobs declared rightly; that without any host code which cannot build; and the product."""
-    product = _compile(unit, goal)
-    for _ in unit.request.knobs:
-        if not product.failed or not (fixed := with_type_knob(unit, product.log)):
+def _mended(whole: Unit, goal: Goal) -> tuple[Unit, Product]:
+    """The unit as it was last compiled, and the product, which has a note for each change that the user should know."""
+    unit, notes = whole, list[str]()
+    may_strip = goal != "object"
+    if may_strip and host_code.written_for_pytorch(whole):
+        unit, may_strip = host_code.without_host_code(whole), False
+        notes += [host_code.FOR_PYTORCH] * host_code.has_host_code(whole)
+    product, lacking = _compile(unit, goal), None
+    while product.failed:
+        log, missing = product.log, diagnostics.missing_header(product.log)
+        if fixed := with_type_knob(unit, log) or mends.with_relaxed_constexpr(unit, log):
+            pass
+        elif may_strip and (note := host_code.left_out(whole, log)):
+            fixed, may_strip = host_code.without_host_code(unit), False
+            notes.append(note)
+        elif missing and _may_go_without(whole, missing, goal) and (fixed := mends.with_empty_header(unit, missing)):
+            lacking = lacking or product
+            notes.append(
+                f"{missing} was not found, so it was taken to be empty. If it defines macros that the kernels test, "
+                "name its directory with -I or include_dirs."
+            )
+        elif older := mends.as_cpp17(unit, log):
+            if (retried := _compile(older, goal)).failed and not mends.fewer_errors(retried.log, log):
+                break
+            unit, product = older, retried
+            continue
+        else:
             break
         unit, product = fixed, _compile(fixed, goal)
-    if not product.failed or goal == "object" or not (cause := host_code.host_only_error(product.log)):
-        return unit, unit, product
-    product = _compile(kernels := host_code.without_host_code(unit), goal)
-    return unit, kernels, replace(product, notes=(f"The host code was left out, as {cause}.", *product.notes))
+    if product.failed and lacking:
+        then = "".join(
+            f" at line {each.line}: {each.text}" if each.file == whole.name else f": {each.text}"
+            for each in diagnostics.errors_in(product.log)[:1]
+        )
+        return whole, replace(lacking, notes=(*lacking.notes, f"Without that header, the build fails{then}."))
+    if not product.failed and unit.request.options.cpp_standard != whole.request.options.cpp_standard:
+        notes.append(mends.AS_CPP17)
+    if goal in ("cubin", "types") and not product.failed and ".entry" not in product.ptx:
+        unit, product = _with_callers(unit, product, goal)
+    return unit, replace(product, notes=tuple(dict.fromkeys([*notes, *product.notes])))
+
+
+def _may_go_without(whole: Unit, header: str, goal: Goal) -> bool:
+    """Judge sites and samples include headers that only declare the host code."""
+    library = header.startswith(
+        ("cuda/", "cub/", "thrust/", "cutlass/", "cute/", "cupy/")
+    ) or standard_library.is_standard(header)
+    return header in whole.external and not library and (goal == "object" or host_code.has_host_code(whole))
+
+
+def _with_callers(unit: Unit, product: Product, goal: Goal) -> tuple[Unit, Product]:
+    if "__global__" in lexical.code_of(unit.text) or not (found := callers.with_callers(unit)):
+        return unit, product
+    calling, names = found
+    if (shown := _compile(calling, goal)).failed:
+        return unit, product
+    listed = ", ".join(f"{name} in call_{name}" for name in names)
+    note = f"There is no __global__ function, so each __device__ function is shown in a kernel that calls it: {listed}."
+    return calling, replace(shown, notes=(*shown.notes, note))
 
 
 def _with_entries(unit: Unit, product: Product) -> Product:
@@ -94,6 +142,8 @@ def _compile(unit: Unit, goal: Goal) -> Product:
 
 def _nvcc_reason_in_source(unit: Unit) -> str | None:
     """Why NVRTC is sure to fail, if it is. A source with `#if` may suit both compilers, so it is tried."""
+    if pytorch_headers.PRELUDE in unit.implied:
+        return "the device code needs PyTorch's headers"
     code = lexical.code_of(unit.text)
     if re.search(r"^[ \t]*#[ \t]*if", code, re.MULTILINE):
         return None
@@ -115,7 +165,8 @@ def _nvcc_reason_in_log(unit: Unit, log: str) -> str | None:
     if first is None or first.file is None:
         return None
     if "JIT mode" in first.text:
-        return "the source has host code"
+        own = os.path.basename(first.file) == unit.name
+        return "the source has host code" if own else f"the header {os.path.basename(first.file)} has host code"
     if header := re.search(r'(?:could not|cannot) open source file "([^"]+)"', first.text):
         return f"NVRTC has no <{header[1]}>"
     if first.text == 'identifier "alloca" is undefined':
