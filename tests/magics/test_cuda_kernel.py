@@ -129,15 +129,23 @@ def test_kernel_init(shell):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("flag", ["", "--run"])
-def test_with_no_gpu_one_line_says_that_main_was_not_run(shell, flag, capsys):
-    run(shell, f"%%cuda_kernel --quiet --device sim {flag}{PROGRAM}")
+def test_one_line_says_that_main_was_not_run(shell, capsys):
+    run(shell, f"%%cuda_kernel --quiet{PROGRAM}")
     assert shell.user_ns["answer"].resources.registers
-    (line,) = capsys.readouterr().out.splitlines()
-    assert line.startswith("main() was not run: it needs a GPU")
+    assert capsys.readouterr().out == "main() was not run: --run runs it.\n"
 
 
-@pytest.mark.gpu
-def test_run_prints_the_programs_output(shell, capsys):
+@needs_nvcc
+def test_with_no_gpu_the_program_runs_once_and_the_panel_has_its_counts(shell, capsys):
+    run(shell, f"%%cuda_kernel --run --device sim --profile --panel p{PROGRAM}")
+    assert capsys.readouterr().out.count("from the device\nthe answer is 42\n") == 1
+    (point,) = shell.user_ns["p"].bench.points
+    assert (point.rival, point.status, point.block) == ("main", "ok", 1)
+    assert point.counts
+    assert [launch.kernel for launch in shell.user_ns["p"].profile.launches] == ["answer"]
+
+
+@needs_nvcc
+def test_run_prints_the_programs_output(shell, device, capsys):
     run(shell, f"%%cuda_kernel --quiet --run{PROGRAM}")
     assert capsys.readouterr().out == "from the device\nthe answer is 42\n"

@@ -45,6 +45,7 @@ BEYOND = {
         "test_compiled_files_run",
         "test_cupy_loads_the_cubin",
         "test_run_prints_the_programs_output",
+        "tests/host/",
     ),
 }
 

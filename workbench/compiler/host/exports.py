@@ -15,7 +15,7 @@ from workbench.compiler.model import Parameter
 
 MAIN = -1  # The number of `main`, which the linker finds.
 _MOST = 1000  # Of the 1,024 that exports.h has room for.
-_NOT_PLAIN = re.compile(r"\b(operator|typedef|using|struct|class|union|enum|__global__)\b|=|::\s*~?\w+\s*$")
+_NOT_PLAIN = re.compile(r"\b(operator|typedef|using|struct|class|union|enum)\b|=|::\s*~?\w+\s*$")
 _DESCRIPTION = re.compile(r"workbench::describe<(\d+), (.*)>\(\)")
 _TYPE = re.compile(r"workbench::Type<(\d+), (\d+), (.*)>")
 
@@ -52,14 +52,16 @@ class Function:
 def definitions(text: str) -> tuple[Definition, ...]:
     """The functions outside classes that the host can call, whatever `#if` says."""
     plain, visible = lexical.without_directives(lexical.code_of(text)), lexical.without_comments(text)
-    found = []
+    defined = (each.rest.partition(" ") for each in lexical.directives(visible) if each.keyword == "define")
+    macros, found = {name: body for name, _, body in defined if "__" in body}, []
     for start, end, _ in lexical.declarations(plain):
         head = lexical.ATTRIBUTE.sub(lambda each: lexical.blank(each[0]), plain[start:end].partition("{")[0])
         template = re.match(r"\s*template\s*<(?:[^<>]|<[^<>]*>)*>", head)
         before, opened, _ = head[template.end() if template else 0 :].partition("(")
         named = re.search(r"\S[\s*&]+(\w+)\s*$", before)
         plain_head = not _NOT_PLAIN.search(re.sub(r"\b(struct|enum)\s+\w+[\s*&]+(?=\w)", "", before))
-        on_host = "__device__" not in before or "__host__" in before
+        spelt = re.sub(r"\w+", lambda word: macros.get(word[0], word[0]), before)
+        on_host = "__global__" not in spelt and ("__device__" not in spelt or "__host__" in spelt)
         if opened and named and plain_head and on_host and plain[end - 1] == "}":
             opening = start + (template.end() if template else 0) + len(before)
             parameters = " ".join(visible[opening + 1 : _closing(plain, opening)].split())

@@ -20,6 +20,7 @@ from workbench.compiler.product import Product
 from workbench.compiler.toolchain import flags, nvcc, toolkit
 from workbench.errors import CompileError
 
+LINKED_BINARY = "__cudaRegisterLinkedBinary"  # What an object with relocatable device code imports.
 # By the start of their functions' names.
 _NVIDIA_LIBRARIES = {
     "cu[A-Z]": "cuda",
@@ -65,7 +66,7 @@ def link(
     request = replace(request, options=replace(request.options, compiler_flags=kept))
     objects = [*code.objects, *(_compiled(request, name, text) for name, text in sources.items())]
     libraries = [*code.libraries, *libraries]
-    arguments = [*arguments, *["--no-device-link"] * (not request.link)]
+    arguments = [*arguments, *["--no-device-link"] * (not any(each.startswith(LINKED_BINARY) for each in code.imports))]
     named = [*libraries, *filter(os.path.isfile, request.options.compiler_flags)]
     key = cache.digest("host link", code.build.key, dict(sources), arguments, list(map(toolkit.stamp, named)))
 

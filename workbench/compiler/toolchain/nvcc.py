@@ -75,9 +75,15 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
     for link, target in links.items():
         link.symlink_to(target)
     own, *searched = links
-    command = [path, f"--gpu-architecture={options.arch}", *goal_flags, f"--keep-dir={directory}"]
+    # For an object, the short form would also make PTX for the plain architecture, which lacks wgmma.
+    virtual = options.arch.replace("sm_", "compute_")
+    code = [f"--gpu-architecture={virtual}", f"--gpu-code={options.arch},{virtual}"]
+    command = [path, *(code if output.suffix == ".o" else [f"--gpu-architecture={options.arch}"])]
+    command += [*goal_flags, f"--keep-dir={directory}"]
     command += [f"--compiler-options=-iquote,{own}", f"-I{sources}", *(f"-I{link}" for link in searched)]
     command += [str(sources / f"{_STEM}.cu"), *objects, *flags.passed_on(options), "-o", str(output)]
+    if unit.uses_cutlass and flags.RELAXED_CONSTEXPR not in command:  # Without it, nvcc warns and drops the calls.
+        command.append(flags.RELAXED_CONSTEXPR)
     environment = {name: value for name, value in os.environ.items() if name not in NVCC_VARIABLES}
     rule, began = directory / "headers.d", time.time_ns()
     done = subprocess.run(

@@ -20,14 +20,13 @@ extern "C" word workbench_forward(const char*, const word*);
     return workbench_forward(#name, arguments); \\
 }
 """
-_REGISTERS = ("FatBinary", "FatBinaryEnd")  # What nvcc's device link calls.
+# With separate compilation, nvcc's device link would define one of these for each object.
+_LINKED = 'extern "C" void {}(void (*register_all)(void**)) {{ static void* module; register_all(&module); }}\n'
 
 
 def executable(code: host.HostCode) -> bytes:
-    names = {name for name in code.imports if _FORWARDED.match(name) and "RegisterLinkedBinary" not in name}
-    names |= {*_ALWAYS, *(f"__cudaRegister{each}" for each in _REGISTERS), "__cudaUnregisterFatBinary"}
-    sources = {
-        "runtime.cpp": Path(__file__).with_name("runtime.cpp").read_text(),
-        "stubs.cpp": _STUBS + "".join(f"FORWARD({name})\n" for name in sorted(names)),
-    }
-    return host.link(code, sources, ["--cudart=none", "--linker-options=--wrap=main,-pie"], dropping=_LIBRARY_FLAG)
+    names = sorted({*filter(_FORWARDED.match, code.imports), *_ALWAYS})
+    stubs = (_LINKED.format(name) if name.startswith(host.LINKED_BINARY) else f"FORWARD({name})\n" for name in names)
+    sources = {"runtime.cpp": Path(__file__).with_name("runtime.cpp").read_text(), "stubs.cpp": _STUBS + "".join(stubs)}
+    arguments = ["--cudart=none", "--linker-options=--wrap=main", "--compiler-options=-pie"]
+    return host.link(code, sources, arguments, dropping=_LIBRARY_FLAG)

@@ -174,6 +174,8 @@ class HostProgram:
     def start(self, call: Request, first: int, last: int, scratch: int, size: int, entry_point: int) -> None:
         self._process.text, self._scratch = range(first, last), range(scratch, scratch + size)
         self._device.entry_point = entry_point
+        if any(map(_CLOCKS.fullmatch, self._code.imports)) and not self._code.libraries:
+            self._device.notes[_HOST_TIME] = None
 
     @serves("__cudaRegisterFatBinary", "__cudaInitModule")
     def register_module(self, call: Request) -> int:
@@ -181,8 +183,7 @@ class HostProgram:
 
     @serves("__cudaRegisterFatBinaryEnd", "__cudaUnregisterFatBinary")
     def finish_module(self, call: Request) -> None:
-        if any(map(_CLOCKS.fullmatch, self._code.imports)) and not self._code.libraries:
-            self._device.notes[_HOST_TIME] = None
+        """Nothing was loaded."""
 
     @serves("__cudaRegisterVar", "__cudaRegisterManagedVar")
     def register_variable(
