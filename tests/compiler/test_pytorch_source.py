@@ -84,6 +84,14 @@ def test_kernels_that_take_pytorchs_types():
     assert (y.tolist(), x[0, 1]) == ([0.25, 0.25], 7)
 
 
+@needs_nvcc
+@pytest.mark.needs("torch")
+def test_pytorchs_device_headers_are_read_only_if_they_are_needed():
+    source = "#include <ATen/cuda/DeviceUtils.cuh>\n__global__ void k(float* y) { *y = LOADED; }"
+    assert wb.compile(source, defines={"LOADED": 1}).build.compiler.startswith("NVRTC")
+    assert "shfl" in wb.compile(source, defines={"LOADED": "WARP_SHFL_DOWN(*y, 1)"}).build.ptx
+
+
 def test_without_pytorch_the_type_that_needs_it_is_named(monkeypatch):
     prepared = unit.prepare(wb.compile("").build.request.for_linked(Source(OWN_TYPES)))
     monkeypatch.setattr(includes, "package_directory", lambda *parts: None)

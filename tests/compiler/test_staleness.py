@@ -268,3 +268,13 @@ def test_a_macro_that_cannot_be_followed_is_not_cached(head):
         defining("v.h")(value)
         assert result(module := wb.compile(head + STORE, include_dirs=".")) == value
     assert "not cached" in module.build.notes[0]
+
+
+def test_a_large_header_is_read_from_the_cache_with_all_that_it_holds():
+    def edit(value):
+        Path("large.h").write_text(f'#define NAME "v{value}.h"\n#include NAME\n' + "// padding\n" * 2000)
+        defining(f"v{value}.h")(value)
+
+    follows(edit, lambda: wb.compile('#include "large.h"' + STORE))
+    defining("v2.h")(3)
+    assert result(wb.compile('#include "large.h"' + STORE)) == 3

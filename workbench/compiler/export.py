@@ -106,7 +106,7 @@ def _cpp(build: Build, file: Path) -> str:
         listed = "".join(f"    (void*){each},\n" for each in instances)
         text += f"\n\n// To take a template's address instantiates it.\nvoid* {name}[] = {{\n{listed}}};"
     # NVRTC lets a kernel call `std::min` and its like.
-    relaxed = ["--expt-relaxed-constexpr"] * bool(re.search(r"\bstd\b", lexical.code_of(text)))
+    relaxed = [flags.RELAXED_CONSTEXPR] * bool(prepared.uses_cutlass or re.search(r"\bstd\b", lexical.code_of(text)))
     relaxed = [each for each in relaxed if each not in options.compiler_flags]
     arguments = [each for each in flags.compiler_flags(options, assemble=True) if each != flags.REPORT]
     arguments += [*relaxed, *(f"-I{each}" for each in options.include_dirs), *flags.passed_on(options)]

@@ -17,11 +17,13 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from workbench.compiler import lexical, source
+from workbench.compiler import cache, lexical, source
 from workbench.compiler.cpp import computed_includes
 from workbench.compiler.model import Source
 from workbench.errors import CompileError
+from workbench.options import Options
 
 _NAMED = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
 _HAS_INCLUDE = re.compile(rf"__has_include\s*\(\s*(?:{_NAMED.pattern})")
@@ -30,6 +32,7 @@ FILE_FLAGS = ("--pre-include", "-include")
 _HIDES_MACROS = re.compile(r"^(--options-file|-optf|@)|[=,\s]-D|^-D.*,|-imacros")
 # A file this fresh could change again within the same tick of the file system's clock.
 _SETTLED_NANOSECONDS = 2 * 10**9
+_WORTH_CACHING_BYTES = 16 << 10
 
 
 @dataclass(frozen=True)
@@ -100,16 +103,32 @@ def _preprocessor_names(code: str) -> tuple[frozenset[str], frozenset[str]]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _read_file(path: str, version: tuple[int, ...]) -> Text:
+def _read_file(path: str, version: tuple[int, ...], cache_dir: str | None) -> Text:
     try:
         data = source.read_bytes(Path(path), 8 * source.MAX_SOURCE_BYTES)
-        return read_text(source.decode(data, path)[0])
+        if cache_dir is None or len(data) < _WORTH_CACHING_BYTES:
+            return read_text(source.decode(data, path)[0])
+        return _read_cached(data, path, Options(cache_dir=cache_dir))
     except CompileError:
         # It may only share a header's name, like a program called `random`. If not, the compiler reports it.
         return Text(repr(version), (), (), frozenset(), frozenset())
 
 
-def _file(path: str) -> Text | None:
+def _read_cached(data: bytes, path: str, options: Options) -> Text:
+    """CUTLASS's 20 MB take seconds to read, which each new process would spend before its cache hit."""
+
+    def read() -> list[Any]:
+        fields = vars(read_text(source.decode(data, path)[0])).values()
+        return [sorted(each) if isinstance(each, frozenset) else each for each in fields]
+
+    key = cache.digest("header", hashlib.sha256(data).hexdigest())
+    digest, names, computed, *identifiers, definitions = cache.remember(options, key, list, read)
+    used, declared, tested, macros, types = map(frozenset, identifiers)
+    pairs = tuple((name, rest) for name, rest in definitions)
+    return Text(digest, tuple(names), tuple(computed), used, declared, tested, macros, types, pairs)
+
+
+def _file(path: str, cache_dir: str | None) -> Text | None:
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -118,7 +137,7 @@ def _file(path: str) -> Text | None:
         return None
     version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NANOSECONDS
-    return _read_file(path, version) if settled else _read_file.__wrapped__(path, version)
+    return (_read_file if settled else _read_file.__wrapped__)(path, version, cache_dir)
 
 
 def flag_values(flags: Sequence[str], names: Sequence[str]) -> Iterator[str]:
@@ -136,21 +155,16 @@ def package_directory(package: str, *parts: str) -> str | None:
 
 
 def find_headers(
-    main: Text,
-    directory: str,
-    include_dirs: Sequence[str],
-    flags: Sequence[str],
-    files: Mapping[str, str],
-    macros: Mapping[str, str],
+    main: Text, directory: str, options: Options, files: Mapping[str, str], macros: Mapping[str, str]
 ) -> Headers:
     """`macros` are those that are defined ahead of the source."""
     named: set[tuple[str, str]] = set()
     while True:  # A header that a macro names may define the macro of another.
-        headers = _find_named(main, directory, include_dirs, flags, files, named)
+        headers = _find_named(main, directory, options, files, named)
         texts = {"": main, **headers.texts}
         if not any(each.computed for each in texts.values()):
             return headers
-        definitions = _definitions(texts.values(), flags, macros)
+        definitions = _definitions(texts.values(), options.compiler_flags, macros)
         meant = [
             (computed_includes.expand(operand, definitions), os.path.dirname(path))
             for path, each in texts.items()
@@ -177,15 +191,11 @@ def _definitions(
 
 
 def _find_named(
-    main: Text,
-    directory: str,
-    include_dirs: Sequence[str],
-    flags: Sequence[str],
-    files: Mapping[str, str],
-    more: Set[tuple[str, str]],
+    main: Text, directory: str, options: Options, files: Mapping[str, str], more: Set[tuple[str, str]]
 ) -> Headers:
+    flags, cache_dir = options.compiler_flags, options.cache_dir if options.offline_cache else None
     flagged = [part for value in flag_values(flags, _DIRECTORY_FLAGS) for part in {value, *value.split(",")}]
-    search = [directory, *include_dirs, *sorted(map(os.path.abspath, flagged))]
+    search = [directory, *options.include_dirs, *sorted(map(os.path.abspath, flagged))]
     texts: dict[str, Text] = {}
     kept: dict[str, str] = {}
     paths: dict[str, str] = {}
@@ -202,7 +212,7 @@ def _find_named(
                 found[candidate] = read_text(text)
         for root in [beside, *search] if os.path.isabs(beside) else search:
             path = os.path.join(root, name)
-            if on_disk := _file(path):
+            if on_disk := _file(path, cache_dir):
                 paths.setdefault(name, path)
                 found[os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))] = on_disk
         if not found:

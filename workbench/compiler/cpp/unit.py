@@ -59,6 +59,10 @@ class Unit:
     def name(self) -> str:
         return file_name(self.request.source.name)
 
+    @property
+    def uses_cutlass(self) -> bool:
+        return any(name.startswith(("cutlass/", "cute/")) for name in (*self.paths, *self.external))
+
     def whole(self, *, precompiled: bool = False) -> str:
         """What is precompiled must come before any `#line`, so it is included twice; its guards see to that."""
         headers = (*self.implied, *self.heavy) if precompiled else self.implied
@@ -79,9 +83,7 @@ def prepare(request: Request) -> Unit:
     directory = given.directory or os.getcwd()
     main = includes.read_text(text)
     macros = {**request.defines, **{name: spell(value) for name, value in request.knobs.items()}}
-    headers = includes.find_headers(
-        main, directory, options.include_dirs, options.compiler_flags, request.files, macros
-    )
+    headers = includes.find_headers(main, directory, options, request.files, macros)
     if any(name.startswith("cupy/") for name in headers.external):
         cupy = includes.package_directory("cupy", "_core", "include")
         if cupy and cupy not in options.include_dirs:

@@ -39,7 +39,7 @@ class Ptx(FrontEnd):
         linking = replace(request, link=(own, *request.link), compiled=True)
         codes, compiles = linker.compile_codes(linking, linker.output_for(options, request.link))
         key, last = linker.link_codes(linking, codes)
-        made = make_build(request, key, compiles, last)
+        made = make_build(request, key, compiles, last) if request.link else make_build(request, key, [last])
         notes += ["There is no .entry in this PTX, so there is no kernel to show."] * (not made.entries)
         made = replace(made, notes=(*made.notes, *notes))
         report.announce(made, [*compiles, last])

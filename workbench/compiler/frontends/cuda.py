@@ -99,8 +99,7 @@ class CudaCpp(FrontEnd):
 
 def _tests_for_hopper(prepared: Unit) -> bool:
     """Such code builds for sm_90 too, with a trap or nothing in place of its `wgmma`."""
-    cutlass = any(name.startswith(("cutlass/", "cute/")) for name in prepared.external)  # As through CPATH.
-    return cutlass or not _HOPPER_MACROS.isdisjoint(prepared.tested)
+    return prepared.uses_cutlass or not _HOPPER_MACROS.isdisjoint(prepared.tested)
 
 
 def _templates(request: Request, product: Product) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from workbench.compiler.cpp import includes
 from workbench.options import Options
 
 REPORT = "--ptxas-options=-v"  # Of registers and spills.
+RELAXED_CONSTEXPR = "--expt-relaxed-constexpr"
 
 _FOR_ANOTHER_TOOL = re.compile(r"-X\w+|--\w+-options")  # As in `-Xptxas -arch=sm_90`.
 _TARGET_FLAGS = ("-arch", "--gpu-architecture", "-gencode", "--generate-code", "-code", "--gpu-code")

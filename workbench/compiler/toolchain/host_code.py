@@ -85,8 +85,14 @@ def left_out(whole: Unit, log: str) -> str | None:
     return None
 
 
-def without_host_code(whole: Unit) -> Unit:
-    """Lines keep their numbers, and the host libraries' headers become empty."""
+def may_need_device_headers(whole: Unit, log: str) -> bool:
+    """Whether a name that is lacking could be from a `.cuh` of PyTorch's, which are often included and not used."""
+    included = any(name.endswith(".cuh") and pytorch_headers.HEADER.fullmatch(name) for name in whole.external)
+    return included and any(each.text.endswith("is undefined") for each in diagnostics.errors_in(log)[:1])
+
+
+def without_host_code(whole: Unit, *, device_headers: bool = False) -> Unit:
+    """Lines keep their numbers, and the host libraries' headers become empty, but for PyTorch's `device_headers`."""
     texts = {"": whole.text, **_headers(whole)}
     code = lexical.code_of("\n".join(texts.values()))
     for_device = _device_qualifiers(code)
@@ -108,7 +114,7 @@ def without_host_code(whole: Unit) -> Unit:
     kernels = replace(kernels, implied=tuple(dict.fromkeys([*kernels.implied, *brought])))
     if not (pytorch or uses_pytorch(code)) or _has_pytorch(whole):
         return kernels
-    return pytorch_headers.with_headers(kernels, device_code, code, pytorch)
+    return pytorch_headers.with_headers(kernels, device_code, code, pytorch, device_headers)
 
 
 def _headers(whole: Unit) -> dict[str, str]:

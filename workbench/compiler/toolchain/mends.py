@@ -10,8 +10,8 @@ from dataclasses import replace
 from workbench.compiler import lexical
 from workbench.compiler.cpp.unit import Unit
 from workbench.compiler.toolchain import diagnostics
+from workbench.compiler.toolchain.flags import RELAXED_CONSTEXPR
 
-RELAXED_CONSTEXPR = "--expt-relaxed-constexpr"
 AS_CPP17 = "Built as C++17, nvcc's default, since it does not compile as C++20. cpp_standard chooses one."
 
 _CPP20_KEYWORD = re.compile(r"\b(concept|requires|char8_t|consteval|constinit|co_(await|return|yield))\b")

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from workbench.compiler.cpp import includes
 from workbench.compiler.cpp.unit import Unit
-from workbench.compiler.toolchain import mends
+from workbench.compiler.toolchain import flags, mends
 from workbench.errors import CompileError
 
 HEADER = re.compile(r"(torch|ATen|c10|THC)/.*")
@@ -36,8 +36,11 @@ _UNQUALIFIED = {
 DEVICE_TYPE = re.compile(rf"{_SPACE}(?:{'|'.join(_TYPES)})\b")
 
 
-def with_headers(kernels: Unit, device_code: str, whole_code: str, included: Iterable[str]) -> Unit:
-    """`device_code` is what is left of `whole_code`, which `included` these of PyTorch's headers."""
+def with_headers(kernels: Unit, device_code: str, whole_code: str, included: Iterable[str], every: bool) -> Unit:
+    """`device_code` is what is left of `whole_code`, which `included` these of PyTorch's headers.
+
+    With `every`, those of them that are for device code go in whether or not a name that we know calls for them.
+    """
     opened = sorted({*_USING.findall(whole_code)})
     space = f"(?:{_SPACE}|(?<![\\w:]))" if opened else _SPACE
     patterns = {rf"{space}(?:{names})\b": header for names, header in _TYPES.items()}
@@ -56,7 +59,7 @@ def with_headers(kernels: Unit, device_code: str, whole_code: str, included: Ite
                 "installed. Install it with: pip install torch"
             )
         return kernels
-    if not (headers := dict.fromkeys([*needed, *sorted(name for name in included if name.endswith(".cuh"))])):
+    if not (headers := dict.fromkeys([*needed, *sorted(name for name in included if every and name.endswith(".cuh"))])):
         return kernels
     prelude = "".join(f"#include <{header}>\n" for header in headers)
     prelude += "namespace c10 {}\nnamespace at { using namespace c10; }\nnamespace torch { using namespace at; }\n"
@@ -71,4 +74,4 @@ def with_headers(kernels: Unit, device_code: str, whole_code: str, included: Ite
         implied=(*kernels.implied, PRELUDE),
         kept={**kernels.kept, PRELUDE: prelude},
     )
-    return mends.with_flag(kernels, mends.RELAXED_CONSTEXPR)
+    return mends.with_flag(kernels, flags.RELAXED_CONSTEXPR)

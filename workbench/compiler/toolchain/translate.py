@@ -42,6 +42,8 @@ def _mended(whole: Unit, goal: Goal) -> tuple[Unit, Product]:
         unit, may_strip = host_code.without_host_code(whole), False
         notes += [host_code.FOR_PYTORCH] * host_code.has_host_code(whole)
     product, lacking = _compile(unit, goal), None
+    if unit is not whole and product.failed and host_code.may_need_device_headers(whole, product.log):
+        product = _compile(unit := host_code.without_host_code(whole, device_headers=True), goal)
     while product.failed:
         log, missing = product.log, diagnostics.missing_header(product.log)
         if fixed := with_type_knob(unit, log) or mends.with_relaxed_constexpr(unit, log):
