@@ -210,7 +210,7 @@ def test_a_gemm_with_tma_and_wgmma_makes_its_own_tensor_maps(device):
 
 def test_with_no_host_compiler_the_kernels_still_build_and_one_message_says_what_to_install(tmp_path, monkeypatch):
     script = """import workbench as wb
-m = wb.compile('#include <vector>\\n__global__ void k(int* y) { *y = 1; }\\nint main() { k<<<1, 1>>>(0); }', device="sim")
+m = wb.compile('#include <vector>\\n#include <sys/time.h>\\nstd::vector<int> kept;\\nfloat table[4];\\n__global__ void k(int* y) { *y = 1; }\\nint main() { k<<<1, 1>>>(0); }', device="sim")
 print("EXIT" in m["k"].sass)
 try: m.host["main"]()
 except wb.UnsupportedError as error: print(error)"""

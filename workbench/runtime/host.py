@@ -18,9 +18,10 @@ from workbench.compiler import host, source, symbols
 from workbench.compiler.host import Function, HostCode, Kind
 from workbench.compiler.model import Parameter
 from workbench.errors import LaunchError, UnknownNameError, UnsupportedError, describe_value, wrong_count
-from workbench.options import Options, at_launch
+from workbench.options import Options, at_launch, stamp
 from workbench.runtime import launch
 from workbench.runtime.backends import Backend, runnable_on
+from workbench.runtime.backends.backend import ResidentCall
 from workbench.runtime.binding.arguments import Binding, bind
 from workbench.runtime.binding.staging import Staging
 from workbench.runtime.interop import dynamo, streams, view_array
@@ -61,6 +62,7 @@ class HostFunctions(Mapping[str, "HostFunction"]):
         request = module.loader.build.request
         is_cpp = request.script is None and not request.compiled and request.source.language == "cuda"
         self._definitions = host.definitions(source.clean(request.source)[0]) if is_cpp else ()
+        self._functions: dict[str, HostFunction] = {}
         self._built: dict[tuple[Backend, str | None], tuple[HostCode, bytes]] = {}
 
     def __iter__(self) -> Iterator[str]:
@@ -73,6 +75,8 @@ class HostFunctions(Mapping[str, "HostFunction"]):
         return f"<host functions: {', '.join(self) or 'none'}>"
 
     def __getitem__(self, name: str) -> HostFunction:
+        if isinstance(name, str) and name in self._functions:
+            return self._functions[name]
         if not isinstance(name, str) or not re.fullmatch(r"[\w:]+(<[\w\s:,<>*&+\-().]*>)?", name):
             raise UnknownNameError(f"m.host takes the name of a function, not {name!r:.80}.")
         bare = symbols.bare_name(name)
@@ -84,7 +88,7 @@ class HostFunctions(Mapping[str, "HostFunction"]):
             raise UnknownNameError(f"There is no host function {name!r}.{guess} {listed}")
         if name == bare and all(each.is_template for each in found):
             raise UnknownNameError(f"{name} is a template. Give its arguments, as in m.host['{name}<float>'].")
-        return HostFunction(self, name)
+        return self._functions.setdefault(name, HostFunction(self, name))
 
     def built(self, backend: Backend, named: str | None) -> tuple[HostCode, bytes]:
         if (backend, named) not in self._built:
@@ -102,6 +106,7 @@ class HostFunction:
 
     def __init__(self, owner: HostFunctions, name: str) -> None:
         self._owner, self.module, self.name = owner, owner.module, name
+        self._last: tuple[object, ResidentCall] | None = None
 
     def __repr__(self) -> str:
         return f"<host function {self.name}>"
@@ -203,6 +208,8 @@ class HostFunction:
     def __call__(self, *arguments: Any, **others: NoReturn) -> Any:
         if others:
             raise LaunchError(f"{self.name}: its arguments go by position, so it takes no {next(iter(others))}=.")
+        if (last := self._last) and last[0] == stamp() and (slots := last[1].packed(arguments)) is not None:
+            return last[1].run(slots)
         loader = self.module.loader
         options = at_launch(loader.build.request.options)
         call = self.bind(arguments, options)
@@ -214,7 +221,10 @@ class HostFunction:
         hardware = runnable_on(options, loader.build.arch).hardware
         here = hardware is not None and options.isolate != "always" and bool(on_device or binding.raw_pointers)
         if hardware and here and len(on_device) == len(binding.references) and not len(loader.globals):
-            return hardware.call(call.code, call.binary, function, binding)
+            resident = hardware.resident_call(call.code, call.binary, function, binding)
+            if len(self._built(options)[2]) == 1:
+                self._last = stamp(), resident
+            return resident(binding)
         if binding.raw_pointers and not here:
             raise LaunchError(binding.raw_pointers[0])
         returned = launch.run_as_job(loader, self.name, options, binding, None, here, call.step).returned

@@ -13,7 +13,7 @@ from pathlib import Path
 from workbench.compiler import lexical, source
 from workbench.compiler.cpp import standard_library, unit
 from workbench.compiler.cpp.unit import Unit
-from workbench.compiler.toolchain import diagnostics, pytorch_headers
+from workbench.compiler.toolchain import diagnostics, pytorch_headers, toolkit
 
 FOR_PYTORCH = "The host code uses PyTorch, so it is built when it is first called through m.host."
 
@@ -69,6 +69,32 @@ def is_host_library(header: str) -> bool:
     return _HOST_LIBRARY.fullmatch(header) is not None
 
 
+def without_failed_declaration(stripped: Unit, log: str) -> Unit | None:
+    """Without the class or the variable of the host's that the first error is in, if it is in one."""
+    text, request, code = stripped.text, stripped.request, lexical.code_of(stripped.text)
+    first = next(iter(diagnostics.errors_in(log)), None)
+    if first is None or first.line is None or Path(first.file or "").name != stripped.name:
+        return None
+    plain, line = lexical.without_directives(code), first.line - request.source.first_line
+    for start, end, _ in lexical.declarations(plain):
+        body = plain[start:end].lstrip()
+        if plain.count("\n", 0, end - len(body)) <= line <= plain.count("\n", 0, end):
+            if _device_qualifiers(code).search(body) or not re.search(r"JIT mode|::|<", first.text + body):
+                return None
+            letters = zip(text[start:end], plain[start:end], code[start:end], strict=True)
+            blanked = "".join(" " if bare == coded and each != "\n" else each for each, bare, coded in letters)
+            fewer = replace(request.source, text=text[:start] + blanked + text[end:])
+            return replace(unit.prepare(replace(request, source=fewer)), implied=stripped.implied)
+    return None
+
+
+def _is_hosts(header: str, code: str) -> bool:
+    in_toolkit = any(Path(each, header).exists() for each in toolkit.locate().include_dirs)
+    if in_toolkit or standard_library.is_standard(header):
+        return header.startswith("thrust/") and header != "thrust/complex.h"
+    return f"<{header}>" in code
+
+
 def left_out(whole: Unit, log: str) -> str | None:
     """A note on why the host code is left out, if only host code can need what stopped the build."""
     if name := diagnostics.missing_header(log):
@@ -91,8 +117,11 @@ def may_need_device_headers(whole: Unit, log: str) -> bool:
     return included and any(each.text.endswith("is undefined") for each in diagnostics.errors_in(log)[:1])
 
 
-def without_host_code(whole: Unit, *, device_headers: bool = False) -> Unit:
-    """Lines keep their numbers, and the host libraries' headers become empty, but for PyTorch's `device_headers`."""
+def without_host_code(whole: Unit, *, device_headers: bool = False, no_nvcc: bool = False) -> Unit:
+    """Lines keep their numbers, and the host libraries' headers become empty, but for PyTorch's `device_headers`.
+
+    With `no_nvcc`, the headers of the system and of C++ that NVRTC lacks go too.
+    """
     texts = {"": whole.text, **_headers(whole)}
     code = lexical.code_of("\n".join(texts.values()))
     for_device = _device_qualifiers(code)
@@ -104,6 +133,7 @@ def without_host_code(whole: Unit, *, device_headers: bool = False) -> Unit:
 
     pytorch = {name for name in whole.external if pytorch_headers.HEADER.fullmatch(name)}
     dropped = pytorch | {*(_HOST_STANDARD if standard_library.suffices_for(device_code) else ())}
+    dropped |= {name for name in whole.external if no_nvcc and _is_hosts(name, code)}
     cut = {name: lexical.without_includes(text, dropped) for name, text in cut.items()}
     stripped = replace(request.source, text=cut.pop(""))
     files = {name: text for name, text in cut.items() if text != texts[name]}

@@ -41,7 +41,7 @@ def _mended(whole: Unit, goal: Goal) -> tuple[Unit, Product]:
     if may_strip and host_code.written_for_pytorch(whole):
         unit, may_strip = host_code.without_host_code(whole), False
         notes += [host_code.FOR_PYTORCH] * host_code.has_host_code(whole)
-    product, lacking = _compile(unit, goal), None
+    product, lacking, lack = _compile(unit, goal), None, None
     if unit is not whole and product.failed and host_code.may_need_device_headers(whole, product.log):
         product = _compile(unit := host_code.without_host_code(whole, device_headers=True), goal)
     while product.failed:
@@ -51,6 +51,11 @@ def _mended(whole: Unit, goal: Goal) -> tuple[Unit, Product]:
         elif may_strip and (note := host_code.left_out(whole, log)):
             fixed, may_strip = host_code.without_host_code(unit), False
             notes.append(note)
+        elif may_strip and (lack := _lack_of_nvcc(whole)):
+            fixed, may_strip = host_code.without_host_code(unit, no_nvcc=True), False
+            notes.append(f"The host code was left out, as {lack}")
+        elif lack and (fixed := host_code.without_failed_declaration(unit, log)):
+            pass
         elif missing and _may_go_without(whole, missing, goal) and (fixed := mends.with_empty_header(unit, missing)):
             lacking = lacking or product
             notes.append(
@@ -76,6 +81,18 @@ def _mended(whole: Unit, goal: Goal) -> tuple[Unit, Product]:
     if goal in ("cubin", "types") and not product.failed and ".entry" not in product.ptx:
         unit, product = _with_callers(unit, product, goal)
     return unit, replace(product, notes=tuple(dict.fromkeys([*notes, *product.notes])))
+
+
+def _lack_of_nvcc(whole: Unit) -> str | None:
+    """Why nvcc cannot build the source's host code, if it has any and nvcc was wanted for it."""
+    options = whole.request.options
+    if options.compiler != "auto" or options.nvcc_path or not host_code.has_host_code(whole):
+        return None
+    try:
+        nvcc.find(options)
+    except UnsupportedError as error:
+        return str(error)
+    return None
 
 
 def _may_go_without(whole: Unit, header: str, goal: Goal) -> bool:

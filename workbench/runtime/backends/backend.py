@@ -100,6 +100,18 @@ class Resident(Protocol):
         """Sets the variables, once earlier launches are done. Those not in `values` return to the source's."""
 
 
+class ResidentCall(Protocol):
+    """A host function that is loaded in this process, for calls on device arrays."""
+
+    def __call__(self, binding: Binding) -> Any:
+        """Gives what the function returns."""
+
+    def packed(self, arguments: Sequence[Any]) -> list[bytes] | None:
+        """Their bytes for `run`, if the arguments are so like the first that they need no more checks."""
+
+    def run(self, slots: Sequence[bytes]) -> Any: ...
+
+
 class Hardware(Protocol):
     """What only a real device can do: be timed, and hold the user's arrays."""
 
@@ -115,8 +127,8 @@ class Hardware(Protocol):
     def resident(self, program: Program) -> Resident:
         """Loads a private copy of the program."""
 
-    def call(self, code: HostCode, binary: bytes, function: Function, binding: Binding) -> Any:
-        """Calls a host function in this process, on device arrays, and gives what it returns."""
+    def resident_call(self, code: HostCode, binary: bytes, function: Function, binding: Binding) -> ResidentCall:
+        """Loads a host function in this process, for `binding` and arguments like it."""
 
     def stopwatch(self, cold: bool) -> Callable[[Work], float]:
         """A function that gives the device's seconds for one run of some work. With `cold`, L2 is flushed first."""

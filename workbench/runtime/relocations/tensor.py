@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import struct
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -43,16 +45,20 @@ def check(array: Strided) -> None:
         raise LaunchError(f"got a reversed view, or over {MOST_AXES} axes, which no tensor can have. Pass a copy.")
 
 
+def borrowed(tensor: Any) -> bytes:
+    """The parameter for a tensor of this process, which the function gets as it is."""
+    return struct.pack("<3Q", 0, tensor._cdata, 0)
+
+
 @dataclass(frozen=True)
 class Tensor:
-    """With an `owner`, the function gets that very tensor. Otherwise it gets one over the array's memory."""
+    """The function gets a tensor over the array's memory."""
 
-    owner: int = 0
     size: int = LAYOUT.itemsize
 
     def encode(self, address: int, array: Strided) -> bytes:
         layout, axes = np.zeros((), LAYOUT), len(array.shape)
-        layout["data"], layout["owner"], layout["axes"] = address, self.owner, axes
+        layout["data"], layout["axes"] = address, axes
         layout["dtype"], layout["sizes"][:axes] = SCALAR_TYPES[array.dtype.name], array.shape
         layout["strides"][:axes] = [step // array.dtype.itemsize for step in array.strides]
         return layout.tobytes()

@@ -6,10 +6,9 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
 
 from workbench.compiler.host import Function, HostCode
-from workbench.runtime.backends.backend import Backend, Hardware, HardwareSession, Resident, Work
+from workbench.runtime.backends.backend import Backend, Hardware, HardwareSession, Resident, ResidentCall, Work
 from workbench.runtime.backends.cuda import bounds, driver, instruments
 from workbench.runtime.backends.cuda.cards import Card, cards, why_too_old
 from workbench.runtime.backends.simulator import SIMULATOR
@@ -77,10 +76,10 @@ class Gpu(Backend, Hardware):
 
         return host_library.link(code)
 
-    def call(self, code: HostCode, binary: bytes, function: Function, binding: Binding) -> Any:
-        from workbench.runtime.backends.cuda import host_library
+    def resident_call(self, code: HostCode, binary: bytes, function: Function, binding: Binding) -> ResidentCall:
+        from workbench.runtime.backends.cuda import host_call
 
-        return host_library.call_here(self.card, code, binary, function, binding)
+        return host_call.ResidentCall(self.card, code, binary, function, binding)
 
     def stopwatch(self, cold: bool) -> Callable[[Work], float]:
         return instruments.stopwatch(self.card, cold)

@@ -3,8 +3,10 @@
 #include <setjmp.h>
 #include <signal.h>
 
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 
@@ -12,6 +14,7 @@ extern "C" {
 int workbench_call(int, void**, void*);
 __attribute__((weak)) int main(int, char**);
 [[noreturn]] void __real_exit(int), __real_abort();
+cudaError_t __real_cudaDeviceSynchronize(), __real_cudaStreamSynchronize(cudaStream_t);
 __attribute__((weak)) void __real___cudaRegisterVar(void**, char*, char*, const char*, int, size_t, int, int);
 }
 
@@ -22,6 +25,8 @@ enum Ending : int { kReturned, kThrew, kExited, kSignalled, kCudaError };
 
 thread_local sigjmp_buf* escape;
 thread_local int detail;
+// While a call is timed, a wait is put off until the next CUDA call. So one at its end is not timed.
+thread_local bool timed, wait_is_due;
 struct { const char *name, *stand_in; } variables[4096];
 int variable_count;
 
@@ -68,6 +73,23 @@ extern "C" void __wrap___cudaRegisterVar(
     __real___cudaRegisterVar(module, stand_in, address, name, outside, size, constant, global);
 }
 
+extern "C" cudaError_t __wrap_cudaDeviceSynchronize() {
+    return (wait_is_due = timed) ? cudaSuccess : __real_cudaDeviceSynchronize();
+}
+
+extern "C" cudaError_t __wrap_cudaStreamSynchronize(cudaStream_t stream) {
+    return (wait_is_due = timed) ? cudaSuccess : __real_cudaStreamSynchronize(stream);
+}
+
+// For each other function that the code imports. Its arguments are integers, pointers or dim3s, in twelve words.
+#define WORDS(t) t a, t b, t c, t d, t e, t f, t g, t h, t i, t j, t k, t l
+#define AFTER_THE_WAIT(name)                                                     \
+    extern "C" uintptr_t __real_##name(WORDS(uintptr_t));                        \
+    extern "C" uintptr_t __wrap_##name(WORDS(uintptr_t)) {                       \
+        if (std::exchange(wait_is_due, false)) __real_cudaDeviceSynchronize();   \
+        return __real_##name(WORDS());                                           \
+    }
+
 // The symbol and the device address of each variable in turn, then null.
 EXPORTED const char* workbench_variable(int number, void** address) {
     if (number >= variable_count) return nullptr;
@@ -82,6 +104,7 @@ EXPORTED int workbench_guarded_call(int number, void** arguments, void* results,
     ours.sa_handler = crashed;
     ours.sa_flags = SA_NODEFER | SA_ONSTACK;
     for (int i = 0; guarded && i < 3; ++i) sigaction(signals[i], &ours, &theirs[i]);
+    timed = !guarded && MAY_PUT_OFF_WAITS, wait_is_due = false;
     sigjmp_buf here;
     int ending = sigsetjmp(here, 0);
     if (!ending) escape = &here, ending = call(number, arguments, results);

@@ -14,21 +14,25 @@ from typing import Any
 
 from workbench import worker
 from workbench.compiler import host, symbols
-from workbench.compiler.host import Function, HostCode, Kind
+from workbench.compiler.host import Function, HostCode
 from workbench.errors import DeviceFault
-from workbench.imported import is_instance
 from workbench.runtime import results
 from workbench.runtime.backends.cuda import driver
 from workbench.runtime.backends.cuda.cards import Card
-from workbench.runtime.backends.cuda.loaded import ParameterTable, Variables, on_card
-from workbench.runtime.binding.arguments import Binding
+from workbench.runtime.backends.cuda.loaded import ParameterTable, Variables
 from workbench.runtime.interop import streams
 from workbench.runtime.job import Program
-from workbench.runtime.relocations.tensor import Tensor
 
 _RETURNED, _THREW, _EXITED, _SIGNALLED, _CUDA_ERROR = range(5)
 _PRINTING = re.compile(r"(__)?v?f?printf(_chk)?|f?puts|putchar|fwrite|_ZSt4c(out|err)")
 _WRAPPED = ("exit", "abort", "__assert_fail", "__cudaRegisterVar")
+_WAITS = ("cudaDeviceSynchronize", "cudaStreamSynchronize")
+_QUEUEING = re.compile(r"(__)?cuda(Launch|Mem|Malloc|Free|Event|Stream|Graph)")
+# The host can see the device's work without a CUDA call, or has streams that the default one does not wait for.
+_NEEDS_ITS_WAITS = re.compile(
+    r"Managed|cuda(Malloc)?Host|cudaMemcpy\w*Async|cudaStreamCreateWith|Callback|HostFunc|^cu(Mem|Stream|Launch)"
+    r"|StreamFromPool|pin_memory|_pt[sd][sz]$"
+)
 _MOST_LIBRARIES = 64  # In a worker. None is ever unloaded, since its runtime would take the context along.
 
 
@@ -37,8 +41,11 @@ class _Results(ctypes.Structure):
 
 
 def link(code: HostCode) -> bytes:
-    linker = ",".join(["-Bsymbolic", "--no-undefined", *(f"--wrap={name}" for name in _WRAPPED)])
-    sources = {"host_guard.cpp": Path(__file__).with_name("host_guard.cpp").read_text()}
+    deferring = any(map(_WAITS.__contains__, code.imports)) and not any(map(_NEEDS_ITS_WAITS.search, code.imports))
+    queueing = [name for name in code.imports if deferring and _QUEUEING.match(name) and name not in _WAITS]
+    guard = f"#define MAY_PUT_OFF_WAITS {deferring:d}\n" + Path(__file__).with_name("host_guard.cpp").read_text()
+    sources = {"host_guard.cpp": guard + "".join(f"AFTER_THE_WAIT({name})\n" for name in queueing)}
+    linker = ",".join(["-Bsymbolic", "--no-undefined", *(f"--wrap={each}" for each in (*_WRAPPED, *_WAITS, *queueing))])
     return host.link(code, sources, ["--shared", f"--linker-options={linker}"], host.nvidia_libraries(code))
 
 
@@ -55,7 +62,8 @@ class Library:
         self._call = self._library.workbench_guarded_call
         self._call.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p]
         self._variables: dict[tuple[int, str], Variables] = {}
-        self.prints = "vprintf" in code.build.ptx or any(map(_PRINTING.fullmatch, code.imports))
+        self.kernels_print = "vprintf" in code.build.ptx
+        self.prints = self.kernels_print or any(map(_PRINTING.fullmatch, code.imports))
 
     def variables(self, program: Program, card: Card) -> Variables:
         """This library's copies of the program's variables."""
@@ -126,29 +134,3 @@ def load(code: HostCode, binary: bytes) -> Library:
         if len(_libraries) > _MOST_LIBRARIES:
             worker.retire()
     return _libraries[code.build.key]
-
-
-def call_here(card: Card, code: HostCode, binary: bytes, function: Function, binding: Binding) -> Any:
-    """On device arrays. It waits only for what the function prints, and across streams that it cannot know of."""
-    slots, foreign = [bytearray(slot) for slot in binding.slots], set()
-    for each in binding.references:
-        view, relocation = each.view, each.relocation
-        each.check_alignment(view.address)
-        if isinstance(relocation, Tensor) and is_instance(view.owner, "torch", "Tensor"):
-            relocation = Tensor(view.owner._cdata)
-        elif view.stream and Kind.STREAM not in function.kinds:
-            foreign.add(view.stream)
-        slots[each.slot][each.at : each.at + relocation.size] = relocation.encode(view.address, view)
-    with on_card(card, function.name):
-        library = load(code, binary)
-        caller = library.caller(function, slots, card, shared=True)
-        streams.order(foreign, [0])
-        try:
-            with worker.captured(library.prints) as output:
-                caller(guarded=True)
-                if "vprintf" in code.build.ptx:
-                    driver.call("cuCtxSynchronize")
-        finally:
-            sys.stdout.write(output.getvalue())
-        streams.order([0] * bool(foreign), foreign)
-        return caller.returned()
