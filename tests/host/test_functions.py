@@ -176,6 +176,25 @@ def test_device_arrays_stay_where_they_are_and_a_crash_spares_the_process():
             m.host["peek"](x)
         m.host["on"](x, stream)
         assert (x == 2).all()
+    for _ in range(3):  # The later ones take the fast path, which still checks.
+        m.host["run"](x)
+    with pytest.raises(wb.LaunchError, match="got a float64 array"):
+        m.host["run"](cupy.zeros(32))
+    assert (x == 5).all()
+
+
+@pytest.mark.gpu
+def test_a_wait_that_is_put_off_for_timing_still_comes_before_the_next_call():
+    text = """__global__ void late(int* y) { __nanosleep(200000); *y = 1; }
+    void run(int* y) {
+        late<<<1, 1>>>(y);
+        cudaDeviceSynchronize();
+        if (cudaStreamQuery(0)) exit(1);
+        cudaDeviceSynchronize();
+    }"""
+    (point,) = wb.bench(wb.compile(text), wb.Case((wb.out(1, np.int32),), run=wb.Call("run"), expect={0: 1})).points
+    assert point.status == "ok"
+    assert point.timing.samples > 1
 
 
 TMA_LAUNCHER = """

@@ -1,4 +1,4 @@
-"""Whole programs of the kinds that courses set. Each `.txt` is what plain nvcc's build printed on an H200."""
+"""Whole programs of the kinds that courses set. Each `.txt` is what plain nvcc's build printed on an H100."""
 
 from pathlib import Path
 
@@ -95,6 +95,25 @@ def test_linked_files_have_their_kernels_and_device_functions(device, tmp_path, 
     }"""
     program.run_if_asked(wb.compile(text, link=[other], knobs={"SEED": 7}), asked=True)
     assert capsys.readouterr().out == "22\n"
+
+
+@pytest.mark.gpu
+def test_relocatable_code_and_nvidias_libraries_link_on_a_gpu(capsys):
+    text = """#include <cstdio>
+    #include <cublas_v2.h>
+    __global__ void child(float* x) { x[threadIdx.x] = 2; }
+    __global__ void parent(float* x) { child<<<1, 8>>>(x); }
+    int main() {
+        float *x, sum;
+        cudaMalloc(&x, 32);
+        parent<<<1, 1>>>(x);
+        cublasHandle_t handle;
+        cublasCreate(&handle);
+        cublasSasum(handle, 8, x, 1, &sum);
+        printf("%g\\n", sum);
+    }"""
+    program.run_if_asked(wb.compile(text, compiler_flags="-rdc=true"), asked=True)
+    assert capsys.readouterr().out == "16\n"
 
 
 def test_a_function_that_nothing_defines_is_named():

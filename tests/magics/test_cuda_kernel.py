@@ -146,6 +146,12 @@ def test_with_no_gpu_the_program_runs_once_and_the_panel_has_its_counts(shell, c
 
 
 @needs_nvcc
+def test_a_program_that_the_simulator_cannot_run_is_the_cells_error(shell):
+    with pytest.raises(wb.UnsupportedError, match="line 2: the simulator lacks cudaGraphDestroy"):
+        shell.run_cell_magic("cuda_kernel", "--run --device sim", "int main() { cudaGraphDestroy(nullptr); }")
+
+
+@needs_nvcc
 def test_run_prints_the_programs_output(shell, device, capsys):
     run(shell, f"%%cuda_kernel --quiet --run{PROGRAM}")
     assert capsys.readouterr().out == "from the device\nthe answer is 42\n"

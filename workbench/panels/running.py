@@ -67,7 +67,7 @@ class Run:
         """Loads and benches the target, and gives back the error that a cell should raise, if any.
 
         Once it is no longer `wanted` it ends between two sizes, which spares the device worker. With `echo`, what host
-        code prints goes to the cell's output.
+        code prints goes to the cell's output, and a program that cannot run is an error.
         """
         module = measure.module_of(target)
         failure: BaseException | None = None
@@ -99,7 +99,7 @@ class Run:
                 self.shapes = {name: (each.threads, each.shared) for name, each in run.shapes.items()} | {**self.shapes}
                 failure = run.errors[0] if len(run.errors) == len(run.points) else None
         except UnsupportedError as reason:
-            self.remark = describe(reason)
+            self.remark, failure = describe(reason), reason if echo else None
         except worker.Cancelled:
             if not self.done:  # Set aside, and not stopped: if its build comes back, it starts over.
                 self.bench = self.position = None
