@@ -59,6 +59,10 @@ float last(float values[], size_t n, Sign sign = Sign::Plus) {
     return value * int(sign);
 }
 
+int volume(dim3 size, int times = 2) { return size.x * size.y * size.z * times; }
+int guarded(int x) try { return x + 1; } catch (...) { return 0; }
+std::vector<float> many() { return {}; }
+void output(int& result) {}
 void greet(int times) { printf("hello %d\n", times); }
 void takes_a_string(const std::string& text) {}
 float read_on_host(const float* values) { return values[0]; }

@@ -37,6 +37,11 @@ std::vector<torch::Tensor> sums(torch::Tensor x, c10::optional<torch::Tensor> bi
     return {out.view(shape), out.sum()};
 }
 
+bool as_on_a_gpu(torch::Tensor x) {
+    x.cpu().zero_();
+    return !x.is_cpu() && !cudaSetDevice(x.get_device()) && torch::ones({1}, torch::Device("cuda")).is_cuda();
+}
+
 torch::Tensor same(torch::Tensor x) { return x; }
 void negate(torch::Tensor& x) { x.neg_(); }
 

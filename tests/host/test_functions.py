@@ -30,6 +30,7 @@ def adding(function="solve", **keywords):
 
 
 @pytest.mark.parametrize("name", ["solve", "staged"])
+@pytest.mark.filterwarnings("error")
 def test_a_launcher_fills_its_output(m, name):
     m.host[name](A.copy(), B.copy(), c := np.zeros_like(A), 300)
     assert (c == A + B).all()
@@ -42,7 +43,7 @@ def test_the_names_are_listed_and_a_wrong_one_is_explained():
     for name, message in {"solv": "Did you mean 'solve'", "amplify": "is a kernel", "launch": "is a template"}.items():
         with pytest.raises(KeyError, match=message):
             m.host[name]
-    with pytest.raises(wb.UnsupportedError, match="an #if leaves it out"):
+    with pytest.raises(KeyError, match="an #if leaves it out"):
         m.host["absent"]()
 
 
@@ -59,6 +60,8 @@ def test_what_only_looks_like_a_function_does_not_stop_the_others():
         ("solve", (A[::2], B, A, 1), "transposed or sliced"),
         ("solve", (A, B, A, 2**31), "outside the range of int32"),
         ("doubled", (np.zeros(4), 4), r"(?s)float\* x.*__half\* x"),
+        ("many", (), "cannot take what it returns"),
+        ("output", (1,), "cannot pass `int& result`"),
         ("takes_a_string", ("text",), "Python cannot pass `const std::string& text`"),
     ],
 )
@@ -84,6 +87,19 @@ def test_a_value_is_returned_and_output_printed(m, capsys):
     assert m.host["last"](A.copy(), 300, -1) == -A[-1]
     assert m.host["greet"](3) is None
     assert capsys.readouterr().out == "hello 3\n"
+
+
+def test_defaults_and_odd_definitions(m):
+    assert (m.host["volume"]((1, 2, 3)), m.host["volume"]((1, 2, 3), 5), m.host["guarded"](1)) == (12, 30, 2)
+    assert wb.check(m, wb.Case({"size": (2, 2, 2)}, run=wb.Call("volume"), expect={"result": 16})).ok
+
+
+def test_the_hosts_state_lasts_through_a_case_and_bare_calls_are_warned(device):
+    m = wb.compile("static int level;\nvoid raise_to(int to) { level = to; }\nint get() { return level; }")
+    assert wb.check(m, wb.Case((), run=[wb.Call("raise_to", (4,)), wb.Call("get")], expect={"result": 4})).ok
+    m.host["raise_to"](1)
+    with pytest.warns(UserWarning, match=r"variables \(level\) may not last"):
+        m.host["get"]()
 
 
 def test_kernels_and_host_functions_share_the_modules_variables(m):
@@ -206,7 +222,8 @@ static CUtensorMap tiles(void* data, CUtensorMapDataType type, int size, int row
     auto encode = &cuTensorMapEncodeTiled;
     if (swizzle) cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", (void**)&encode, 12000, cudaEnableDefault);
     if (encode(&map, type, 2, data, shape, strides, tile, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-               CUtensorMapSwizzle(swizzle), CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)) abort();
+               CUtensorMapSwizzle(swizzle), CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE))
+        abort();
     return map;
 }
 void multiply(void* a, void* b, float* c, int m, int n, int k) {
@@ -228,8 +245,14 @@ def test_a_gemm_with_tma_and_wgmma_makes_its_own_tensor_maps(device):
 
 
 def test_with_no_host_compiler_the_kernels_still_build_and_one_message_says_what_to_install(tmp_path, monkeypatch):
-    script = """import workbench as wb
-m = wb.compile('#include <vector>\\n#include <sys/time.h>\\nstd::vector<int> kept;\\nfloat table[4];\\n__global__ void k(int* y) { *y = 1; }\\nint main() { k<<<1, 1>>>(0); }', device="sim")
+    text = """#include <vector>
+    #include <sys/time.h>
+    std::vector<int> kept;
+    float table[4];
+    __global__ void k(int* y) { *y = 1; }
+    int main() { k<<<1, 1>>>(0); }"""
+    script = f"""import workbench as wb
+m = wb.compile({text!r}, device="sim")
 print("EXIT" in m["k"].sass)
 try: m.host["main"]()
 except wb.UnsupportedError as error: print(error)"""

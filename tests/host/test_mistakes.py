@@ -40,6 +40,10 @@ MISTAKES = {
     "cudaMemcpy(h, d + 1, 128, cudaMemcpyDeviceToHost);": "reads 128 bytes from byte 4, past the end",
     "cudaMemcpy(malloc(32), d, 128, cudaMemcpyDeviceToHost);": r"past the end of a host allocation \(32 bytes\)",
     "cudaMemcpy(d, std::vector<int>(8).data(), 128, cudaMemcpyHostToDevice);": "reads 128 bytes, past .* host alloc",
+    "cudaMemcpy(on_host + 1, d, 128, cudaMemcpyDeviceToHost);": r"past the end of the host's variable on_host \(128 ",
+    "cudaMalloc(&d, 9000); cudaMemcpy(stack, d, 9000, cudaMemcpyDeviceToHost);": "past .* function's local variables",
+    "cudaMemcpy(h, &table, 4, cudaMemcpyDeviceToHost);": "Use cudaMemcpyToSymbol or cudaMemcpyFromSymbol",
+    "cudaDeviceReset(); cudaMemset(d, 0, 4);": "allocated on line 15, which was freed",
     "cudaMemcpy(nullptr, h, 4, cudaMemcpyHostToDevice);": "null pointer for its destination",
     "cudaMemset(d, 0, 512);": "cudaMemset writes 512 bytes, past the end",
     "cudaMemset(h, 0, 4);": "host pointer. Use memset",
@@ -80,7 +84,10 @@ CODE = [
     'throw std::runtime_error("no luck");',
     "exit(3);",
     "twice<<<1, 2048>>>(d); if (cudaGetLastError()) exit(1);",
-    "for (int i = 0; i < 99; ++i) cudaMallocManaged(&d, 4);",
+    'cudaMallocManaged(&d, 128); *d = 2; twice<<<1, 32>>>(d); printf("%d", *d);',
+    'cudaMemcpyAsync(pinned, d, 4, cudaMemcpyDeviceToHost); printf("%d", *pinned);',
+    "cudaHostRegister(h, 128, 0); twice<<<1, 32>>>(h);",
+    'if (cudaSetDevice(1) && cudaMalloc(&d, 1ull << 44) && cudaLaunchKernel((void*)share, 1, 2048, 0)) puts("on");',
 ]
 TEXT = HEAD + "".join(f"case {number}: {code} break;\n" for number, code in enumerate(CODE)) + "}}"
 
@@ -132,9 +139,21 @@ def test_a_right_call_raises_nothing():
     assert wb.compile(TEXT, device="sim").host["commit"](-1) is None
 
 
-def test_the_limit_on_managed_memory_is_stated(commit):
-    with pytest.raises(wb.UnsupportedError, match="more than 68 managed and pinned allocations at once"):
-        commit("for (int i")
+@pytest.mark.parametrize(("code", "writer"), [(CODE[-4], "twice"), (CODE[-3], "cudaMemcpyAsync")])
+def test_a_read_that_did_not_wait_gets_a_note(commit, code, writer, capsys):
+    commit(code)
+    assert f"line {line_of(code)}: on a GPU, {writer} may still be writing" in capsys.readouterr().out
+
+
+def test_registered_memory_is_lacking_and_no_mistake(commit):
+    with pytest.raises(wb.UnsupportedError, match=f"line {line_of(CODE[-2])}: .* from cudaHostRegister"):
+        commit(CODE[-2])
+
+
+def test_what_a_program_may_try_and_fall_back_from_is_only_noted(commit, capsys):
+    commit(CODE[-1])
+    first, *notes = capsys.readouterr().out.splitlines()
+    assert (first, len(notes)) == ("on", 3)
 
 
 def test_memory_that_was_never_set_is_undefined_through_a_copy():

@@ -1,5 +1,7 @@
 """Whole programs of the kinds that courses set. Each `.txt` is what plain nvcc's build printed on an H100."""
 
+import contextlib
+import time
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,20 @@ def test_it_prints_what_it_does_on_a_gpu(device, path, capsys):
 
 def run(text, **options):
     return wb.compile(text, device="sim", **options).host["main"]()
+
+
+def test_what_cuda_13_dropped_still_runs(device, capsys):
+    text = """#include <cstdio>
+    int main() {
+        cudaDeviceProp device;
+        int* x;
+        cudaMallocManaged(&x, 4);
+        int failed = cudaGetDeviceProperties(&device, 0) || cudaMemPrefetchAsync(x, 4, 0) || cudaThreadSynchronize();
+        failed = failed || cudaMemAdvise(x, 4, cudaMemAdviseSetPreferredLocation, cudaCpuDeviceId);
+        printf("%d %d %d", failed, device.deviceOverlap, device.clockRate > 0);
+    }"""
+    program.run_if_asked(wb.compile(text), asked=True)
+    assert capsys.readouterr().out == f"0 1 {device == 'gpu':d}"
 
 
 def test_events_give_no_time_and_the_output_says_so(capsys):
@@ -74,6 +90,35 @@ def test_output_is_bounded(capsys):
     printed = capsys.readouterr().out
     assert len(printed) < 2**20 + 100
     assert printed.endswith("is left out.]\n")
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "#define KERNEL(name) __global__ void name() {}\nKERNEL(idle)\nint main() {",
+        "#if 0\nvoid unfinished() {\n#endif\nint main() {",
+        "#ifdef A\nint main(int, char**) {\n#else\nint main() {\n#endif",
+        "int backtrace[4], read[4], write[4];\nint main() {",
+    ],
+)
+def test_main_is_found_however_it_is_written(head, capsys):
+    run(f'#include <cstdio>\n{head}\ncudaFree(nullptr); puts("ran"); }}')
+    assert capsys.readouterr().out == "ran\n"
+
+
+def test_a_child_of_the_program_ends_with_it(capsys):
+    text = """#include <cstdio>
+    #include <unistd.h>
+    int main() { if (int child = fork()) printf("%d", child); else sleep(20); }"""
+    run(text, launch_timeout=15)
+    status = Path(f"/proc/{capsys.readouterr().out}/status")
+    for _ in range(200):
+        with contextlib.suppress(OSError):
+            if "sleeping" in status.read_text():
+                time.sleep(0.05)
+                continue
+        return
+    pytest.fail("it still runs")
 
 
 def test_linked_files_have_their_kernels_and_device_functions(device, tmp_path, capsys):

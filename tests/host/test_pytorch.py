@@ -32,6 +32,7 @@ def check_calls(host, a, b):
     torch.testing.assert_close((rows, total), (a.sum(0).view(10, 10), a.sum()))
     torch.testing.assert_close(host["sums"](a, b[:, 0], (3,))[0], a.sum(1) + b[:, 0])
     host["negate"](changed := a.clone())
+    assert host["as_on_a_gpu"](changed) is True
     assert torch.equal(changed, -a)
     for name in SCALAR_TYPES:
         same = host["same"](torch.ones(2, device=a.device).to(getattr(torch, name)))

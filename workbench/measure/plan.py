@@ -258,6 +258,8 @@ class Plan:
         names, own = kernel.parameter_names, launch.args or {}
         if unknown := own.keys() - set(names):
             raise LaunchError(f"{kernel.name} has no parameter {unknown.pop()!r}. It has {', '.join(names)}.")
+        for _ in kernel.signature.defaults if isinstance(kernel, HostFunction) else ():
+            names = names if names[-1] in own or names[-1] in self._arguments else names[:-1]
         return [real(own.get(name, name)) for name in names]
 
     def _names(self) -> dict[str | int, str | int]:

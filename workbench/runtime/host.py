@@ -14,14 +14,14 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 
 from workbench import compiler
-from workbench.compiler import host, source, symbols
+from workbench.compiler import host, lexical, source, symbols
 from workbench.compiler.host import Function, HostCode, Kind
 from workbench.compiler.model import Parameter
-from workbench.errors import LaunchError, UnknownNameError, UnsupportedError, describe_value, wrong_count
+from workbench.errors import CompileError, LaunchError, UnknownNameError, UnsupportedError, describe_value, wrong_count
 from workbench.options import Options, at_launch, stamp
 from workbench.runtime import launch
 from workbench.runtime.backends import Backend, runnable_on
-from workbench.runtime.backends.backend import ResidentCall
+from workbench.runtime.backends.backend import ResidentCall, warn_once
 from workbench.runtime.binding.arguments import Binding, bind
 from workbench.runtime.binding.staging import Staging
 from workbench.runtime.interop import dynamo, streams, view_array
@@ -30,6 +30,10 @@ from workbench.runtime.launch import Loader
 from workbench.runtime.relocations import Relocated, tensor
 
 _TENSORS = (Kind.TENSOR, Kind.OPTIONAL_TENSOR)
+_FORGOTTEN = (
+    "The host's variables ({}) may not last from one call to the next, and never do in the simulator. "
+    "Put calls that share them in one case, as run=[wb.Call(...), wb.Call(...)]."
+)
 _TAKEN = "numbers, structs, pointers, streams, tensors and lists of int64_t"
 
 
@@ -61,15 +65,17 @@ class HostFunctions(Mapping[str, "HostFunction"]):
         self.module = module
         request = module.loader.build.request
         is_cpp = request.script is None and not request.compiled and request.source.language == "cuda"
-        self._definitions = host.definitions(source.clean(request.source)[0]) if is_cpp else ()
+        text = source.clean(request.source)[0] if is_cpp else ""
+        self.definitions, self._code = host.definitions(text), lexical.code_of(text)
+        self.calls = 0  # That ran in a process of their own.
         self._functions: dict[str, HostFunction] = {}
         self._built: dict[tuple[Backend, str | None], tuple[HostCode, bytes]] = {}
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys(each.name for each in self._definitions))
+        return iter(dict.fromkeys(each.name for each in self.definitions))
 
     def __len__(self) -> int:
-        return len({each.name for each in self._definitions})
+        return len({each.name for each in self.definitions})
 
     def __repr__(self) -> str:
         return f"<host functions: {', '.join(self) or 'none'}>"
@@ -80,13 +86,14 @@ class HostFunctions(Mapping[str, "HostFunction"]):
         if not isinstance(name, str) or not re.fullmatch(r"[\w:]+(<[\w\s:,<>*&+\-().]*>)?", name):
             raise UnknownNameError(f"m.host takes the name of a function, not {name!r:.80}.")
         bare = symbols.bare_name(name)
-        if not (found := [each for each in self._definitions if each.name == bare]):
-            if any(symbols.bare_name(entry.name) == bare for entry in self.module.loader.build.entries):
-                raise UnknownNameError(f"{name} is a kernel. Launch it as m[{name!r}][grid, block](...), or wb.Launch.")
+        found = [each for each in self.definitions if each.name == bare]
+        if not found and any(symbols.bare_name(entry.name) == bare for entry in self.module.loader.build.entries):
+            raise UnknownNameError(f"{name} is a kernel. Launch it as m[{name!r}][grid, block](...), or wb.Launch.")
+        if not found and not re.search(rf"\b{bare}\b", self._code):  # A macro may hide a definition.
             guess = "".join(f" Did you mean {each!r}?" for each in difflib.get_close_matches(bare, list(self), 1))
-            listed = f"The host functions are: {', '.join(self)}." if self._definitions else "The source defines none."
+            listed = f"The host functions are: {', '.join(self)}." if self.definitions else "The source defines none."
             raise UnknownNameError(f"There is no host function {name!r}.{guess} {listed}")
-        if name == bare and all(each.is_template for each in found):
+        if name == bare and found and all(each.is_template for each in found):
             raise UnknownNameError(f"{name} is a template. Give its arguments, as in m.host['{name}<float>'].")
         return self._functions.setdefault(name, HostFunction(self, name))
 
@@ -114,15 +121,20 @@ class HostFunction:
     def _built(self, options: Options | None = None) -> tuple[HostCode, bytes, list[Function]]:
         build = self.module.loader.build
         options = options or at_launch(build.request.options)
-        named = None if self.name.isidentifier() else self.name
-        code, binary = self._owner.built(runnable_on(options, build.arch), named)
-        if not (overloads := [each for each in code.functions if each.name == self.name]):
-            if options.cpp_standard < 17:
-                raise UnsupportedError(f"{self.name}: calling a host function needs cpp_standard 17 or later.")
-            raise UnsupportedError(
-                f"{self.name} is not in the host's code: an #if leaves it out, or it is the device's."
-            )
-        return code, binary, overloads
+        backend, name = runnable_on(options, build.arch), self.name
+        if options.cpp_standard < 17 and name != "main":
+            raise UnsupportedError(f"{name}: calling a host function needs cpp_standard 17 or later.")
+        # One that was not exported where it is defined gets a build of its own.
+        for named in [None] * (name == "main" or name in [*self._owner]) + [name] * (name != "main"):
+            try:
+                code, binary = self._owner.built(backend, named)
+            except CompileError as error:
+                if f'identifier "{named}" is undefined' not in error.log:
+                    raise
+                break
+            if overloads := [each for each in code.functions if each.name == name]:
+                return code, binary, overloads
+        raise UnknownNameError(f"The host's code has no function {name}, as where an #if leaves it out.")
 
     @property
     def signature(self) -> Function:
@@ -161,6 +173,12 @@ class HostFunction:
         for parameter, kind in zip(function.parameters, function.kinds, strict=True):
             if kind in (Kind.UNSUPPORTED, Kind.TENSORS):
                 raise LaunchError(f"{self.name}: Python cannot pass `{parameter.spelling}`. It passes {_TAKEN}.")
+        if function.returns in (Kind.UNSUPPORTED, Kind.POINTER, Kind.STREAM, Kind.INTEGERS):
+            raise LaunchError(
+                f"{self.name}: Python cannot take what it returns. It takes numbers, structs and tensors."
+            )
+        if 0 < (missing := len(function.parameters) - len(values)) <= len(function.defaults):
+            values = [*values, *function.defaults[-missing:]]
         if len(values) != len(function.parameters):
             raise wrong_count(self.name, [parameter.spelling for parameter in function.parameters], len(values))
         pairs = []
@@ -202,7 +220,7 @@ class HostFunction:
             for known in (each for entry in build.entries for each in compiler.parameters(build, entry)):
                 if _type_of(known) == wanted and (known.kind, known.size) == (parameter.kind, parameter.size):
                     return replace(parameter, dtype=known.dtype, alignment=known.alignment)
-        return parameter
+        return replace(parameter, dtype=None)
 
     @dynamo.untraced
     def __call__(self, *arguments: Any, **others: NoReturn) -> Any:
@@ -227,6 +245,9 @@ class HostFunction:
             return resident(binding)
         if binding.raw_pointers and not here:
             raise LaunchError(binding.raw_pointers[0])
+        self._owner.calls += 1
+        if not here and self._owner.calls > 1 and call.code.statics and function.number != host.MAIN:
+            warn_once(call.code.build.key, [_FORGOTTEN.format(", ".join(call.code.statics[:3]))])
         returned = launch.run_as_job(loader, self.name, options, binding, None, here, call.step).returned
         if function.returns not in (*_TENSORS, Kind.TENSORS):
             return returned.item() if isinstance(returned, np.number | np.bool_) else returned

@@ -7,15 +7,19 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from workbench.errors import UnsupportedError
 
 
 class Symbols(NamedTuple):
+    """`variables` are the writable ones, with their addresses. Those in `zeroed` start as zeros."""
+
     defined: tuple[str, ...]
     undefined: tuple[str, ...]
+    variables: Mapping[str, range]
+    zeroed: tuple[str, ...]
 
 
 def _output(*command: str) -> str:
@@ -30,8 +34,14 @@ def symbols(data: bytes) -> Symbols:
     with tempfile.NamedTemporaryFile() as file:
         file.write(data)
         file.flush()
-        rows = [line.split()[:2] for line in _output("nm", "--portability", file.name).splitlines()]
-    return Symbols(tuple(name for name, kind in rows if kind != "U"), tuple(name for name, kind in rows if kind == "U"))
+        rows = [line.split() for line in _output("nm", "--portability", file.name).splitlines()]
+    sized = {row[0]: (int(row[2], 16), int(row[3], 16)) for row in rows if len(row) == 4 and row[1] in "bBdD"}
+    return Symbols(
+        tuple(name for name, kind, *_ in rows if kind != "U"),
+        tuple(name for name, kind, *_ in rows if kind == "U"),
+        {name: range(start, start + size) for name, (start, size) in sized.items()},
+        tuple(name for name, kind, *_ in rows if kind in "bB"),
+    )
 
 
 def line_in(path: str, addresses: Sequence[int], name: str) -> int | None:

@@ -7,6 +7,7 @@ import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from workbench.compiler import lexical, symbols
 from workbench.compiler.inspect import declared_types, signatures
@@ -16,6 +17,8 @@ from workbench.compiler.model import Parameter
 MAIN = -1  # The number of `main`, which the linker finds.
 _MOST = 1000  # Of the 1,024 that exports.h has room for.
 _NOT_PLAIN = re.compile(r"\b(operator|typedef|using|struct|class|union|enum)\b|=|::\s*~?\w+\s*$")
+_MACRO_USES = re.compile(r"\A(\s*\w+\((?:[^()]|\([^()]*\))*\))+(?=\s*\w)")  # With no semicolon after them.
+_NULL = ("0", "NULL", "nullptr", "std::nullopt", "c10::nullopt")
 _DESCRIPTION = re.compile(r"workbench::describe<(\d+), (.*)>\(\)")
 _TYPE = re.compile(r"workbench::Type<(\d+), (\d+), (.*)>")
 
@@ -46,6 +49,7 @@ class Function:
     kinds: tuple[Kind, ...]
     result: Parameter
     returns: Kind
+    defaults: tuple[Any, ...] = ()  # Of the last parameters, as far as they are plain numbers or null.
 
 
 @functools.lru_cache(maxsize=16)
@@ -56,13 +60,14 @@ def definitions(text: str) -> tuple[Definition, ...]:
     macros, found = {name: body for name, _, body in defined if "__" in body}, []
     for start, end, _ in lexical.declarations(plain):
         head = lexical.ATTRIBUTE.sub(lambda each: lexical.blank(each[0]), plain[start:end].partition("{")[0])
+        head = _MACRO_USES.sub(lambda each: lexical.blank(each[0]), head)
         template = re.match(r"\s*template\s*<(?:[^<>]|<[^<>]*>)*>", head)
         before, opened, _ = head[template.end() if template else 0 :].partition("(")
         named = re.search(r"\S[\s*&]+(\w+)\s*$", before)
         plain_head = not _NOT_PLAIN.search(re.sub(r"\b(struct|enum)\s+\w+[\s*&]+(?=\w)", "", before))
         spelt = re.sub(r"\w+", lambda word: macros.get(word[0], word[0]), before)
         on_host = "__global__" not in spelt and ("__device__" not in spelt or "__host__" in spelt)
-        if opened and named and plain_head and on_host and plain[end - 1] == "}":
+        if opened and named and plain_head and on_host and plain[end - 1] == "}" and not head.rstrip().endswith("try"):
             opening = start + (template.end() if template else 0) + len(before)
             parameters = " ".join(visible[opening + 1 : _closing(plain, opening)].split())
             if "#" not in parameters and (template or "..." not in parameters):
@@ -117,8 +122,24 @@ def _function(name: str, number: int, written: str, types: Sequence[str]) -> Fun
         parameters.append(replace(parameter, spelling=text))
     kinds = tuple(Kind(int(kind)) for kind, _, _ in given)
     returned = _parameter("result", result[2], int(result[1]))
-    return Function(name, number, tuple(parameters), kinds, returned, Kind(int(result[0])))
+    defaults = _defaults(split_values(written), kinds) if written else ()
+    return Function(name, number, tuple(parameters), kinds, returned, Kind(int(result[0])), defaults)
+
+
+def _defaults(written: Sequence[str], kinds: Sequence[Kind]) -> tuple[Any, ...]:
+    values: list[Any] = []
+    for text, kind in zip(reversed(written), reversed(kinds), strict=False):
+        given = text.partition("=")[2].strip()
+        if kind is not Kind.VALUE and given in _NULL:
+            values.append(None)
+        elif number := re.fullmatch(r"true|false|(0|-?[1-9]\d*)|(-?(?:\d+\.\d*|\d+(?=e))(?:e-?\d+)?)f?", given):
+            values.append(int(number[1]) if number[1] else float(number[2]) if number[2] else given == "true")
+        else:
+            break
+    return tuple(reversed(values))
 
 
 def _parameter(name: str, spelling: str, size: int) -> Parameter:
-    return signatures.parameter_of(name, declared_types.layout_of(spelling) | {"size": size})
+    return signatures.parameter_of(
+        name, declared_types.layout_of("uint3" if spelling == "dim3" else spelling) | {"size": size}
+    )

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from workbench.compiler import cache, lexical, report, source
+from workbench.compiler import cache, lexical, report, source, symbols
 from workbench.compiler.cpp import unit
 from workbench.compiler.host import binutils, exports, pytorch
 from workbench.compiler.link import linker
@@ -20,6 +20,8 @@ from workbench.errors import CompileError, MachineError
 _INCLUDE = Path(__file__).with_name("include")
 # Otherwise the statics of templates and inline functions would be shared by every library that a process loads.
 _PRIVATE_STATICS = "--compiler-options=-fno-gnu-unique"
+_OLDER_PROPERTIES = re.compile(r"[.>](clockRate|memoryClockRate|deviceOverlap|kernelExecTimeoutEnabled|computeMode)\b")
+_NOT_THE_USERS = re.compile(r"workbench|guard variable|(^|::)_|^(std|cub|thrust|cuda|c10|at|torch)::")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class HostCode:
     resources: Mapping[str, Resources]
     imports: tuple[str, ...]
     libraries: tuple[str, ...]
+    statics: tuple[str, ...]  # The host's variables that start as zeros, and so may be state.
 
 
 @functools.cache
@@ -52,6 +55,8 @@ def build(request: Request, simulated: bool, named: str | None = None) -> HostCo
     request = replace(request, source=replace(request.source, text=text), types={})
     if for_pytorch := host_code.uses_pytorch(lexical.code_of(text)):
         request = pytorch.adapted(request, simulated)
+    elif _OLDER_PROPERTIES.search(text):
+        request = _with_flags(request, "-DWORKBENCH_OLDER_PROPERTIES")
     request = _with_flags(request, _PRIVATE_STATICS, *["--relocatable-device-code=true"] * bool(request.link))
     header = ("simulated_tensors" if simulated else "tensors") if for_pytorch else "exports"
     own = replace(request, link=(), files={**request.files, **_headers()})
@@ -76,7 +81,16 @@ def build(request: Request, simulated: bool, named: str | None = None) -> HostCo
         entries.read_report(last.log),
         tuple(sorted({name for table in tables for name in table.undefined})),
         pytorch.libraries(simulated) if for_pytorch else (),
+        tuple(_statics(tables[0].zeroed, last.ptx)),
     )
+
+
+def _statics(zeroed: Sequence[str], ptx: str) -> Iterator[str]:
+    """A variable of the device's has a stand-in on the host."""
+    for symbol in zeroed:
+        if not _NOT_THE_USERS.search(symbols.demangle(symbol)):
+            name = symbols.array_name(symbol)
+            yield from [name] * (not re.search(rf"(?m)^[^(\n]*\.(const|global) .*{re.escape(name)}", ptx))
 
 
 def _exported(request: Request, named: str | None) -> tuple[str, Product]:
@@ -95,12 +109,11 @@ def _exported(request: Request, named: str | None) -> tuple[str, Product]:
             if (kept := _unblamed(error.log, lines)) != numbers:
                 numbers = kept
                 continue
-            message = re.sub(r" ?WORKBENCH_EXPORT\(.*", "", str(error))
-            message = re.sub(r"WORKBENCH_EXPORT_NAMED\(\d+, (.*)\);(\n *\| *\^)?", r"\1", message)
+            message = re.sub(r"WORKBENCH_EXPORT_NAMED\(\d+, (.*)\);(\n *\| *\^)?", r"\1", str(error))
             raise CompileError(message, log=error.log, line=error.line) from None
 
 
 def _unblamed(log: str, lines: Mapping[int, int]) -> list[int]:
-    said = "\n".join(f"line {each.line} {each.text} {each.detail} " for each in diagnostics.errors_in(log))
-    blamed = {line for error in said.split("\n") if "workbench" in error for line in re.findall(r"line (\d+)", error)}
+    said = "\n".join(f"line {each.line} {each.detail}" for each in diagnostics.errors_in(log))
+    blamed = re.findall(r"line (\d+)", said)
     return [number for number, line in lines.items() if str(line) not in blamed]

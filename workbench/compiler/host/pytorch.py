@@ -24,8 +24,17 @@ _CUDA_HEADERS = (
 )
 _BINDINGS = re.compile(r"\s*(PYBIND11_MODULE|TORCH_LIBRARY\w*)\b")
 _BEYOND_TENSORS = re.compile(r"\btorch::(nn|autograd|cuda|fft|linalg|special|indexing|NoGradGuard|manual_seed)\b")
-_ON_CPU = {r"(\.type\(\))?\.is_cuda\b": ".is_cpu", r"\bkCUDA\b": "kCPU", r"(?<=DeviceType::)CUDA\b": "CPU"}
-_ON_CPU[r"\.cuda(?=\(\))"] = ".cpu"
+# In the simulator a tensor on the CPU stands for one on the GPU. Each is replaced in turn.
+_ON_CPU = {
+    r"\.cpu\(\)|\.to\(\w+::kCPU\)": ".clone()",
+    r"\.is_cpu\b": ".is_xla",
+    r"(\.type\(\))?\.is_cuda\b": ".is_cpu",
+    r"\bkCUDA\b": "kCPU",
+    r"(?<=DeviceType::)CUDA\b": "CPU",
+    r"\.cuda\(\)": ".cpu()",
+    r'(\b(?:to|[dD]evice(?: \w+)?)\()"cuda(:0)?"': r'\1"cpu"',
+    r"\.get_device\(\)|\.device\(\)\.index\(\)": r"\g<0> * 0",
+}
 
 
 def _torch(simulated: bool) -> Any:

@@ -50,6 +50,8 @@ _HINTS = {
     ),
     r'identifier "(__)?half2?" is undefined': "Add #include <cuda_fp16.h>.",
     r'identifier "(__)?nv_bfloat162?" is undefined': "Add #include <cuda_bf16.h>.",
+    r"requires separate compilation mode": "A kernel that launches one needs compiler_flags=-rdc=true, and a GPU.",
+    r"DeprecatedTypeProperties.* to .*ScalarType": "PyTorch's dispatch macros now take x.scalar_type(), not x.type().",
     r"Optimized debugging": "With debug on, cuda_jit_opt_level must be 0 or left unset.",
     r"JIT mode": "NVRTC builds device code alone. Set compiler to auto or nvcc.",
     r"too much shared data": (

@@ -107,7 +107,7 @@ def left_out(whole: Unit, log: str) -> str | None:
         return f"The host code was left out, as <{name}> is not installed."
     first = next(iter(diagnostics.errors_in(log)), None)
     if first and _DROPPED.search(first.text):
-        return f"The host code was left out, as it was written for another CUDA version ({first.text})."
+        return f"The kernels were built without the host code, which is for another CUDA version ({first.text})."
     return None
 
 

@@ -5,9 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-// Older books use these, which CUDA 13 has dropped.
-#define cudaThreadSynchronize cudaDeviceSynchronize
-#define cudaThreadExit cudaDeviceReset
+#include <workbench/older_cuda.h>
 
 #if __cplusplus >= 201703L
 namespace workbench {
@@ -57,11 +55,10 @@ template <class T> struct Crossing<T*, std::enable_if_t<!std::is_function_v<T>>>
     using type = Type<std::is_same_v<T*, cudaStream_t> ? kStream : kPointer, 8, std::remove_all_extents_t<T>*>;
 };
 
-// A reference to a number is an output, and takes an array as a pointer does.
+// A reference to a number is an output, which Python would never see.
 template <class T, class = void> struct Parameter : Crossing<std::remove_cv_t<std::remove_reference_t<T>>> {};
 template <class T> struct Parameter<T&, std::enable_if_t<std::is_arithmetic_v<T> && !std::is_const_v<T>>> {
-    using type = Type<kPointer, 8, T*>;
-    static T& get(void* bytes) { return **static_cast<T**>(bytes); }
+    using type = Type<kUnsupported, 0>;
 };
 
 template <class T> constexpr bool crosses = !std::is_same_v<typename Parameter<T>::type, Type<kUnsupported, 0>>;

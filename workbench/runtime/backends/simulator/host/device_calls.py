@@ -24,7 +24,7 @@ _FEATURES = (
 _HINTS = (
     *("cudaDeviceSetCacheConfig", "cudaDeviceSetSharedMemConfig", "cudaSetDeviceFlags", "cudaStreamSetAttribute"),
     *("cudaFuncSetCacheConfig", "cudaFuncSetSharedMemConfig", "cudaProfilerStart", "cudaProfilerStop", "cuInit"),
-    *("cudaMemPrefetchAsync", "cudaMemAdvise", "cudaStreamAttachMemAsync", "cudaHostRegister", "cudaHostUnregister"),
+    *("cudaMemPrefetchAsync", "cudaMemAdvise", "cudaStreamAttachMemAsync", "cudaHostUnregister"),
 )
 
 
@@ -100,7 +100,9 @@ class DeviceCalls:
     @serves("cudaSetDevice")
     def set_device(self, call: Request, device: Int) -> None:
         if device:
-            raise Refused(f"names device {device}, and the simulator has only device 0.", Status.INVALID_DEVICE)
+            raise Refused(
+                f"names device {device}, and the simulator has only device 0.", Status.INVALID_DEVICE, seen=True
+            )
 
     @serves("cudaDeviceGetAttribute")
     def attribute(self, call: Request, result: int, attribute: Int, device: Int) -> None:
@@ -127,7 +129,7 @@ class DeviceCalls:
         if status := call.arguments[3 + call.name.endswith("ByVersion")]:
             self._process.put(status, "i", 0)
 
-    @serves("cudaDeviceSynchronize", "cudaDeviceReset")
+    @serves("cudaDeviceSynchronize")
     def synchronize(self, call: Request) -> None:
         self._wait()
 

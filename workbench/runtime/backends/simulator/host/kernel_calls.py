@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from workbench import ptx
 from workbench.compiler import symbols
+from workbench.compiler.bounds import stores
 from workbench.compiler.bounds.stores import Place
 from workbench.compiler.host import HostCode
 from workbench.compiler.inspect import declared_types
@@ -19,7 +20,7 @@ from workbench.errors import DeviceFault, LaunchError, OutOfBoundsError
 from workbench.runtime import limits
 from workbench.runtime.backends.simulator.host.calls import Int, serves
 from workbench.runtime.backends.simulator.host.device_calls import FREE_SHARED, MULTIPROCESSORS, DeviceCalls
-from workbench.runtime.backends.simulator.host.memory import Memory
+from workbench.runtime.backends.simulator.host.memory import Hold, Memory
 from workbench.runtime.backends.simulator.host.mistakes import Lacking, Refused, Status
 from workbench.runtime.backends.simulator.host.process import Frames, Process, Request
 from workbench.runtime.job import Program, Step
@@ -42,6 +43,7 @@ class _Configuration:
     shape: Shape
     stream: int
     frames: Frames
+    chevrons: bool = False
 
 
 def _dim3(xy: int, z: int) -> Dim3:
@@ -51,9 +53,17 @@ def _dim3(xy: int, z: int) -> Dim3:
 
 class KernelCalls:
     def __init__(
-        self, process: Process, memory: Memory, device: DeviceCalls, code: HostCode, image: ptx.Module, run: Launcher
+        self,
+        process: Process,
+        memory: Memory,
+        device: DeviceCalls,
+        code: HostCode,
+        image: ptx.Module,
+        run: Launcher,
+        hold: Hold,
     ) -> None:
         self._process, self._memory, self._device, self._run = process, memory, device, run
+        self._hold = hold
         self._code, self._image, self._arch = code, image, code.build.arch
         self._symbols: dict[int, str] = {}  # By the address of each kernel's stand-in on the host.
         self._pushed: defaultdict[int, list[_Configuration]] = defaultdict(list)  # By thread, as is the next.
@@ -115,7 +125,7 @@ class KernelCalls:
     def push(self, call: Request) -> None:
         words = call.arguments
         shape = Shape(_dim3(*words[:2]), _dim3(*words[2:4]), words[4])
-        self._pushed[call.thread].append(_Configuration(shape, words[5], call.frames))
+        self._pushed[call.thread].append(_Configuration(shape, words[5], call.frames, chevrons=True))
 
     @serves("__cudaPopCallConfiguration")
     def pop(self, call: Request) -> None:
@@ -170,7 +180,7 @@ class KernelCalls:
             shape = self._checked(entry, given)
         except Refused as refusal:
             failure = f"the launch of {entry.name} {refusal.cause}"
-            raise Refused(failure, refusal.status, given.frames, is_launch=True) from None
+            raise Refused(failure, refusal.status, given.frames, is_launch=True, seen=not given.chevrons) from None
         sizes = [each.size for each in self._image.kernels[entry.symbol].parameters]
         places = self._process.get(table, f"{len(sizes)}Q")
         slots = tuple(self._process.read(at, size).tobytes() for at, size in zip(places, sizes, strict=True))
@@ -184,19 +194,29 @@ class KernelCalls:
             self._run(Step(Program(self._code.build), entry, shape, slots, ()), arguments)
         except (DeviceFault, OutOfBoundsError) as error:
             line = self._process.line(given.frames)
-            cause = self._bad_pointer(error, pointers) if isinstance(error, OutOfBoundsError) else None
+            cause = self._bad_pointer(error, pointers, given.frames) if isinstance(error, OutOfBoundsError) else None
             text = str(error).replace("as shared=", "third between <<< and >>>")
             if cause:
                 vars(error).update(host=(f"{entry.name} is given {cause}", given.frames))
             error.args = (text + f"\nIt was launched on line {line}." * bool(line and not cause),)
             raise
+        if mapped := [
+            place for place, each in arguments.items() if (found := self._memory.at(each.address)) and found.mapped
+        ]:
+            written, _ = stores.traced(self._code.build.ptx, entry.symbol, tuple(arguments))
+            for place in written.intersection(mapped):
+                self._hold(arguments[place].address, entry.name)
 
-    def _bad_pointer(self, error: OutOfBoundsError, pointers: Sequence[tuple[Place, str, int, int]]) -> str | None:
+    def _bad_pointer(
+        self, error: OutOfBoundsError, pointers: Sequence[tuple[Place, str, int, int]], frames: Frames
+    ) -> str | None:
         if (address := vars(error).get("address")) is None:
             return None
         near = [(abs(address - value), name, value) for _, name, value, _ in pointers if abs(address - value) < _NEAR]
         if found := self._memory.at(address):
             return f"{self._memory.describe(found)}{f', as {min(near)[1]}' if near else ''}."
+        if any(address in each for each in self._memory.registered):
+            raise Lacking("a kernel's access to memory from cudaHostRegister", frames)
         if not self._process.is_mapped(min(near)[2] if near else address):
             return None
         given = f"a host pointer as {min(near)[1]}" if near else "memory that holds a host pointer"

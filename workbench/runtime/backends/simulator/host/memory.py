@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import collections
 import mmap
+import operator
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,11 +25,15 @@ TOTAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
 # Memory that the host can touch has one address on both sides, so it takes the slots below where Linux loads a
 # program. Device memory takes those that no process can map: to touch it faults.
 _MAPPED_SLOTS = range(84, addresses.FIRST_BUFFER_SLOT, -1)
+# Past those, allocations are packed into arenas, each twice the last, where a kernel's overrun is not caught.
+_ARENAS, _FIRST_ARENA_BYTES, _PACKED_ALIGNMENT = 10, 16 << 20, 256
 _DEVICE_SLOTS = range(256, addresses.FIRST_VARIABLE_SLOT)
 _DIRECTIONS = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default")
 
 Kind = Literal["device", "managed", "pinned", "argument", "variable"]
+Hold = Callable[[int, str], None]
 _FREED_BY = {"device": "cudaFree", "managed": "cudaFree", "pinned": "cudaFreeHost"}
+_address = operator.attrgetter("address")
 
 
 @dataclass
@@ -73,11 +80,39 @@ class Memory:
         self._allocations: dict[int, Allocation] = {}
         self._offsets: dict[int, int] = {}
         self._slots = {False: collections.deque(_DEVICE_SLOTS), True: collections.deque(_MAPPED_SLOTS)}
+        self._packed: list[Allocation] = []  # In the order of their addresses.
+        self._arenas: list[Region] = []
+        self._arena_end = 0
+        self._pending: dict[int, str] = {}  # By address, what is closed to the host until it waits, and who writes it.
+        self.registered: list[range] = []
         self.used = 0
+        process.before_access = lambda address: self.settle() if self.pending(address) else None
 
     def at(self, address: int) -> Allocation | None:
         """The allocation, live or freed, that a pointer was derived from."""
+        if any(address >> addresses.SLOT_BITS == each.base >> addresses.SLOT_BITS for each in self._arenas):
+            return self._packed[max(bisect.bisect_right(self._packed, address, key=_address) - 1, 0)]
         return self._allocations.get(address >> addresses.SLOT_BITS)
+
+    @property
+    def packs(self) -> bool:
+        return bool(self._arenas)
+
+    def hold(self, address: int, writer: str) -> None:
+        """Closes memory that the host can touch until the host has waited for its `writer`."""
+        found = self.at(address)
+        if found and found.address in self._offsets and found.address not in self._pending:
+            self._pending[found.address] = writer
+            self._process.protect(found.address, found.size, closed=True)
+
+    def pending(self, address: int) -> str | None:
+        """What may still be writing there, on a GPU."""
+        return self._pending.get(found.address) if self._pending and (found := self.at(address)) else None
+
+    def settle(self) -> None:
+        while self._pending:
+            address, _ = self._pending.popitem()
+            self._process.protect(address, self._allocations[address >> addresses.SLOT_BITS].size, closed=False)
 
     def adopt(self, kind: Kind, region: Region, name: str, offset: int | None = None) -> Allocation:
         """Memory that exists already. With an `offset`, it is in the shared file, and the host gets it too."""
@@ -94,22 +129,47 @@ class Memory:
             return 0
         if self.used + size > TOTAL_BYTES:
             room = f"the simulator has {TOTAL_BYTES - self.used:,} left of its {TOTAL_BYTES:,}"
-            raise Refused(f"asks for {size:,} bytes, and {room}.", Status.OUT_OF_MEMORY)
-        slots = self._slots[mapped := kind != "device"]
+            raise Refused(f"asks for {size:,} bytes, and {room}.", Status.OUT_OF_MEMORY, seen=True)
+        if kind != "device" and len(self._slots[True]) + len(self._arenas) <= _ARENAS:
+            allocation = self._pack(kind, size)
+        else:
+            region, offset = self._attach(size, mapped=kind != "device")
+            allocation = self.adopt(kind, region, "", offset)
+            if offset is not None:
+                self._offsets[region.base] = offset
+        allocation.frames = frames
+        self.used += size
+        return allocation.address
+
+    def _attach(self, size: int, mapped: bool) -> tuple[Region, int | None]:
+        slots = self._slots[mapped]
         while slots and addresses.slot_base(slots[0]) in self._device:
             slots.popleft()
         if not slots:
-            most = f"{len(_MAPPED_SLOTS)} managed and pinned" if mapped else f"{len(_DEVICE_SLOTS):,}"
-            raise Lacking(f"room for more than {most} allocations at once")
+            raise Lacking("room for so many allocations at once")
         data, offset = self._shared.take(size) if mapped else (np.zeros(size, np.uint8), None)
-        address = self._device.attach(data, defined=mapped or not self._checked, slot=slots.popleft())
-        region = self._device.region(address)
+        region = self._device.region(
+            self._device.attach(data, defined=mapped or not self._checked, slot=slots.popleft())
+        )
         region.name = "an allocation"
-        self.adopt(kind, region, "", offset).frames = frames
-        if offset is not None:
-            self._offsets[address] = offset
-        self.used += size
-        return address
+        return region, offset
+
+    def _pack(self, kind: Kind, size: int) -> Allocation:
+        if not self._arenas or self._arena_end + size > self._arenas[-1].size:
+            arena, offset = self._attach(max(size, _FIRST_ARENA_BYTES << len(self._arenas)), mapped=True)
+            self.adopt(kind, arena, "", offset)
+            self._arenas.append(arena)
+            self._arena_end = 0
+        allocation = Allocation(kind, self._arenas[-1].base + self._arena_end, size, self._arenas[-1], mapped=True)
+        self._arena_end += addresses.round_up(size + 1, _PACKED_ALIGNMENT)
+        bisect.insort(self._packed, allocation, key=_address)
+        return allocation
+
+    def reset(self, frames: Frames) -> None:
+        """A `__managed__` variable was allocated by no call, and stays."""
+        for each in [*self._allocations.values(), *self._packed]:
+            if each.frames and each.freed is None:
+                self.free(each.address, _FREED_BY[each.kind], frames)
 
     def free(self, address: int, call: str, frames: Frames) -> None:
         if not address:
@@ -122,13 +182,16 @@ class Memory:
             inside = "a pointer into the middle of " * (address != found.address)
             owner = f" Free it with {_FREED_BY[found.kind]}." if found.kind in _FREED_BY and not inside else ""
             raise Refused(f"is given {inside}{self.describe(found)}.{owner}")
+        region, found.region, found.freed = found.region, None, frames
+        self.used -= found.size
+        if region in self._arenas:
+            return
         self._device.detach(address)
-        found.region, found.freed = None, frames
+        self._pending.pop(address, None)
         if found.mapped:
             self._process.unmap(address, found.size)
             self._shared.release(self._offsets.pop(address), found.size)
         self._slots[found.mapped].append(address >> addresses.SLOT_BITS)
-        self.used -= found.size
 
     def describe(self, allocation: Allocation) -> str:
         if allocation.kind == "argument":
@@ -146,28 +209,31 @@ class Memory:
         if not target or not source:
             raise Refused(f"has a null pointer for its {'source' if target else 'destination'}.")
         actual = bool(self.at(target)) + 2 * bool(self.at(source))
-        if direction < 4 and direction & ~actual:
-            ends = f"from {('host', 'device')[actual >> 1]} memory to {('host', 'device')[actual & 1]} memory"
-            fix = f"Use cudaMemcpy{_DIRECTIONS[actual]}" + ", or swap the pointers" * (actual in (1, 2))
-            if not actual:
-                fix = "Allocate the device's side with cudaMalloc"
-            raise Refused(
-                f"goes in the wrong direction: it says cudaMemcpy{_DIRECTIONS[direction]}, and its pointers go {ends}. "
-                f"{fix}; the destination comes first."
-            )
+        if direction == 4 or not direction & ~actual:
+            return
+        to, origin = (found and found.kind != "pinned" for found in map(self.at, (target, source)))
+        ends = f"from {'device' if origin else 'host'} memory to {'device' if to else 'host'} memory"
+        fix = "Allocate the device's side with cudaMalloc"
+        if to or origin:
+            fix = f"Use cudaMemcpy{_DIRECTIONS[bool(to) + 2 * bool(origin)]}, or swap the pointers"
+        raise Refused(
+            f"goes in the wrong direction: it says cudaMemcpy{_DIRECTIONS[direction]}, and its pointers go {ends}. "
+            f"{fix}; the destination comes first."
+        )
 
     def span(self, address: int, size: int, verb: str) -> tuple[Region, int] | None:
         """The region and the offset of device memory; None for the host's own. Raises unless `size` bytes fit."""
         if (found := self.at(address)) is None:
-            if (block := self._process.block_at(address)) and address + size > block.stop:
-                where = _overrun(size, address - block.start, "a host allocation", len(block))
-                raise Stop(f"{verb} {where} Is sizeof missing where it was allocated?")
+            what, place = self._process.holder_of(address) or ("", range(address, address + size))
+            if address + size > place.stop:
+                hint = " Is sizeof missing where it was allocated?" * what.endswith("allocation")
+                raise Stop(f"{verb} {_overrun(size, address - place.start, what, len(place))}{hint}")
             return None
         if found.region is None:
             raise Refused(f"{verb} {self.describe(found)}.")
         if not 0 <= (offset := address - found.address) <= found.size - size:
             raise Refused(f"{verb} {_overrun(size, offset, self.describe(found), found.size)}")
-        return found.region, offset
+        return found.region, address - found.region.base
 
     def copy(self, target: int, source: int, size: int) -> None:
         """What is undefined stays so, from one allocation to another."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from workbench.runtime.backends.simulator.host.calls import Int, serves
-from workbench.runtime.backends.simulator.host.memory import TOTAL_BYTES, Kind, Memory
+from workbench.runtime.backends.simulator.host.memory import TOTAL_BYTES, Hold, Kind, Memory
 from workbench.runtime.backends.simulator.host.mistakes import Lacking, Refused, Status
 from workbench.runtime.backends.simulator.host.process import Process, Request
 from workbench.runtime.limits import round_up
@@ -20,15 +20,17 @@ _ELEMENT_BYTES = (1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4)  # By `CUtensorMapDataT
 class MemoryCalls:
     """`symbols` has each variable's device address, by the address of its stand-in on the host.
 
-    `wait` is called by each function that waits for the device.
+    `wait` is called by each function that waits for the device, and `hold` by each that leaves work queued.
     """
 
-    def __init__(self, process: Process, memory: Memory, symbols: dict[int, int], wait: Callable[[], None]) -> None:
-        self._process, self._memory, self._symbols, self._wait = process, memory, symbols, wait
+    def __init__(
+        self, process: Process, memory: Memory, symbols: dict[int, int], wait: Callable[[], None], hold: Hold
+    ) -> None:
+        self._process, self._memory, self._symbols, self._wait, self._hold = process, memory, symbols, wait, hold
 
     @serves("cudaMalloc", "cudaMallocAsync", *_KINDS)
     def allocate(self, call: Request, result: int, size: int) -> None:
-        if not result or self._memory.at(result):
+        if not result or ((holder := self._memory.at(result)) and not holder.mapped):
             raise Refused("needs the address of a pointer on the host, as in cudaMalloc(&pointer, bytes).")
         self._process.put(result, "Q", self._memory.allocate(_KINDS.get(call.name, "device"), size, call.frames))
 
@@ -49,9 +51,13 @@ class MemoryCalls:
     @serves("cudaMemcpy", "cudaMemcpyAsync")
     def copy(self, call: Request, target: int, source: int, size: int, direction: Int) -> None:
         self._waiting(call)
+        if any(each in self._symbols and not self._memory.at(each) for each in (target, source)):
+            raise Refused("is given a variable of the device's. Use cudaMemcpyToSymbol or cudaMemcpyFromSymbol.")
         if size:
             self._memory.check_direction(target, source, direction)
             self._memory.copy(target, source, size)
+            if call.name.endswith("Async") and self._memory.at(source):
+                self._hold(target, call.name)
 
     @serves("cudaMemcpy2D", "cudaMemcpy2DAsync")
     def copy_rows(
@@ -95,6 +101,10 @@ class MemoryCalls:
         variable = self._memory.at(self._symbol(symbol))
         assert variable is not None
         self._process.put(result, "Q", variable.size if call.name.endswith("Size") else variable.address)
+
+    @serves("cudaHostRegister")
+    def register(self, call: Request, address: int, size: int) -> None:
+        self._memory.registered.append(range(address, address + size))
 
     @serves("cudaHostGetDevicePointer")
     def device_pointer(self, call: Request, result: int, address: int) -> None:

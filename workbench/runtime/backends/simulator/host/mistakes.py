@@ -18,7 +18,10 @@ class Status(enum.IntEnum):
 
 @dataclass(eq=False)
 class Refused(Exception):
-    """A call that CUDA would refuse: it gives `status`, and the program goes on. It is `seen` if that was read."""
+    """A call that CUDA would refuse: it gives `status`, and the program goes on.
+
+    It is `seen`, and no error of ours, once the program has read it, or if a program may well try it and fall back.
+    """
 
     cause: str
     status: int = Status.INVALID_VALUE
@@ -35,5 +38,9 @@ class Stop(Exception):
     frames: Frames = ()
 
 
+@dataclass(eq=False)
 class Lacking(Exception):
-    """A part of CUDA that the simulator does not have, as this exception's argument names it."""
+    """A part of CUDA that the simulator does not have."""
+
+    what: str
+    frames: Frames = ()

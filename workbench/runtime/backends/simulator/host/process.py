@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
+import contextlib
 import os
 import select
+import signal
 import socket
 import struct
 import subprocess
@@ -15,15 +18,17 @@ from typing import Any
 
 import numpy as np
 
+from workbench.compiler import symbols
 from workbench.compiler.cpp.unit import file_name
 from workbench.compiler.host import binutils
 from workbench.compiler.model import Source
 from workbench.runtime.interop import Bytes
 from workbench.runtime.printed import Printer
 
-_REQUEST, _ORDER, _ANSWER = struct.Struct("<96sQ12Q48Q"), struct.Struct("<4Q"), struct.Struct("<2Q")
-_RETURN, _READ, _WRITE, _MAP, _UNMAP, _BLOCK, _PRINT, _LENGTH = range(8)
+_REQUEST, _ORDER, _ANSWER = struct.Struct("<96sQ12Q96Q"), struct.Struct("<4Q"), struct.Struct("<2Q")
+_RETURN, _READ, _WRITE, _MAP, _UNMAP, _BLOCK, _PRINT, _LENGTH, _PROTECT = range(9)
 _POLL_SECONDS = 0.05
+_LARGEST_FRAME = 1 << 30  # A wider gap lies between two stacks.
 
 Frames = tuple[int, ...]  # Return addresses, the innermost first.
 
@@ -65,15 +70,19 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
+                process_group=0,
                 pass_fds=(theirs.fileno(), shared_memory),
                 env={**os.environ, "WORKBENCH_RUNTIME": f"{theirs.fileno()} {shared_memory}"},
             )
         assert self._popen.stdout is not None
         self._outputs = [self._popen.stdout]
+        self._executable, self._stack = executable, list[int]()  # Where each frame of the latest request begins.
+        self.before_access: Callable[[int], None] = lambda address: None
         self.text = range(0)  # The addresses of the executable's code.
 
     def close(self) -> None:
-        self._popen.kill()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._popen.pid, signal.SIGKILL)
         self._popen.wait()
         self.relay()
         assert self._popen.stdout is not None
@@ -109,6 +118,8 @@ class Process:
             self._poll()
             if writable or self._channel in readable:
                 return
+            if self._popen.poll() is not None:  # A child of its own may hold the socket open.
+                raise Ended
 
     def _receive(self, into: memoryview) -> None:
         while len(into):
@@ -141,18 +152,21 @@ class Process:
     def request(self) -> Request:
         self._receive(memoryview(data := bytearray(_REQUEST.size)))
         name, thread, *words = _REQUEST.unpack(data)
-        return Request(name.rstrip(b"\0").decode(), thread, tuple(words[:12]), tuple(filter(None, words[12:])))
+        self._stack = sorted(filter(None, words[60:]))
+        return Request(name.rstrip(b"\0").decode(), thread, tuple(words[:12]), tuple(filter(None, words[12:60])))
 
     def reply(self, value: int) -> None:
         self._order(_RETURN, value)
 
     def read(self, address: int, size: int) -> Bytes:
+        self.before_access(address)
         if size and not self._ask(_READ, address, size)[0]:
             raise Unmapped(address)
         self._receive((data := np.empty(size, np.uint8)).data)
         return data
 
     def write(self, address: int, data: Bytes | bytes) -> None:
+        self.before_access(address)
         if len(data) and not self._ask(_WRITE, address, len(data))[0]:
             raise Unmapped(address)
         self._send(memoryview(data))  # type: ignore[arg-type]
@@ -170,13 +184,26 @@ class Process:
     def string(self, address: int) -> str:
         return self.read(address, self._ask(_LENGTH, address)[0]).tobytes().decode(errors="replace")
 
-    def block_at(self, address: int) -> range:
-        """The allocation of `malloc` or `new` that holds this address. It is empty if there is none."""
+    def holder_of(self, address: int) -> tuple[str, range] | None:
+        """What of the host's holds this address, and its addresses: an allocation, a variable or a stack frame."""
+        stack, above = self._stack, bisect.bisect_right(self._stack, address)
+        if 0 < above < len(stack) and stack[above] - stack[above - 1] < _LARGEST_FRAME:
+            return "its function's local variables", range(address, stack[above])
         start, size = self._ask(_BLOCK, address)
-        return range(start, start + size)
+        if size:
+            return "a host allocation", range(start, start + size)
+        offset = address - self.text.start
+        for symbol, place in binutils.symbols(self._executable).variables.items() if 0 <= offset < 2**32 else ():
+            if offset in place:
+                start = self.text.start + place.start
+                return f"the host's variable {symbols.array_name(symbol)}", range(start, start + len(place))
+        return None
 
     def map(self, address: int, size: int, offset: int) -> bool:
         return bool(self._ask(_MAP, address, size, offset)[0])
+
+    def protect(self, address: int, size: int, closed: bool) -> None:
+        self._ask(_PROTECT, address, size, closed)
 
     def unmap(self, address: int, size: int) -> None:
         self._ask(_UNMAP, address, size)

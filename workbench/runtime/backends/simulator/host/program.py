@@ -9,6 +9,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from workbench.compiler import host, symbols
 from workbench.compiler.bounds.message import NULL_BYTES, quote_line
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
@@ -24,10 +26,14 @@ from workbench.runtime.backends.simulator.host.process import Ended, Frames, Pro
 from workbench.runtime.job import HostStep
 from workbench.runtime.limits import round_up
 from workbench.simulator import device
+from workbench.simulator.memory.regions import Region
 
 _MOST_MISTAKES = 5
 _CLOCKS = re.compile(r"clock|clock_gettime|gettimeofday|omp_get_wtime|_ZNSt6chrono.*3nowEv")
 _HOST_TIME = "The host's clock times the simulator here, and says nothing of a GPU's speed."
+_READS_INPUT = re.compile(r"(__isoc\d+_)?scanf|_ZSt3cin")
+_NO_INPUT = "The program has no input: scanf and std::cin get the end of the file."
+_PACKED = "With so many managed and pinned allocations at once, the later ones had no bounds checks in kernels."
 _LOST_OUTPUT = "What a kernel printed is lost, as on a GPU: main() must call cudaDeviceSynchronize() before it ends."
 _UNCHECKED = " Nothing checked that: call cudaGetLastError() after a launch."
 
@@ -50,10 +56,11 @@ class HostProgram:
         self._process = process = Process(step.binary, self._source, shared.descriptor, poll)
         self.memory = Memory(gpu, process, shared, checked)
         self._symbols: dict[int, int] = {}
+        self._variables: dict[str, Region] = {}
         major, minor = map(int, re.findall(r"\d+", step.code.build.compiler)[:2])
         self._device = DeviceCalls(process, step.code.build.arch, 1000 * major + 10 * minor, self._flush)
-        kernels = KernelCalls(process, self.memory, self._device, step.code, loaded.image.module, launch)
-        memory = MemoryCalls(process, self.memory, self._symbols, self._flush)
+        kernels = KernelCalls(process, self.memory, self._device, step.code, loaded.image.module, launch, self._hold)
+        memory = MemoryCalls(process, self.memory, self._symbols, self._flush, self._hold)
         self._handlers = calls.handlers(self, self._device, kernels, memory)
         self._refusals: list[Refused] = []
         self._scratch = range(0)
@@ -73,6 +80,7 @@ class HostProgram:
             raise self._explained(error) from None
         finally:
             self._process.relay()
+            self._device.notes |= dict.fromkeys([_PACKED] * self.memory.packs)
             for note in self._device.notes:
                 self._process.printer.note(note)
         for refusal in self._distinct():
@@ -98,7 +106,7 @@ class HostProgram:
                 raise DeviceFault(results.ending(function, status)) from None
             return None
         except Lacking as lack:
-            raise UnsupportedError(f"{function.name}: the simulator lacks {lack}.") from None
+            raise UnsupportedError(f"{function.name}: the simulator lacks {lack.what}.") from None
         _, size = process.get(self._scratch.start, "2Q")
         data = process.read(self._scratch.start + 16, min(size, results.MOST_BYTES)).tobytes()
         return results.read(function, bool(self._ready.arguments[0]), size, data, process.read)
@@ -137,14 +145,19 @@ class HostProgram:
                 text, line = self._placed(cause, request.frames)
                 raise DeviceFault(text, line=line) from None
             except Lacking as lack:
-                cause = f"the simulator lacks {lack}, so this program needs a GPU."
-                raise UnsupportedError(self._placed(cause, request.frames)[0]) from None
+                cause = f"the simulator lacks {lack.what}, so this program needs a GPU."
+                raise UnsupportedError(self._placed(cause, lack.frames or request.frames)[0]) from None
             self._process.reply(result)
         return request
 
     def _flush(self) -> None:
         """What kernels print appears only once the host waits for them."""
         self._process.print(self._gpu.take_output())
+        self.memory.settle()
+
+    def _hold(self, address: int, writer: str) -> None:
+        if not self._code.libraries:  # PyTorch's operators would be queued behind the writer.
+            self.memory.hold(address, writer)
 
     def _placed(self, cause: str, frames: Frames) -> tuple[str, int | None]:
         line = self._process.line(frames)
@@ -176,6 +189,8 @@ class HostProgram:
         self._device.entry_point = entry_point
         if any(map(_CLOCKS.fullmatch, self._code.imports)) and not self._code.libraries:
             self._device.notes[_HOST_TIME] = None
+        if any(map(_READS_INPUT.fullmatch, self._code.imports)):
+            self._device.notes[_NO_INPUT] = None
 
     @serves("__cudaRegisterFatBinary", "__cudaInitModule")
     def register_module(self, call: Request) -> int:
@@ -191,6 +206,7 @@ class HostProgram:
     ) -> None:
         if (region := self._loaded.variable(symbol := self._process.string(name))) is None:
             return
+        self._variables[symbol] = region
         self._symbols[stand_in] = self.memory.adopt("variable", region, symbols.array_name(symbol)).address
         if "Managed" in call.name:  # The host reaches it through a pointer, and both share the bytes.
             mapped = self._gpu.region(address := self.memory.allocate("managed", region.size, ()))
@@ -198,6 +214,13 @@ class HostProgram:
             self._loaded.move_variable(symbol, mapped.data)
             self._symbols[address] = address
             self._process.put(stand_in, "Q", address)
+
+    @serves("cudaDeviceReset")
+    def reset(self, call: Request) -> None:
+        self._flush()
+        self.memory.reset(call.frames)
+        for symbol, region in self._variables.items():
+            region.data[:] = np.frombuffer(self._loaded.initial(symbol), np.uint8)
 
     @serves("free")
     def free(self, call: Request, address: int) -> None:
@@ -210,6 +233,10 @@ class HostProgram:
         registers = self._process.get(state, f"{size // 8}Q")
         # The instruction that faulted is no return address, and has its own line.
         frames = tuple(frame + (frame in registers) for frame in call.frames)
+        if writer := self.memory.pending(address):
+            cause = f"on a GPU, {writer} may still be writing this memory. Wait first, as with cudaDeviceSynchronize()."
+            self._device.notes[self._placed(cause, frames)[0].partition("\n")[0]] = None
+            return self.memory.settle()
         if int(number) not in (signal.SIGSEGV, signal.SIGBUS):
             raise Stop(f"the host code ended on signal {number} ({signal.strsignal(number)}).", frames)
         # x86 does not tell an address that no process could map. One of the registers holds it.

@@ -1,12 +1,13 @@
 // The CUDA runtime of a program that runs against the simulator. Each call goes to Python over a socket, and while it
 // waits this process lets Python read and write its memory. process.py is the other end.
 #include <cuda_runtime_api.h>
-#include <execinfo.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include <cerrno>
 #include <cstdint>
@@ -31,9 +32,9 @@ namespace {
 constexpr int kArguments = 12, kFrames = 48;
 struct Request {
     char name[96];
-    word thread, arguments[kArguments], frames[kFrames];
+    word thread, arguments[kArguments], frames[kFrames], stacks[kFrames];
 };
-enum : word { kReturn, kRead, kWrite, kMap, kUnmap, kBlock, kPrint, kLength };
+enum : word { kReturn, kRead, kWrite, kMap, kUnmap, kBlock, kPrint, kLength, kProtect };
 
 int channel = -1, shared_memory;
 std::recursive_mutex talking;
@@ -41,7 +42,7 @@ alignas(128) char scratch[1 << 20];
 
 void transfer(bool out, void* data, size_t size) {
     for (char* at = static_cast<char*>(data); size;) {
-        ssize_t done = out ? write(channel, at, size) : read(channel, at, size);
+        ssize_t done = syscall(out ? SYS_write : SYS_read, channel, at, size);  // The program may have its own `read`.
         if (done < 0 && errno == EINTR) continue;
         if (done <= 0) _exit(125);
         at += done, size -= done;
@@ -101,6 +102,9 @@ word serve() {
             case kUnmap:
                 answer(!munmap(place, order.size));
                 break;
+            case kProtect:
+                answer(!mprotect(place, order.size, order.offset ? PROT_NONE : PROT_READ | PROT_WRITE));
+                break;
             case kBlock:
                 blocks.use([&](auto& all) {
                     auto found = all.upper_bound(order.address);
@@ -135,6 +139,7 @@ void crashed(int signal, siginfo_t* info, void* context) {
 // Ahead of the constructors that register kernels.
 __attribute__((constructor(101))) void start() {
     sscanf(getenv("WORKBENCH_RUNTIME"), "%d %d", &channel, &shared_memory);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     setvbuf(stdout, nullptr, _IOLBF, 0);
     forward("start", &__executable_start, &etext, scratch, sizeof scratch, &cuTensorMapEncodeTiled);
     static char spare_stack[1 << 18];
@@ -142,7 +147,7 @@ __attribute__((constructor(101))) void start() {
     sigaltstack(&stack, nullptr);
     struct sigaction action = {};
     action.sa_sigaction = crashed;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESETHAND;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
     for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT}) sigaction(signal, &action, nullptr);
 }
 
@@ -168,7 +173,12 @@ word workbench_forward(const char* name, const word* arguments) {
     strncpy(request.name, name, sizeof request.name - 1);
     request.thread = syscall(SYS_gettid);
     memcpy(request.arguments, arguments, sizeof request.arguments);
-    backtrace(reinterpret_cast<void**>(request.frames), kFrames);
+    int depth = 0;
+    auto record = [&](_Unwind_Context* frame) {
+        request.frames[depth] = _Unwind_GetIP(frame), request.stacks[depth] = _Unwind_GetCFA(frame);
+        return ++depth < kFrames ? _URC_NO_REASON : _URC_END_OF_STACK;
+    };
+    _Unwind_Backtrace([](_Unwind_Context* frame, void* work) { return (*(decltype(record)*)work)(frame); }, &record);
     std::lock_guard held(talking);
     transfer(true, &request, sizeof request);
     return serve();
