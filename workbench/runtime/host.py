@@ -19,7 +19,7 @@ from workbench.compiler.host import Function, HostCode, Kind
 from workbench.compiler.model import Parameter
 from workbench.errors import CompileError, LaunchError, UnknownNameError, UnsupportedError, describe_value, wrong_count
 from workbench.options import Options, at_launch, stamp
-from workbench.runtime import launch
+from workbench.runtime import launch, results
 from workbench.runtime.backends import Backend, runnable_on
 from workbench.runtime.backends.backend import ResidentCall, warn_once
 from workbench.runtime.binding.arguments import Binding, bind
@@ -250,7 +250,7 @@ class HostFunction:
             warn_once(call.code.build.key, [_FORGOTTEN.format(", ".join(call.code.statics[:3]))])
         returned = launch.run_as_job(loader, self.name, options, binding, None, here, call.step).returned
         if function.returns not in (*_TENSORS, Kind.TENSORS):
-            return returned.item() if isinstance(returned, np.number | np.bool_) else returned
+            return results.plain(returned)
         device = on_device[0].view.device if on_device else None
         return (
             tuple(_tensor(each, device) for each in returned)

@@ -46,6 +46,11 @@ def read(function: Function, threw: bool, size: int, data: bytes, fetch: Callabl
     return tuple(tensors) if function.returns is Kind.TENSORS else tensors[0]
 
 
+def plain(returned: Any) -> Any:
+    """A number as Python's own. A case keeps NumPy's, whose type decides the tolerance."""
+    return returned.item() if isinstance(returned, np.number | np.bool_) else returned
+
+
 def _tensor(function: Function, layout: Any, fetch: Callable[[int, int], Bytes]) -> Any:
     if layout["dtype"] < 0:
         return None
