@@ -40,6 +40,7 @@ def test_the_names_are_listed_and_a_wrong_one_is_explained():
     m = wb.compile(Path(__file__).with_name("launchers.cu"), knobs={"BLOCK": 32})
     assert {"solve", "launch", "set_gain", "last"} <= {*m.host}
     assert not {"add", "amplify", "amplified", "SUITE"} & {*m.host}
+    assert ("solve" in m.host, "scratch" in m.host) == (True, False)
     for name, message in {"solv": "Did you mean 'solve'", "amplify": "is a kernel", "launch": "is a template"}.items():
         with pytest.raises(KeyError, match=message):
             m.host[name]
@@ -81,6 +82,12 @@ def test_a_template_is_instantiated_by_its_name(m):
     assert (c == 2 * np.arange(99)).all()
     with pytest.raises(wb.CompileError, match="launch"):
         m.host["launch<3>"]()
+
+
+def test_a_stream_is_refused_where_the_call_runs_in_another_process(m):
+    case = wb.Case((A, A.copy(), 300, 0x1234), run=wb.Call("launch<float, 32>"), expect={1: 2 * A})
+    with pytest.raises(wb.LaunchError, match="a stream means nothing where this call runs"):
+        wb.check(m, case)
 
 
 def test_a_value_is_returned_and_output_printed(m, capsys):

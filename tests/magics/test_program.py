@@ -9,7 +9,7 @@ from workbench.compiler import host
 from workbench.magics import program
 from workbench.options import resolve
 from workbench.runtime.api import make_request
-from workbench.runtime.printed import MOST_BYTES
+from workbench.runtime.program_output import MOST_BYTES
 
 pytestmark = needs_nvcc
 

@@ -89,9 +89,9 @@ def execute(executable: bytes, timeout: float, environment: Mapping[str, str]) -
 
 
 def _relay(terminal: int, deadline: float) -> None:
-    from workbench.runtime import printed
+    from workbench.runtime import program_output
 
-    printer = printed.Printer(printed.echo)
+    printer = program_output.Printer(program_output.echo)
     while (left := deadline - time.monotonic()) > 0 and select.select([terminal], [], [], left)[0]:
         try:
             data = os.read(terminal, 1 << 16)

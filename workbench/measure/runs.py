@@ -26,7 +26,7 @@ from workbench.measure.records import Bench, Check, Point, Size, Status
 from workbench.measure.sizes import one_size, size_list
 from workbench.measure.verdict.judge import worst
 from workbench.options import Options, at_launch
-from workbench.runtime import Module, printed, run_on_device
+from workbench.runtime import Module, program_output, run_on_device
 from workbench.runtime.backends import backend_for, counting
 from workbench.runtime.backends.backend import warn_of, warn_once
 from workbench.runtime.progress import progress_line
@@ -69,9 +69,9 @@ def run(
     def listen(event: Any) -> None:
         if isinstance(event, Result):
             before_reruns.append(event)
-        elif isinstance(event, printed.Printed):
+        elif isinstance(event, program_output.Printed):
             if not before_reruns:
-                printed.echo(event) if echo else output.append(event.text)
+                program_output.echo(event) if echo else output.append(event.text)
         elif on_event:
             on_event(event)
 

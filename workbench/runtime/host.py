@@ -2,39 +2,30 @@
 
 from __future__ import annotations
 
-import ctypes
 import difflib
-import operator
 import re
-import struct
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
 
-import numpy as np
-
-from workbench import compiler
 from workbench.compiler import host, lexical, source, symbols
-from workbench.compiler.host import Function, HostCode, Kind
-from workbench.compiler.model import Parameter
-from workbench.errors import CompileError, LaunchError, UnknownNameError, UnsupportedError, describe_value, wrong_count
+from workbench.compiler.host import Function, HostCode
+from workbench.errors import CompileError, LaunchError, UnknownNameError, UnsupportedError
 from workbench.options import Options, at_launch, stamp
-from workbench.runtime import launch, results
+from workbench.runtime import host_results, launch
 from workbench.runtime.backends import Backend, runnable_on
 from workbench.runtime.backends.backend import ResidentCall, warn_once
-from workbench.runtime.binding.arguments import Binding, bind
+from workbench.runtime.binding import host_arguments
+from workbench.runtime.binding.arguments import Binding
 from workbench.runtime.binding.staging import Staging
-from workbench.runtime.interop import dynamo, streams, view_array
+from workbench.runtime.interop import dynamo
 from workbench.runtime.job import HostStep, Program
 from workbench.runtime.launch import Loader
-from workbench.runtime.relocations import Relocated, tensor
 
-_TENSORS = (Kind.TENSOR, Kind.OPTIONAL_TENSOR)
 _FORGOTTEN = (
     "The host's variables ({}) may not last from one call to the next, and never do in the simulator. "
     "Put calls that share them in one case, as run=[wb.Call(...), wb.Call(...)]."
 )
-_TAKEN = "numbers, structs, pointers, streams, tensors and lists of int64_t"
 
 
 class Owner(Protocol):
@@ -76,6 +67,9 @@ class HostFunctions(Mapping[str, "HostFunction"]):
 
     def __len__(self) -> int:
         return len({each.name for each in self.definitions})
+
+    def __contains__(self, name: object) -> bool:
+        return any(each.name == name for each in self.definitions)
 
     def __repr__(self) -> str:
         return f"<host functions: {', '.join(self) or 'none'}>"
@@ -125,7 +119,7 @@ class HostFunction:
         if options.cpp_standard < 17 and name != "main":
             raise UnsupportedError(f"{name}: calling a host function needs cpp_standard 17 or later.")
         # One that was not exported where it is defined gets a build of its own.
-        for named in [None] * (name == "main" or name in [*self._owner]) + [name] * (name != "main"):
+        for named in [None] * (name == "main" or name in self._owner) + [name] * (name != "main"):
             try:
                 code, binary = self._owner.built(backend, named)
             except CompileError as error:
@@ -159,7 +153,9 @@ class HostFunction:
         bound, errors = [], []
         for function in overloads:
             try:
-                bound.append(BoundCall(code, binary, function, self._bind(function, values)))
+                bound.append(
+                    BoundCall(code, binary, function, host_arguments.bind(self.module.loader.build, function, values))
+                )
             except LaunchError as error:
                 errors.append(str(error))
         if len(bound) > 1:
@@ -168,59 +164,6 @@ class HostFunction:
         if not bound:
             raise LaunchError("\n".join(errors))
         return bound[0]
-
-    def _bind(self, function: Function, values: Sequence[Any]) -> Binding:
-        for parameter, kind in zip(function.parameters, function.kinds, strict=True):
-            if kind in (Kind.UNSUPPORTED, Kind.TENSORS):
-                raise LaunchError(f"{self.name}: Python cannot pass `{parameter.spelling}`. It passes {_TAKEN}.")
-        if function.returns in (Kind.UNSUPPORTED, Kind.POINTER, Kind.STREAM, Kind.INTEGERS):
-            raise LaunchError(
-                f"{self.name}: Python cannot take what it returns. It takes numbers, structs and tensors."
-            )
-        if 0 < (missing := len(function.parameters) - len(values)) <= len(function.defaults):
-            values = [*values, *function.defaults[-missing:]]
-        if len(values) != len(function.parameters):
-            raise wrong_count(self.name, [parameter.spelling for parameter in function.parameters], len(values))
-        pairs = []
-        for number, (parameter, kind, value) in enumerate(
-            zip(function.parameters, function.kinds, values, strict=True)
-        ):
-            try:
-                pairs.append(self._crossing(parameter, kind, value))
-            except LaunchError as error:
-                raise LaunchError(f"{self.name}, argument {number + 1} ({parameter.spelling}): {error}") from None
-        return bind(self.name, [parameter for parameter, _ in pairs], [value for _, value in pairs])
-
-    def _crossing(self, parameter: Parameter, kind: Kind, value: Any) -> tuple[Parameter, Any]:
-        """The parameter and the value in the terms of a kernel's."""
-        if kind in (Kind.VALUE, Kind.POINTER):
-            return self._with_layout(parameter), value
-        if kind is Kind.STREAM:
-            data = struct.pack("<Q", 0 if value is None else streams.stream_handle(value))
-        elif kind is Kind.INTEGERS:
-            try:
-                data = struct.pack(f"<{len(value) + 1}q", len(value), *map(operator.index, value))
-            except (TypeError, struct.error):
-                raise LaunchError(f"got {describe_value(value)}, where it needs a list of integers.") from None
-        elif value is None and kind is Kind.OPTIONAL_TENSOR:
-            data = tensor.UNDEFINED
-        elif (view := view_array(value)) is None:
-            raise LaunchError(f"got {describe_value(value)}, where it needs a tensor.")
-        else:
-            tensor.check(view)
-            return parameter, Relocated(value, tensor.Tensor())
-        return replace(parameter, kind="value", dtype=None, size=len(data)), np.void(data)
-
-    def _with_layout(self, parameter: Parameter) -> Parameter:
-        """A struct's fields are known if a kernel takes that struct too."""
-        if parameter.dtype is not None and (parameter.dtype.kind != "V" or parameter.dtype.names):
-            return parameter
-        build = self.module.loader.build
-        if (wanted := _type_of(parameter)) != "void*":
-            for known in (each for entry in build.entries for each in compiler.parameters(build, entry)):
-                if _type_of(known) == wanted and (known.kind, known.size) == (parameter.kind, parameter.size):
-                    return replace(parameter, dtype=known.dtype, alignment=known.alignment)
-        return replace(parameter, dtype=None)
 
     @dynamo.untraced
     def __call__(self, *arguments: Any, **others: NoReturn) -> Any:
@@ -249,29 +192,8 @@ class HostFunction:
         if not here and self._owner.calls > 1 and call.code.statics and function.number != host.MAIN:
             warn_once(call.code.build.key, [_FORGOTTEN.format(", ".join(call.code.statics[:3]))])
         returned = launch.run_as_job(loader, self.name, options, binding, None, here, call.step).returned
-        if function.returns not in (*_TENSORS, Kind.TENSORS):
-            return results.plain(returned)
-        device = on_device[0].view.device if on_device else None
-        return (
-            tuple(_tensor(each, device) for each in returned)
-            if isinstance(returned, tuple)
-            else _tensor(returned, device)
-        )
+        return host_results.plain(returned, on_device[0].view.device if on_device else None)
 
 
 def _unpickle(module: Any, name: str) -> Any:
     return module.host[name]
-
-
-def _type_of(parameter: Parameter) -> str:
-    return re.sub(rf"\b(const|struct|__restrict__|{parameter.name})\b|[\s&]", "", parameter.spelling)
-
-
-def _tensor(array: Any, device: int | None) -> Any:
-    import torch
-
-    if array is None:
-        return None
-    made = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), device="cpu")
-    ctypes.memmove(made.data_ptr(), array.ctypes.data, array.nbytes)
-    return made if device is None else made.cuda(device)

@@ -13,7 +13,7 @@ from workbench.compiler.bounds import stores
 from workbench.compiler.model import Build, Entry, Parameter
 from workbench.errors import CompileError, LaunchError
 from workbench.options import Options, at_launch, stamp
-from workbench.runtime import printed
+from workbench.runtime import program_output
 from workbench.runtime.backends import backend_for, runnable_on
 from workbench.runtime.backends.backend import FastLaunch, Hardware, Resident, warn_of, warn_once
 from workbench.runtime.binding.arguments import Binding, Reference, bind
@@ -228,7 +228,7 @@ def run_as_job(
     with loader.globals.held(), progress_line() as show:
 
         def listen(event: object) -> None:
-            printed.echo(event)
+            program_output.echo(event)
             show(event)
 
         step = make_step(staging, loader.globals.program())

@@ -11,7 +11,7 @@ from workbench import worker
 from workbench.compiler.host import Function, HostCode, Kind
 from workbench.compiler.model import Parameter
 from workbench.imported import is_instance
-from workbench.runtime import results
+from workbench.runtime import host_results
 from workbench.runtime.backends.cuda import driver, host_library
 from workbench.runtime.backends.cuda.cards import Card
 from workbench.runtime.backends.cuda.loaded import on_card
@@ -67,7 +67,7 @@ class ResidentCall:
                 caller(guarded=True)
             if foreign:
                 streams.order([0], foreign)
-            return results.plain(caller.returned())
+            return host_results.plain(caller.returned())
 
     def _printing(self, caller: host_library.Caller) -> None:
         try:

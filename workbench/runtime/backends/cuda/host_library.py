@@ -16,7 +16,7 @@ from workbench import worker
 from workbench.compiler import host, symbols
 from workbench.compiler.host import Function, HostCode
 from workbench.errors import DeviceFault
-from workbench.runtime import results
+from workbench.runtime import host_results
 from workbench.runtime.backends.cuda import driver
 from workbench.runtime.backends.cuda.cards import Card
 from workbench.runtime.backends.cuda.loaded import ParameterTable, Variables
@@ -37,7 +37,11 @@ _MOST_LIBRARIES = 64  # In a worker. None is ever unloaded, since its runtime wo
 
 
 class _Results(ctypes.Structure):
-    _fields_ = (("shared", ctypes.c_uint64), ("size", ctypes.c_uint64), ("data", ctypes.c_char * results.MOST_BYTES))
+    _fields_ = (
+        ("shared", ctypes.c_uint64),
+        ("size", ctypes.c_uint64),
+        ("data", ctypes.c_char * host_results.MOST_BYTES),
+    )
 
 
 def link(code: HostCode) -> bytes:
@@ -111,15 +115,15 @@ class Caller:
             return
         else:
             worker.retire()  # It may have been holding a lock.
-            cause = results.ending(self._function, detail if ending == _EXITED else -detail)
+            cause = host_results.ending(self._function, detail if ending == _EXITED else -detail)
             if (ending, detail) == (_SIGNALLED, signal.SIGSEGV):
                 cause += " Its arrays are in device memory, which only kernels can read."
         raise DeviceFault(f'{cause} With device="sim" the message has the line.')
 
     def returned(self, threw: bool = False) -> Any:
         size = self._results.size
-        data = ctypes.string_at(ctypes.addressof(self._results) + 16, min(size, results.MOST_BYTES))
-        return results.read(
+        data = ctypes.string_at(ctypes.addressof(self._results) + 16, min(size, host_results.MOST_BYTES))
+        return host_results.read(
             self._function, threw, size, data, functools.partial(streams.download, self._card.index, [0])
         )
 

@@ -34,9 +34,9 @@ class Simulator(Backend):
             return session.trace(seconds, first_block)
 
     def link_host(self, code: HostCode) -> bytes:
-        from workbench.runtime.backends.simulator.host import linking
+        from workbench.runtime.backends.simulator.host import stubs
 
-        return linking.executable(code)
+        return stubs.executable(code)
 
     def initial_variables(self, program: Program) -> dict[str, bytes]:
         from workbench.runtime.backends.simulator import session

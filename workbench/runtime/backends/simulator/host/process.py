@@ -23,7 +23,7 @@ from workbench.compiler.cpp.unit import file_name
 from workbench.compiler.host import binutils
 from workbench.compiler.model import Source
 from workbench.runtime.interop import Bytes
-from workbench.runtime.printed import Printer
+from workbench.runtime.program_output import Printer
 
 _REQUEST, _ORDER, _ANSWER = struct.Struct("<96sQ12Q96Q"), struct.Struct("<4Q"), struct.Struct("<2Q")
 _RETURN, _READ, _WRITE, _MAP, _UNMAP, _BLOCK, _PRINT, _LENGTH, _PROTECT = range(9)

@@ -14,7 +14,7 @@ import numpy as np
 from workbench.compiler import host, symbols
 from workbench.compiler.bounds.message import NULL_BYTES, quote_line
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
-from workbench.runtime import results
+from workbench.runtime import host_results
 from workbench.runtime.backends.simulator.host import calls
 from workbench.runtime.backends.simulator.host.calls import Int, serves
 from workbench.runtime.backends.simulator.host.device_calls import DeviceCalls
@@ -103,13 +103,13 @@ class HostProgram:
             if self._gpu.take_output():
                 self._device.notes[_LOST_OUTPUT] = None
             if (status := process.status()) or function.number != host.MAIN:
-                raise DeviceFault(results.ending(function, status)) from None
+                raise DeviceFault(host_results.ending(function, status)) from None
             return None
         except Lacking as lack:
             raise UnsupportedError(f"{function.name}: the simulator lacks {lack.what}.") from None
         _, size = process.get(self._scratch.start, "2Q")
-        data = process.read(self._scratch.start + 16, min(size, results.MOST_BYTES)).tobytes()
-        return results.read(function, bool(self._ready.arguments[0]), size, data, process.read)
+        data = process.read(self._scratch.start + 16, min(size, host_results.MOST_BYTES)).tobytes()
+        return host_results.read(function, bool(self._ready.arguments[0]), size, data, process.read)
 
     def _place(self, slots: Sequence[bytearray]) -> None:
         """A table of pointers, then what they point to, in the second half of the scratch space."""

@@ -46,9 +46,17 @@ def read(function: Function, threw: bool, size: int, data: bytes, fetch: Callabl
     return tuple(tensors) if function.returns is Kind.TENSORS else tensors[0]
 
 
-def plain(returned: Any) -> Any:
-    """A number as Python's own. A case keeps NumPy's, whose type decides the tolerance."""
-    return returned.item() if isinstance(returned, np.number | np.bool_) else returned
+def plain(returned: Any, device: int | None = None) -> Any:
+    """What `read` gave, for the user: a number as Python's own, and an array as a tensor on `device`."""
+    if isinstance(returned, tuple):
+        return tuple(plain(each, device) for each in returned)
+    if not isinstance(returned, np.ndarray):
+        return returned.item() if isinstance(returned, np.number | np.bool_) else returned
+    import torch
+
+    made = torch.empty(returned.shape, dtype=getattr(torch, returned.dtype.name), device="cpu")
+    ctypes.memmove(made.data_ptr(), returned.ctypes.data, returned.nbytes)
+    return made if device is None else made.cuda(device)
 
 
 def _tensor(function: Function, layout: Any, fetch: Callable[[int, int], Bytes]) -> Any:
