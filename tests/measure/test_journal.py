@@ -52,10 +52,16 @@ def test_two_processes_lose_no_trial(write):
 
 
 def test_a_point_that_both_measured_has_one_trial_and_keeps_the_other(write):
-    with wb.using(num_compile_threads=1):
-        write([0, 1], on_progress=lambda sweep: sweep.done == 1 and write([1, 2]))
+    both = []
+
+    def meanwhile(sweep):
+        if sweep.done == 1:  # Either point may be built first.
+            both.append(1 - sweep.trials[0].knobs["N"])
+            write([*both, 2])
+
+    write([0, 1], on_progress=meanwhile)
     assert saved() == [0, 1, 2]
-    assert [saved(each) for each in wb.load_sweep("sweep.json").superseded] == [[1]]
+    assert [saved(each) for each in wb.load_sweep("sweep.json").superseded] == [both]
 
 
 def test_a_file_that_is_deleted_midway_is_written_whole(write):

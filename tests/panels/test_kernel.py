@@ -217,7 +217,7 @@ def test_a_cancelled_sweep_goes_on_where_it_stopped(module):
 def test_one_kernel_of_a_module_and_a_module_with_none():
     module = wb.compile("__global__ void a() {}\n__global__ void b() {}")
     assert [kernel.name for kernel in wb.panel(module["b"]).wait().kernels] == ["b"]
-    assert "No kernels" in str(wb.panel(wb.compile("__device__ int f() { return 1; }")))
+    assert "No kernels" in str(wb.panel(wb.compile("__device__ int count;")))
 
 
 def test_what_is_not_a_module_is_refused(module):

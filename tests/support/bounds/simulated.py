@@ -27,7 +27,7 @@ class GuardedSession(SimulatedSession):
             self._programs.clear()
             loaded = self._program(checked)
             try:
-                self._device.launch(loaded, self._launch(step))
+                self._device.launch(loaded, self._launch(step, self._arguments(step)))
             except wb.OutOfBoundsError as error:
                 raise AssertionError(f"A guard missed this: {error}") from None
             unchecked += check.after(lambda symbol, loaded=loaded: loaded.current(symbol) or loaded.initial(symbol))

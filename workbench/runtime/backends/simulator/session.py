@@ -99,8 +99,7 @@ class SimulatedSession(Session):
             if isinstance(step, HostStep):
                 returned = self._call(step)
             else:
-                arguments = {(patch.slot, patch.at): self._argument(patch) for patch in step.patches}
-                self._run_launch(step, arguments)
+                self._run_launch(step, self._arguments(step))
         return returned
 
     def _call(self, step: HostStep) -> Any:
@@ -164,6 +163,9 @@ class SimulatedSession(Session):
             case TextureObject():
                 return self._device.bind(address, given.texture).to_bytes(given.size, "little")
         return patch.encode(address)
+
+    def _arguments(self, step: Step) -> dict[stores.Place, Argument]:
+        return {(patch.slot, patch.at): self._argument(patch) for patch in step.patches}
 
     def _argument(self, patch: Patch) -> Argument:
         window, dtype = patch.window, patch.window.dtype
