@@ -2,14 +2,12 @@
 
 import contextlib
 import io
-import statistics
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 import workbench as wb
+from benchmarks.clock import seconds
 from workbench.magics import program
 from workbench.runtime import Module
 
@@ -25,15 +23,6 @@ void launch_and_wait(const float4* x, float4* y, int n) {
 }
 """
 PROGRAM = Path(__file__).parents[1] / "tests/host/programs/vector_add.cu"
-
-
-def seconds(work: Callable[[], object], repeats: int) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    return statistics.median(once() for _ in range(repeats))
 
 
 def rerun() -> None:

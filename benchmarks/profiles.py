@@ -6,11 +6,8 @@ python -m benchmarks.profiles --only speed
 
 import argparse
 import csv
-import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +15,7 @@ import psutil
 
 import workbench as wb
 from benchmarks import profile_kernels as kernels
+from benchmarks.clock import seconds
 from workbench.measure.case import make_case
 
 NCU = ["ncu", "--clock-control", "none", "--cache-control", "all"]
@@ -47,15 +45,6 @@ def launch_here(names: list[str]) -> None:
 def child(prefix: list[str], names: list[str]) -> str:
     command = [*prefix, sys.executable, "-m", "benchmarks.profiles", "--launch", *names]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
-def seconds(work: Callable[[], object], times: int = 1) -> float:
-    def once() -> float:
-        began = time.perf_counter()
-        work()
-        return time.perf_counter() - began
-
-    return statistics.median(once() for _ in range(times))
 
 
 def speed() -> None:

@@ -93,6 +93,9 @@ class Request:
         """Without the linked items and the kept files, to send to a worker that needs neither."""
         return replace(self, link=(), files={})
 
+    def with_flags(self, *flags: str) -> Request:
+        return replace(self, options=replace(self.options, compiler_flags=(*self.options.compiler_flags, *flags)))
+
     def for_linked(self, source: Source) -> Request:
         """A linked file gets the options and the macros, but not the knobs, which are the cell's own names."""
         return Request(source, self.options, defines=self.defines, files=self.files, environment=self.environment)

@@ -33,7 +33,6 @@ from workbench.runtime.progress import progress_line
 from workbench.runtime.shape import Shape
 
 SIMULATOR_BUDGET_SECONDS = 3.0
-_LINES_IN_ERRORS = 8
 _OVERHEAD_THREADS = 4096  # Starting a simulated instruction costs about as much as running it on this many.
 
 # What one rival can do wrong without the others being at fault.
@@ -79,8 +78,8 @@ def run(
         result = run_on_device(job.options, evaluate, evaluation, l2, on_event=listen, subject=evaluation.rival)
     except (*FAILURES, UnsupportedError, MemoryError) as error:
         if not before_reruns:
-            if last := "".join(output).splitlines()[-_LINES_IN_ERRORS:]:
-                error.args = ("\n".join([str(error), "The last that it printed:", *last]),)
+            if last := program_output.last_lines("".join(output)):
+                error.args = ("\n".join([str(error), *last]),)
             raise
         result = before_reruns[0]  # The inputs that it failed on were ours, not the case's.
     if output:

@@ -136,6 +136,10 @@ class Job:
         return tuple(step for step in self.steps if isinstance(step, Step))
 
     @property
+    def has_calls(self) -> bool:
+        return any(isinstance(step, HostStep) for step in self.steps)
+
+    @property
     def subject(self) -> str:
         """What to call the job in an error."""
         return " or ".join(dict.fromkeys(step.name for step in self.steps)) or "The baseline"

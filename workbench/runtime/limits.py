@@ -10,6 +10,7 @@ from workbench.compiler.model import Resources
 WARP = 32
 MAX_THREADS = 1024
 REGISTERS = 65536
+FREE_SHARED = 48 * 1024  # A block's shared memory, unless its kernel opts in to more.
 
 _PARTITIONS = 4  # Each holds a quarter of the register file, and a warp lives in one.
 _REGISTER_UNIT = 256
@@ -28,7 +29,7 @@ class Limits:
 
     @property
     def shared_per_block(self) -> int:
-        return self.shared_kib * 1024 - self.shared_reserved if self.opt_in else 48 * 1024
+        return self.shared_kib * 1024 - self.shared_reserved if self.opt_in else FREE_SHARED
 
 
 # As in CCCL's arch_traits.h.

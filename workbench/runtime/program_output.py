@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from workbench import worker
 
 MOST_BYTES = 1 << 20
+_LINES_IN_ERRORS = 8
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ def echo(event: object) -> None:
     if isinstance(event, Printed):
         sys.stdout.write(event.text)
         sys.stdout.flush()
+
+
+def last_lines(output: str) -> list[str]:
+    """For an error's message: the end of `output` under a heading, or nothing."""
+    last = output.splitlines()[-_LINES_IN_ERRORS:]
+    return ["The last that it printed:", *last] if last else []
 
 
 class Printer:

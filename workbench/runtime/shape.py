@@ -18,7 +18,7 @@ Dims = int | Sequence[int]
 
 PORTABLE_CLUSTER = 8
 _LARGEST_CLUSTER = 16
-_LARGEST = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64), "cluster": (16, 16, 16)}
+LARGEST = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64), "cluster": (16, 16, 16)}
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def cdiv(a: int, b: int) -> int:
 def dim3(kernel: str, what: str, value: Any) -> Dim3:
     """A grid may be empty. So is one whose size PyTorch is only tracing."""
     least = 0 if what == "grid" else 1
-    if type(value) is int and least <= value <= _LARGEST[what][0]:
+    if type(value) is int and least <= value <= LARGEST[what][0]:
         return value, 1, 1
     try:
         given = value if isinstance(value, tuple | list) else (value,)
@@ -63,7 +63,7 @@ def dim3(kernel: str, what: str, value: Any) -> Dim3:
         hint = " For a division that rounds up, use wb.cdiv." if isinstance(value, float) else ""
         raise LaunchError(f"{kernel}: {what} must be one to three whole numbers, not {value!r}.{hint}")
     x, y, z = [*sizes, 1, 1][:3]
-    for axis, size, largest in zip("xyz", (x, y, z), _LARGEST[what], strict=True):
+    for axis, size, largest in zip("xyz", (x, y, z), LARGEST[what], strict=True):
         if not least <= size <= largest:
             empty = "" if least else ", or 0 for no launch"
             raise LaunchError(f"{kernel}: {what}.{axis} is {size}; it must be from 1 to {largest}{empty}.")

@@ -63,6 +63,9 @@ class Unit:
     def uses_cutlass(self) -> bool:
         return any(name.startswith(("cutlass/", "cute/")) for name in (*self.paths, *self.external))
 
+    def with_flag(self, flag: str) -> Unit:
+        return replace(self, request=self.request.with_flags(flag))
+
     def whole(self, *, precompiled: bool = False) -> str:
         """What is precompiled must come before any `#line`, so it is included twice; its guards see to that."""
         headers = (*self.implied, *self.heavy) if precompiled else self.implied

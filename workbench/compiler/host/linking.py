@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +14,7 @@ from workbench.compiler import cache, pool
 from workbench.compiler.cpp import includes
 from workbench.compiler.host.objects import HostCode
 from workbench.compiler.link import linkables
-from workbench.compiler.model import NVCC_VARIABLES, Code, Request
+from workbench.compiler.model import Code, Request
 from workbench.compiler.product import Product
 from workbench.compiler.toolchain import flags, nvcc, toolkit
 from workbench.errors import CompileError
@@ -122,20 +121,10 @@ def _link(request: Request, objects: Sequence[Code], arguments: Sequence[str], l
 
 def _run(request: Request, arguments: Sequence[str], output: Path) -> Product:
     command = [path := nvcc.find(request.options), *arguments, "-o", str(output)]
-    environment = {name: value for name, value in os.environ.items() if name not in NVCC_VARIABLES}
-    done = subprocess.run(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        stdin=subprocess.DEVNULL,
-        env={**environment, **request.environment},
-        text=True,
-        errors="replace",
-    )
-    if done.returncode:
-        pool.check_machine(done.stdout, done.returncode)
-        raise _link_error(done.stdout)
-    return Product(f"nvcc {toolkit.nvcc_release(path)}", shlex.join(command), done.stdout, binary=output.read_bytes())
+    status, log = nvcc.execute(command, request)
+    if status:
+        raise _link_error(log)
+    return Product(f"nvcc {toolkit.nvcc_release(path)}", shlex.join(command), log, binary=output.read_bytes())
 
 
 def _link_error(log: str) -> CompileError:

@@ -45,10 +45,6 @@ def _headers() -> dict[str, str]:
     return {str(path.relative_to(_INCLUDE)): path.read_text() for path in _INCLUDE.rglob("*.h")}
 
 
-def _with_flags(request: Request, *flags: str) -> Request:
-    return replace(request, options=replace(request.options, compiler_flags=(*request.options.compiler_flags, *flags)))
-
-
 def build(request: Request, simulated: bool, named: str | None = None) -> HostCode:
     """`named` is a template's instance or a qualified name, to export beside the plain functions."""
     given, text = request, source.clean(request.source)[0]
@@ -56,11 +52,11 @@ def build(request: Request, simulated: bool, named: str | None = None) -> HostCo
     if for_pytorch := host_code.uses_pytorch(lexical.code_of(text)):
         request = pytorch.adapted(request, simulated)
     elif _OLDER_PROPERTIES.search(text):
-        request = _with_flags(request, "-DWORKBENCH_OLDER_PROPERTIES")
-    request = _with_flags(request, _PRIVATE_STATICS, *["--relocatable-device-code=true"] * bool(request.link))
+        request = request.with_flags("-DWORKBENCH_OLDER_PROPERTIES")
+    request = request.with_flags(_PRIVATE_STATICS, *["--relocatable-device-code=true"] * bool(request.link))
     header = ("simulated_tensors" if simulated else "tensors") if for_pytorch else "exports"
     own = replace(request, link=(), files={**request.files, **_headers()})
-    compiled = [_exported(_with_flags(own, "-include", f"workbench/{header}.h"), named)]
+    compiled = [_exported(own.with_flags("-include", f"workbench/{header}.h"), named)]
     for each in request.link:
         if not isinstance(each, Code):
             compiled.append(cached.compile_unit(unit.prepare(request.for_linked(each)), "object"))

@@ -11,12 +11,13 @@ from typing import Any
 
 from workbench.compiler import lexical
 from workbench.compiler.model import Request
+from workbench.compiler.toolchain.flags import RELAXED_CONSTEXPR
 from workbench.errors import UnsupportedError
 
 _FLAGS = (
     *(f"-D__CUDA_NO_{each}__" for each in ("HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS")),
     "-D__CUDA_NO_HALF2_OPERATORS__",
-    "--expt-relaxed-constexpr",
+    RELAXED_CONSTEXPR,
 )
 _CUDA_HEADERS = (
     *("ATen/cuda/CUDAContext.h", "ATen/cuda/Exceptions.h"),
@@ -66,11 +67,9 @@ def adapted(request: Request, simulated: bool) -> Request:
     searched = [request.environment.get("CPLUS_INCLUDE_PATH"), root, root / "torch/csrc/api/include"]
     searched.append(pathfinder.find_nvidia_header_directory("cublas"))
     environment = {**request.environment, "CPLUS_INCLUDE_PATH": os.pathsep.join(map(str, filter(None, searched)))}
-    flags = (*request.options.compiler_flags, *_FLAGS, f"-D_GLIBCXX_USE_CXX11_ABI={torch.compiled_with_cxx11_abi():d}")
     return replace(
-        request,
+        request.with_flags(*_FLAGS, f"-D_GLIBCXX_USE_CXX11_ABI={torch.compiled_with_cxx11_abi():d}"),
         source=replace(request.source, text=text),
-        options=replace(request.options, compiler_flags=flags),
         files={**files, **request.files},
         environment=environment,
     )

@@ -18,20 +18,12 @@ _CPP20_KEYWORD = re.compile(r"\b(concept|requires|char8_t|consteval|constinit|co
 _IN_ANY_STANDARD = re.compile(r"is undefined$|was not declared|^expected |unrecognized token|#error")
 
 
-def with_flag(unit: Unit, flag: str) -> Unit:
-    options = unit.request.options
-    options = replace(options, compiler_flags=(*options.compiler_flags, flag))
-    return replace(unit, request=replace(unit.request, options=options))
-
-
 def with_relaxed_constexpr(unit: Unit, log: str) -> Unit | None:
     """NVRTC and PyTorch's builds let a kernel call `std::min` and its like, and nvcc does only with a flag."""
     asked = any(RELAXED_CONSTEXPR in each.text for each in diagnostics.errors_in(log))
-    return (
-        None
-        if not asked or RELAXED_CONSTEXPR in unit.request.options.compiler_flags
-        else with_flag(unit, RELAXED_CONSTEXPR)
-    )
+    if not asked or RELAXED_CONSTEXPR in unit.request.options.compiler_flags:
+        return None
+    return unit.with_flag(RELAXED_CONSTEXPR)
 
 
 def with_empty_header(unit: Unit, name: str) -> Unit | None:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from workbench.compiler import pool
 from workbench.compiler.cpp.unit import Unit
-from workbench.compiler.model import NVCC_VARIABLES
+from workbench.compiler.model import NVCC_VARIABLES, Request
 from workbench.compiler.product import Goal, Product
 from workbench.compiler.toolchain import dependencies, flags, toolkit, wheels
 from workbench.errors import UnsupportedError
@@ -57,7 +57,23 @@ def _text(unit: Unit) -> str:
     return f'{defines}{unit.whole()}#line 1 "{INSTANCE_FILE}"\n{instances}'
 
 
-def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, objects: Sequence[str] = ()) -> Product:
+def execute(command: Sequence[str], request: Request) -> tuple[int, str]:
+    """The exit status and the log. nvcc's own variables are the request's, and not this process's."""
+    environment = {name: value for name, value in os.environ.items() if name not in NVCC_VARIABLES}
+    done = subprocess.run(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        stdin=subprocess.DEVNULL,
+        env={**environment, **request.environment},
+    )
+    log = done.stdout.decode(errors="replace")
+    if done.returncode:
+        pool.check_machine(log, done.returncode)
+    return done.returncode, log
+
+
+def _run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path) -> Product:
     """Compiles in `directory`. The product holds the log; what was made is at `output`."""
     options = unit.request.options
     path = find(options)
@@ -81,36 +97,28 @@ def run(unit: Unit, directory: Path, goal_flags: Sequence[str], output: Path, ob
     command = [path, *(code if output.suffix == ".o" else [f"--gpu-architecture={options.arch}"])]
     command += [*goal_flags, f"--keep-dir={directory}"]
     command += [f"--compiler-options=-iquote,{own}", f"-I{sources}", *(f"-I{link}" for link in searched)]
-    command += [str(sources / f"{_STEM}.cu"), *objects, *flags.passed_on(options), "-o", str(output)]
+    command += [str(sources / f"{_STEM}.cu"), *flags.passed_on(options), "-o", str(output)]
     if unit.uses_cutlass and flags.RELAXED_CONSTEXPR not in command:  # Without it, nvcc warns and drops the calls.
         command.append(flags.RELAXED_CONSTEXPR)
-    environment = {name: value for name, value in os.environ.items() if name not in NVCC_VARIABLES}
     rule, began = directory / "headers.d", time.time_ns()
-    done = subprocess.run(
-        [*command, "--generate-dependencies-with-compile", f"--dependency-output={rule}"],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        stdin=subprocess.DEVNULL,
-        env={**environment, **unit.request.environment},
-    )
-    if done.returncode:
-        pool.check_machine(done.stdout.decode(errors="replace"), done.returncode)
+    listing = ["--generate-dependencies-with-compile", f"--dependency-output={rule}"]
+    status, log = execute([*command, *listing], unit.request)
 
     def restore(text: str) -> str:
         for link, target in links.items():
             text = text.replace(str(link), target)
         return text.replace(f"{sources}/", "").replace(f"{_STEM}.cu", unit.name)
 
-    suspect = wheels.mismatch() if done.returncode and wheels.holds(path) else None
+    suspect = wheels.mismatch() if status and wheels.holds(path) else None
     ptx = output if output.suffix == ".ptx" else directory / f"{_STEM}.ptx"
     return Product(
         tool=tool,
         command=shlex.join(map(restore, command)),
-        log=restore(done.stdout.decode(errors="replace")),
+        log=restore(log),
         ptx=restore(ptx.read_text(errors="replace")) if ptx.exists() else "",
         binary=output.read_bytes() if output.suffix in (".cubin", ".ltoir", ".o") and output.exists() else b"",
         cubin=b"".join(map(Path.read_bytes, directory.glob(f"{_STEM}*.cubin"))) if output.suffix == ".o" else b"",
-        failed=done.returncode != 0 or not output.exists(),
+        failed=status != 0 or not output.exists(),
         dependencies=dependencies.listed_in(rule, unit, began),
         notes=(f"{suspect} If the error is not in your code, run: {wheels.install_line()}",) if suspect else (),
     )
@@ -120,4 +128,4 @@ def compile_unit(unit: Unit, goal: Goal) -> Product:
     goal_flags = [*_OUTPUTS[goal], *flags.compiler_flags(unit.request.options, assemble=goal in ("cubin", "object"))]
     with tempfile.TemporaryDirectory(prefix="nvcc-") as directory:
         output = Path(directory, "output." + {"types": "ptx", "object": "o"}.get(goal, goal))
-        return run(unit, Path(directory), goal_flags, output)
+        return _run(unit, Path(directory), goal_flags, output)

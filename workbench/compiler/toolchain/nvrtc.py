@@ -102,10 +102,8 @@ def compile_unit(unit: Unit, goal: Goal) -> Product:
 
 def _with_nvcc_defaults(unit: Unit, log: str) -> Unit | None:
     """`unit` with a flag or header that nvcc supplies by default, if the log shows that it is needed."""
-    options = unit.request.options
-    if _INT128 in log and _INT128 not in options.compiler_flags:
-        options = replace(options, compiler_flags=(*options.compiler_flags, _INT128))
-        return replace(unit, request=replace(unit.request, options=options))
+    if _INT128 in log and _INT128 not in unit.request.options.compiler_flags:
+        return unit.with_flag(_INT128)
     if _CUB_NEEDS_STD.search(log) and "type_traits" not in unit.implied:
         return replace(unit, implied=(*unit.implied, "type_traits"), libcudacxx=True)
     return None

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from workbench.compiler.cpp import includes
 from workbench.compiler.cpp.unit import Unit
-from workbench.compiler.toolchain import flags, mends
+from workbench.compiler.toolchain import flags
 from workbench.errors import CompileError
 
 HEADER = re.compile(r"(torch|ATen|c10|THC)/.*")
@@ -74,4 +74,4 @@ def with_headers(kernels: Unit, device_code: str, whole_code: str, included: Ite
         implied=(*kernels.implied, PRELUDE),
         kept={**kernels.kept, PRELUDE: prelude},
     )
-    return mends.with_flag(kernels, flags.RELAXED_CONSTEXPR)
+    return kernels.with_flag(flags.RELAXED_CONSTEXPR)

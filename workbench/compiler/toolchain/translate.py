@@ -127,8 +127,7 @@ def _within_register_cap(unit: Unit, product: Product) -> Product:
     options = unit.request.options
     if not entries.over_cap(product.entries, options.gpu_max_reg):
         return product
-    forcing = replace(options, compiler_flags=(*options.compiler_flags, "--ptxas-options=--override-directive-values"))
-    forced = _compile(replace(unit, request=replace(unit.request, options=forcing)), "cubin")
+    forced = _compile(unit.with_flag("--ptxas-options=--override-directive-values"), "cubin")
     if forced.failed:
         return product
     forced = replace(forced, ptx=product.ptx, log=diagnostics.tidy(forced.log), notes=product.notes)

@@ -48,7 +48,7 @@ def _count(job: Job) -> tuple[LaunchCounters, ...]:
 def collect(plan: Plan, rival: str, options: Options) -> Collected:
     """Raises `CountersUnavailable`."""
     backend, job = backend_for(options), plan.evaluation(rival, options, checked=False).job
-    if len(job.launches) < len(job.steps):
+    if job.has_calls:
         raise CountersUnavailable("The card's counters follow a wb.Launch and not a wb.Call, so this is simulated.")
     launches, notes = [], []
     with ThreadPoolExecutor(1) as helper:  # nvdisasm takes longer than the counters do.

@@ -21,9 +21,9 @@ from workbench.runtime.backends.cuda.cards import Card
 from workbench.runtime.interop import streams
 from workbench.runtime.interop.contexts import on_gpu
 from workbench.runtime.job import Program
+from workbench.runtime.limits import FREE_SHARED
 from workbench.runtime.shape import PORTABLE_CLUSTER, Dim3, Shape
 
-_FREE_SHARED = 48 * 1024  # More needs an opt-in.
 _DEFAULT_STACK = 1024
 _HAS_FUNC_LOAD = 12040
 
@@ -143,7 +143,7 @@ class Loaded(Variables):
         driver.call("cuFuncSetAttribute", self._functions[entry.symbol], key, value)
 
     def _allow_shared(self, entry: Entry, shared: int) -> None:
-        if shared > self._shared_allowed.get(entry.symbol, _FREE_SHARED - entry.resources.shared_bytes):
+        if shared > self._shared_allowed.get(entry.symbol, FREE_SHARED - entry.resources.shared_bytes):
             self._set(entry, "MAX_DYNAMIC_SHARED_SIZE_BYTES", shared)
             self._shared_allowed[entry.symbol] = shared
 

@@ -170,8 +170,8 @@ class GpuSession:
         cupy.cuda.Device().synchronize()
 
     def silenced(self) -> contextlib.AbstractContextManager[io.StringIO]:
-        calls = len(self.job.launches) < len(self.job.steps)
-        return worker.captured(calls or any(printed.may_print(program.build) for program in self._programs.values()))
+        builds = (program.build for program in self._programs.values())
+        return worker.captured(self.job.has_calls or any(map(printed.may_print, builds)))
 
     def run(self) -> Report:
         subject = self.job.subject

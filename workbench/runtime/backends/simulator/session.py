@@ -12,6 +12,7 @@ import numpy as np
 from workbench import worker
 from workbench.compiler.bounds import stores
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
+from workbench.runtime import program_output
 from workbench.runtime.backends.backend import Session
 from workbench.runtime.interop import Bytes
 from workbench.runtime.job import Buffer, HostStep, Job, Patch, Program, Report, Step
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.05
 _FIRST_PROGRESS_SECONDS = 0.5
 _PROGRESS_SECONDS = 0.25
-_LINES_IN_ERRORS, _FINDINGS_IN_ERRORS = 8, 2
+_FINDINGS_IN_ERRORS = 2
 _SMALLER = "\nThe simulator is far slower than a GPU: lower the sizes or the repeats, or raise launch_timeout."
 _SMALL_LAUNCH = 1024  # Threads. Recording their reads is quicker than finding out which arrays are never written.
 
@@ -78,9 +79,8 @@ class SimulatedSession(Session):
             returned = self._run_steps()
         except WorkbenchError as error:
             found = [each.message for each in self._findings.values()] if self._hosts else []
-            printed = self._device.output.splitlines()[-_LINES_IN_ERRORS:]
             said = [*["Before that, the simulator found:"] * bool(found), *found[:_FINDINGS_IN_ERRORS]]
-            said += [*["The last that it printed:"] * bool(printed), *printed]
+            said += program_output.last_lines(self._device.output)
             error.args = ("\n".join([str(error), *said]),) if said else error.args
             raise
         return Report(

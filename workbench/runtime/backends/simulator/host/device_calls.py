@@ -12,9 +12,9 @@ from workbench.runtime import limits
 from workbench.runtime.backends.simulator.host.calls import Int, serves
 from workbench.runtime.backends.simulator.host.mistakes import Lacking, Refused, Status
 from workbench.runtime.backends.simulator.host.process import Process, Request
+from workbench.runtime.shape import LARGEST
 
 MULTIPROCESSORS = 8  # Few, so that a grid which is sized to fill the card is quick to simulate.
-FREE_SHARED = 48 << 10  # A kernel gets more only by asking.
 _DEFAULT_STREAMS = (0, 1, 2)
 _NO_TIME = "Nothing is timed without a GPU, so cudaEventElapsedTime gave nan."
 _FEATURES = (
@@ -33,8 +33,8 @@ def _attributes(arch: str) -> dict[int, int]:
     sm, (major, minor) = limits.limits(arch), divmod(limits.capability(arch), 10)
     values = {
         **dict.fromkeys(_FEATURES, 1),
-        **dict(zip(("MaxBlockDimX", "MaxBlockDimY", "MaxBlockDimZ"), (1024, 1024, 64), strict=True)),
-        **dict(zip(("MaxGridDimX", "MaxGridDimY", "MaxGridDimZ"), (2**31 - 1, 65535, 65535), strict=True)),
+        **dict(zip(("MaxBlockDimX", "MaxBlockDimY", "MaxBlockDimZ"), LARGEST["block"], strict=True)),
+        **dict(zip(("MaxGridDimX", "MaxGridDimY", "MaxGridDimZ"), LARGEST["grid"], strict=True)),
         "ComputeCapabilityMajor": major,
         "ComputeCapabilityMinor": minor,
         "ClusterLaunch": major >= 9,
@@ -45,7 +45,7 @@ def _attributes(arch: str) -> dict[int, int]:
         "MaxBlocksPerMultiprocessor": sm.blocks,
         "MaxRegistersPerBlock": limits.REGISTERS,
         "MaxRegistersPerMultiprocessor": limits.REGISTERS,
-        "MaxSharedMemoryPerBlock": FREE_SHARED,
+        "MaxSharedMemoryPerBlock": limits.FREE_SHARED,
         "MaxSharedMemoryPerBlockOptin": sm.shared_per_block,
         "MaxSharedMemoryPerMultiprocessor": sm.shared_kib << 10,
         "ReservedSharedMemoryPerBlock": sm.shared_reserved,

@@ -19,7 +19,7 @@ from workbench.compiler.model import Entry, compute_capability
 from workbench.errors import DeviceFault, LaunchError, OutOfBoundsError
 from workbench.runtime import limits
 from workbench.runtime.backends.simulator.host.calls import Int, serves
-from workbench.runtime.backends.simulator.host.device_calls import FREE_SHARED, MULTIPROCESSORS, DeviceCalls
+from workbench.runtime.backends.simulator.host.device_calls import MULTIPROCESSORS, DeviceCalls
 from workbench.runtime.backends.simulator.host.memory import Hold, Memory
 from workbench.runtime.backends.simulator.host.mistakes import Lacking, Refused, Status
 from workbench.runtime.backends.simulator.host.process import Frames, Process, Request
@@ -96,7 +96,7 @@ class KernelCalls:
         return [(name or f"arg{number}", layout) for number, (name, layout) in enumerate(declared)]
 
     def _shared_limit(self, entry: Entry) -> int:
-        return self._shared_allowed.get(entry.symbol, FREE_SHARED - entry.resources.shared_bytes)
+        return self._shared_allowed.get(entry.symbol, limits.FREE_SHARED - entry.resources.shared_bytes)
 
     @serves("cudaFuncSetAttribute")
     def set_attribute(self, call: Request, stand_in: int, attribute: Int, value: Int) -> None:
