@@ -21,6 +21,7 @@ from workbench.ops.passes import (
     tile_knobs,
     transform_passes,
 )
+from workbench.ops.shortcuts import Shortcuts
 from workbench.ops.tiles import ELEMENTS, Method, Tile
 from workbench.options import Options
 from workbench.runtime import ArrayView
@@ -38,6 +39,8 @@ _FULL_RATE_FP64 = (80, 90, 100)
 # The time of the first pass in copies of the state, by the number of folded qubits. See kernels/iqp.cu.
 _FOLDING_COST = (0.7, 0.78, 0.88, 1.1, 1.5)
 _LARGE_TILE_COST = 0.18
+
+_shortcuts = Shortcuts()
 
 
 def parameter_count(qubits: int, method: str) -> int:
@@ -161,6 +164,9 @@ def iqp_encode(
         >>> wb.iqp_encode([np.pi / 2], 1).round(6).tolist()
         [[(0.5+0.5j), (0.5-0.5j)]]
     """
+    settings = num_qubits, type(num_qubits), method, path, dtype
+    if (done := _shortcuts.take(settings, params, out, stream)) is not None:
+        return done
     angles = operands.view_input("iqp_encode", "params", params)
     _check_parameters(angles, num_qubits, method)
     qubits, kind = int(num_qubits), _checked_dtype(dtype)
@@ -178,6 +184,8 @@ def iqp_encode(
             library.run(launches, operands.reals(source), operands.reals(work), space.stream)
             if work is not result:
                 space.copy(result, work)
+            elif source is angles:
+                _shortcuts.add(settings, launches, angles, result)
     return out if given is not None else angles.library.wrap(result.owner, params, space.stream)
 
 

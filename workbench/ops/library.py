@@ -12,9 +12,11 @@ from typing import Any
 from workbench import compiler
 from workbench.compiler.model import Build, Parameter
 from workbench.ops.passes import Pass, Variant
-from workbench.options import Options, resolve, stamp
+from workbench.options import Options, at_launch, resolve, stamp
 from workbench.runtime import Kernel, Module, backend_for, targeted
 from workbench.runtime.api import make_request
+from workbench.runtime.backends.backend import PackedLaunch
+from workbench.runtime.shape import checked_shape
 from workbench.runtime.variables import Globals
 
 KERNELS = Path(__file__).with_name("kernels")
@@ -87,6 +89,17 @@ def prepare(passes: Sequence[Pass], options: Options) -> tuple[BuiltPass, ...]:
     for kernel in (step.kernel for step in built):
         kernel.parameters = _parameters[kernel.name] = _parameters.get(kernel.name) or kernel.parameters
     return built
+
+
+def packed_launch(kernel: Kernel, grid: int, block: int, shared: int, device: int) -> PackedLaunch | None:
+    """Launches on a GPU with no checks, for any grid like `grid`. None if the options want each launch watched."""
+    options = at_launch(kernel.options)
+    options = options.replace({"device": device}, "the arrays") if options.device == "auto" else options
+    hardware = backend_for(options).hardware
+    if not hardware or hardware.index != device or options.isolate == "always" or options.check_out_of_bound:
+        return None
+    shape = checked_shape(kernel.entry, kernel.module.build.arch, (grid, 1, 1), (block, 1, 1), shared, None, False)
+    return kernel.module.loader.resident(hardware).packed_launch(kernel.entry, shape, kernel.parameters)
 
 
 def run(launches: Iterable[BuiltPass], source: Any, target: Any, stream: int | None = None) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.imported import is_instance
-from workbench.runtime.interop.library import AddressOf, ArrayLibrary, ArrayView, Layout
+from workbench.runtime.interop.library import AddressOf, Allocate, ArrayLibrary, ArrayView, Layout
 
 
 class CuPy(ArrayLibrary):
@@ -34,6 +34,19 @@ class CuPy(ArrayLibrary):
     def stream_reader(self) -> Callable[[int], int]:
         current = sys.modules["cupy"].cuda.get_current_stream
         return lambda device: current(device).ptr
+
+    def allocator(self, source: ArrayView, result: ArrayView) -> Allocate:
+        cupy, shape, dtype, device = sys.modules["cupy"], result.shape, result.dtype, result.device
+        current_device = cupy.cuda.runtime.getDevice
+
+        def allocate(_: Any) -> tuple[Any, int] | None:
+            try:
+                array = cupy.empty(shape, dtype) if current_device() == device else None
+            except MemoryError:
+                return None
+            return None if array is None else (array, array.data.ptr)
+
+        return allocate
 
     def how_to_compact(self, name: str) -> str:
         return f"cp.ascontiguousarray({name})"

@@ -16,6 +16,7 @@ from workbench.imported import is_instance
 Bytes = NDArray[np.uint8]
 DType = np.dtype[Any]
 AddressOf = Callable[[Any], int | None]
+Allocate = Callable[[Any], tuple[Any, int] | None]
 Layout = Literal["dense", "same", "any"]  # C-contiguous; of another array's shape and strides; or as it comes.
 
 
@@ -68,6 +69,14 @@ class ArrayLibrary(Protocol):
     def write_marker(self) -> Callable[[Iterable[Any]], object]:
         """With `address_reader`: a function that does `mark_written` for several arrays."""
         return lambda arrays: [*map(self.mark_written, arrays)]
+
+    def allocator(self, source: ArrayView, result: ArrayView) -> Allocate | None:
+        """With `address_reader`, for a library operation that is repeated.
+
+        The function takes a dense array like `source`. It gives a new dense one like `result`, for the current stream,
+        and its address; or None if memory ran out.
+        """
+        return None
 
     def empty(self, shape: tuple[int, ...], dtype: DType, device: int | None, stream: int | None) -> Any:
         """A dense array for use on `stream`, or None to have NumPy or CuPy allocate it. Raises `MemoryError`."""

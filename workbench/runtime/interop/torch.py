@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.errors import LaunchError
 from workbench.imported import is_instance
-from workbench.runtime.interop.library import AddressOf, ArrayLibrary, ArrayView, DType, Layout, as_dtype
+from workbench.runtime.interop.library import AddressOf, Allocate, ArrayLibrary, ArrayView, DType, Layout, as_dtype
 from workbench.runtime.interop.strides import StridedArray
 
 
@@ -66,6 +66,20 @@ class PyTorch(ArrayLibrary):
         except (AttributeError, TypeError):  # Older ones take a single tensor.
             return super().write_marker()
         return marker
+
+    def allocator(self, source: ArrayView, result: ArrayView) -> Allocate:
+        torch, shape, dtype = sys.modules["torch"], result.shape, result.owner.dtype
+        alike = (source.shape, source.dtype) == (shape, result.dtype)
+        make = torch.empty_like if alike else lambda like: like.new_empty(shape, dtype=dtype)
+
+        def allocate(like: Any) -> tuple[Any, int] | None:
+            try:
+                tensor = make(like)
+            except torch.cuda.OutOfMemoryError:
+                return None
+            return tensor, tensor.data_ptr()
+
+        return allocate
 
     def empty(self, shape: tuple[int, ...], dtype: DType, device: int | None, stream: int | None) -> Any:
         torch = sys.modules["torch"]

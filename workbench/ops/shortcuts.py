@@ -1,0 +1,93 @@
+"""Repeats a call that has passed every check, on arrays like its own, at little more than the cost of its launches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from workbench.errors import LaunchError
+from workbench.ops import library
+from workbench.ops.library import BuiltPass
+from workbench.options import stamp
+from workbench.runtime import ArrayView
+from workbench.runtime.interop import streams
+
+# Takes the input, `out`, `stream`, and addresses that end each kernel's arguments. It gives the result, or None
+# if it has launched nothing and the caller must take the checked path.
+Shortcut = Callable[[Any, Any, Any, tuple[int, ...]], Any]
+
+_KEPT = 512
+
+
+class Shortcuts:
+    """An operation's shortcuts, by its input's type, shape and dtype, and its other arguments."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, tuple[object, Shortcut]] = {}
+
+    def take(self, settings: Hashable, x: Any, out: Any, stream: Any, addresses: tuple[int, ...] = ()) -> Any:
+        """The result, or None. `settings` must compare equal only if they mean the same, which True and 1 may not."""
+        try:
+            known = self._known.get((type(x), x.shape, x.dtype, settings))
+        except (AttributeError, TypeError, RuntimeError):  # It is no array, or an argument cannot be a key.
+            return None
+        return known[1](x, out, stream, addresses) if known and known[0] == stamp() else None
+
+    def add(self, settings: Hashable, launches: Sequence[BuiltPass], source: ArrayView, result: ArrayView) -> None:
+        """After `launches` have read the caller's dense array `source`, and written straight into `result`."""
+        if shortcut := _shortcut(launches, source, result):
+            if len(self._known) >= _KEPT:
+                self._known.clear()
+            x = source.owner
+            self._known[type(x), x.shape, x.dtype, settings] = stamp(), shortcut
+
+
+def _shortcut(launches: Sequence[BuiltPass], source: ArrayView, result: ArrayView) -> Shortcut | None:
+    arrays, device = source.library, source.device
+    if device is None or result.device != device or result.library is not arrays:
+        return None
+    read_x, read_out = arrays.address_reader(source, "dense"), arrays.address_reader(result, "dense")
+    allocate = arrays.allocator(source, result)
+    packed = [library.packed_launch(step.kernel, step.grid, step.block, step.shared, device) for step in launches]
+    if not (read_x and read_out and allocate and all(packed)):
+        return None
+    steps = [
+        (launch, (step.grid, 1, 1), step.arguments) for launch, step in zip(packed, launches, strict=True) if launch
+    ]
+    (first, first_grid, first_arguments), *later = steps
+    current_stream, mark = arrays.stream_reader(), arrays.write_marker()
+    kind, shape = type(result.owner), result.shape
+    x_bytes, out_bytes = (view.size * view.dtype.itemsize for view in (source, result))
+    works_in_place = (source.shape, source.dtype) == (shape, result.dtype)
+
+    def shortcut(x: Any, out: Any, stream: Any, addresses: tuple[int, ...]) -> Any:
+        start = read_x(x)
+        if start is None or start & 15 or getattr(x, "requires_grad", False):
+            return None
+        handle = current_stream(device)
+        if stream is not None and streams.stream_handle(stream) != handle:
+            if out is None:  # Its memory must come from that stream's pool.
+                return None
+            handle = streams.stream_handle(stream)
+        if out is None:
+            if (made := allocate(x)) is None:
+                return None
+            y, target = made
+        else:
+            y, target = out, read_out(out) if type(out) is kind else None
+            if target is None or target & 15 or out.shape != shape or getattr(out, "requires_grad", False):
+                return None
+            if -out_bytes < target - start < x_bytes and not (works_in_place and target == start):
+                return None
+            if any(target <= address < target + out_bytes for address in addresses):
+                return None
+        if not first(first_grid, handle, (start, target, *first_arguments, *addresses)):
+            return None
+        for launch, grid, arguments in later:
+            if not launch(grid, handle, (target, target, *arguments, *addresses)):
+                raise LaunchError("The driver refused a later pass of this call, so its result is incomplete.")
+        if out is not None:
+            mark((out,))
+        return y
+
+    return shortcut
