@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from workbench.measure import Call, Case, Launch, bench, check, load_sweep, out, tune
     from workbench.measure.profile.run import profile
-    from workbench.ops import fwt, iqp_encode, ozaki_gemm
+    from workbench.ops import fwt, hadamard, iqp_encode, ozaki_gemm
     from workbench.panels import panel
     from workbench.runtime import cdiv, compile, compile_all, link, strided, tensor_map, texture, torch_op
 
@@ -52,6 +52,7 @@ __all__ = [
     "compile",
     "compile_all",
     "fwt",
+    "hadamard",
     "init",
     "iqp_encode",
     "link",
@@ -72,7 +73,7 @@ _LAYERS = {
     "runtime": ("cdiv", "compile", "compile_all", "link", "strided", "tensor_map", "texture", "torch_op"),
     "measure": ("Call", "Case", "Launch", "bench", "check", "load_sweep", "out", "tune"),
     "measure.profile.run": ("profile",),
-    "ops": ("fwt", "iqp_encode", "ozaki_gemm"),
+    "ops": ("fwt", "hadamard", "iqp_encode", "ozaki_gemm"),
     "panels": ("panel",),
 }
 
