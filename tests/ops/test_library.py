@@ -73,7 +73,7 @@ def test_variants_of_a_kernel_take_no_second_compile(monkeypatch):
     monkeypatch.delattr(compiler, "parameters")
     monkeypatch.delattr(compiler, "variables")
     launch = built("float16", 2, "tc")
-    assert launch.kernel.parameter_names == ["x", "y", "rows", "columns", "scale"]
+    assert launch.kernel.parameter_names == ["x", "y", "rows", "columns", "scale", "signs"]
     assert not launch.kernel.module.globals
 
 

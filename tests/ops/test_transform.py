@@ -141,7 +141,7 @@ ONES = np.ones((2, 8), np.float32)
 @pytest.mark.parametrize(
     ("x", "keywords", "message"),
     [
-        (np.ones(12), {}, "length along axis -1 is 12.*power of two.*Pad it with zeros to 16"),
+        (np.ones(1000), {}, "length along axis -1 is 1000.*nearest lengths that have one are 992 and 1024"),
         (np.ones((3, 0)), {}, "length along axis -1 is 0"),
         (np.broadcast_to(np.float16(0), 1 << 31), {}, r"up to 2\*\*30"),
         (np.ones(8, np.int32), {}, "x is int32"),

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,31 @@ _WILLIAMSON = {
 }
 
 Matrix = NDArray[np.int8]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A square matrix of +1 and -1, in a form that can be a key."""
+
+    order: int
+    entries: bytes
+
+    @classmethod
+    def of(cls, matrix: Any) -> Factor:
+        return cls(len(matrix), matrix.astype(np.int8).tobytes())
+
+    @property
+    def matrix(self) -> Matrix:
+        return np.frombuffer(self.entries, np.int8).reshape(self.order, self.order)
+
+    @property
+    def transposed(self) -> Factor:
+        return Factor.of(self.matrix.T)
+
+    @property
+    def is_hadamard(self) -> bool:
+        matrix = self.matrix.astype(np.float32)
+        return np.array_equal(matrix @ matrix.T, self.order * np.eye(self.order))
 
 
 def hadamard(n: int) -> Matrix:

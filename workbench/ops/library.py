@@ -65,7 +65,9 @@ def build(variant: Variant, options: Options) -> Kernel:
     needs = {"cpp_standard": max(options.cpp_standard, _OLDEST_STANDARD), "ptxas_check": False}
     options = options.replace({**needs, "arch": variant.arch} if variant.arch else needs, "the library")
     space = compiler.knobs_from(knobs)
-    request = make_request(KERNELS / variant.file, options, knobs=space, instantiate=variant.kernel)
+    request = make_request(
+        KERNELS / variant.file, options, knobs=space, defines=dict(variant.defines), instantiate=variant.kernel
+    )
     (kernel,) = (_TiledModule if knobs else Module)(compiler.build(request), space).kernels.values()
     if backend_for(options).hardware and not knobs:
         _ = kernel.parameters  # A launch needs this second compile, and here it runs beside other builds.
@@ -102,9 +104,10 @@ def packed_launch(kernel: Kernel, grid: int, block: int, shared: int, device: in
     return kernel.module.loader.resident(hardware).packed_launch(kernel.entry, shape, kernel.parameters)
 
 
-def run(launches: Iterable[BuiltPass], source: Any, target: Any, stream: int | None = None) -> None:
+def run(launches: Iterable[BuiltPass], source: Any, target: Any, stream: int | None = None, signs: Any = None) -> None:
     """The first launch reads `source`. All write `target`, and the later ones read it too."""
     for launch in launches:
         configured = launch.kernel[launch.grid, launch.block]
-        configured(source, target, *launch.arguments, shared=launch.shared, stream=stream)
+        arguments = (*launch.arguments[:-1], signs) if launch.takes_signs else launch.arguments
+        configured(source, target, *arguments, shared=launch.shared, stream=stream)
         source = target

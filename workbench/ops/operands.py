@@ -41,7 +41,7 @@ def view_input(operation: str, name: str, value: Any) -> ArrayView:
     view = view_array(value)
     if view is None or isinstance(value, Blank):
         raise LaunchError(f"{operation}: {name} must be an array, not {type(value).__name__}.")
-    if view.library.needs_gradient(view):
+    if view.library.needs_gradient(view.owner):
         raise LaunchError(f"{operation} records no gradient, and {name} requires one. Pass {name}.detach().")
     return view
 
@@ -172,6 +172,15 @@ def array_of(view: ArrayView) -> Any:
 
     memory = cupy.cuda.UnownedMemory(low, high - low, view.owner, view.device)
     return cupy.ndarray(view.shape, view.dtype, cupy.cuda.MemoryPointer(memory, view.address - low), view.strides)
+
+
+def host_copy(view: ArrayView) -> Any:
+    """As a NumPy array. For one on a GPU, this waits for its owner's stream."""
+    if view.device is None:
+        return array_of(view).copy()
+    low, high = view.bounds
+    data = streams.download(view.device, [view.stream], low, high - low)
+    return np.ndarray(view.shape, view.dtype, data, view.address - low, view.strides)
 
 
 def real_view(view: ArrayView) -> ArrayView:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.errors import OptionError, UnsupportedError, WorkbenchWarning
 from workbench.ops.tiles import Element, Method, Tile
 from workbench.runtime.limits import capability
 
 PATHS = ("fwt", "tc")
+ORDERS = ("natural", "dyadic", "sequency")  # As the kernels number them.
 
 _WIDE_SEGMENT = 8  # Memory runs at full speed on runs of 256 bytes.
 _SMALLEST_STRIDED_TILE = 14  # In bytes held.
+_REARRANGING_THREADS, _REARRANGED_BY_THREAD = 256, 4
 _TENSOR_WINS_FROM = 15  # The index bits from which 16-bit data is faster on tensor cores.
 
 
@@ -27,17 +30,33 @@ class Variant:
     kernel: str
     knobs: tuple[tuple[str, int], ...]
     arch: str | None = None  # For a kernel that has one target only.
+    defines: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
 class Pass:
-    """A launch. Its `arguments` follow the array it reads and the one it writes."""
+    """A launch. Its `arguments` follow the array it reads and the one it writes. A last one of None is for signs."""
 
     variant: Variant
     grid: int
     block: int
     shared: int
     arguments: tuple[Any, ...]
+
+    @property
+    def takes_signs(self) -> bool:
+        return bool(self.arguments) and self.arguments[-1] is None
+
+    @property
+    def works_in_place(self) -> bool:
+        return self.variant.file != "rearrange.cu" or not dict(self.variant.knobs)["ORDERING"]
+
+
+class Signs(NamedTuple):
+    """A vector of +1 and -1, of `size` bytes each, that multiplies a transform's input, or if `after` its result."""
+
+    after: bool
+    size: int
 
 
 @dataclass(frozen=True)
@@ -48,6 +67,8 @@ class Problem:
     bits: int
     inner: int
     aligned: bool = True  # Whether the arrays start on 16 bytes.
+    signs: Signs | None = None
+    ordering: int = 0  # A place in ORDERS.
 
     @property
     def size(self) -> int:
@@ -69,13 +90,21 @@ def served_path(path: str, element: Element, arch: str) -> str:
     return path
 
 
-def choose_method(path: str, element: Element, arch: str, bits: int = 0, inner: int = 1) -> Method:
-    """`auto` takes tensor cores only where they measured faster. At equal speed, the butterfly rounds less."""
+def require_path(path: Any) -> None:
     if not isinstance(path, str) or path not in ("auto", *PATHS):
         raise OptionError(f'path must be "auto", "fwt" or "tc", not {path!r}.')
+
+
+def choose_method(path: str, element: Element, arch: str, bits: int = 0, inner: int = 1, order: int = 1) -> Method:
+    """`auto` takes tensor cores only where they measured faster. At equal speed, the butterfly rounds less.
+
+    `order` is that of the factor.
+    """
+    require_path(path)
     if path == "tc" and (reason := why_no_tensor_cores(element, arch)):
         raise UnsupportedError(reason)
-    tensor_wins = capability(arch) >= 80 and not element.slices and inner == 1 and bits >= _TENSOR_WINS_FROM
+    much_arithmetic = order > 1 or (inner == 1 and bits >= _TENSOR_WINS_FROM)
+    tensor_wins = capability(arch) >= 80 and not element.slices and much_arithmetic
     if path == "tc" or (path == "auto" and tensor_wins):
         return Method("sliced" if element.slices else "tensor", element, arch)
     return Method("butterfly", element, arch)
@@ -115,7 +144,7 @@ def cheapest_tiles(method: Method, bits: int, inner: int) -> tuple[float, tuple[
     return min(choices, key=lambda choice: round(choice[0], 6))
 
 
-def _share_of(scale: float, bits: int) -> float:
+def share_of(scale: float, bits: int) -> float:
     """As much of the scale, in a power of two, as keeps a pass over `bits` bits from overflowing."""
     return 2.0 ** min(max(math.frexp(scale)[1] - 1, -bits), 0)
 
@@ -133,10 +162,35 @@ def tile_knobs(tile: Tile, reg_bits: int, max_registers: int) -> dict[str, int]:
         "WHOLE": tile.end_bit == tile.bits,
         "AHEAD": 0,
         "CLUSTER_BITS": 0,
+        "ORDERING": 0,
+        **sign_knobs(None, 0),
     }
 
 
-def _one_pass(method: Method, tile: Tile, part: Problem, scale: float, packed: bool, slices: int) -> Pass:
+def sign_knobs(signs: Signs | None, length: int) -> dict[str, int]:
+    before, after = (0, 0) if signs is None else (0, length) if signs.after else (length, 0)
+    return {"SIGNS_BEFORE": before, "SIGNS_AFTER": after, "SIGN_BYTES": signs.size if signs else 1}
+
+
+def holds_whole_rows(method: Method, problem: Problem) -> bool:
+    """Whether each transform is in one block, from its load to its store."""
+    first, *later = cheapest_tiles(method, problem.bits, problem.inner)[1]
+    return not later and not method.cluster_bits(first)
+
+
+def rearranging_pass(element: Element, problem: Problem, length: int, ordering: int, signs: Signs | None) -> Pass:
+    knobs = {
+        "BYTES": element.size,
+        "ORDERING": ordering,
+        "SIGNED": bool(signs),
+        "SIGN_BYTES": signs.size if signs else 1,
+    }
+    variant = Variant("rearrange.cu", f"rearrange<{element.name}>", tuple(knobs.items()))
+    grid = -(-problem.size // (_REARRANGING_THREADS * _REARRANGED_BY_THREAD))
+    return Pass(variant, grid, _REARRANGING_THREADS, 0, (problem.size, length, problem.inner, None))
+
+
+def _one_pass(method: Method, tile: Tile, part: Problem, scale: float, packed: bool, slices: int, length: int) -> Pass:
     rows, columns = (part.outer << part.bits, part.inner) if tile.strided else (1, part.size)
     reg_bits, cluster_bits = method.reg_bits(tile), method.cluster_bits(tile)
     knobs = tile_knobs(tile, reg_bits, method.max_registers(tile)) | {
@@ -144,6 +198,8 @@ def _one_pass(method: Method, tile: Tile, part: Problem, scale: float, packed: b
         "WHOLE": tile.end_bit == tile.bits and columns % (1 << tile.column_bits) == 0,
         "AHEAD": method.ahead(tile),
         "CLUSTER_BITS": cluster_bits,
+        "ORDERING": part.ordering,
+        **sign_knobs(part.signs, length),
     }
     if method.engine == "tensor":
         knobs["PACKED"] = packed
@@ -157,7 +213,7 @@ def _one_pass(method: Method, tile: Tile, part: Problem, scale: float, packed: b
         tiles << cluster_bits,
         1 << (tile.bits - cluster_bits - reg_bits),
         method.dynamic_shared(tile),
-        (rows, columns, scale),
+        (rows, columns, scale, None),
     )
 
 
@@ -171,8 +227,11 @@ def transform_passes(
     for tile in cheapest_tiles(method, problem.bits, problem.inner)[1]:
         bits = tile.end_bit - tile.first_bit
         later = problem.bits - done - bits
-        share = _share_of(scale, bits) if later else scale
-        part = Problem(problem.outer << later, bits, problem.inner << done, problem.aligned)
-        passes.append(_one_pass(method, tile, part, share, packed, slices or method.element.slices))
+        share = share_of(scale, bits) if later else scale
+        signs = problem.signs if problem.signs and not (later if problem.signs.after else done) else None
+        part = dataclasses.replace(
+            problem, outer=problem.outer << later, bits=bits, inner=problem.inner << done, signs=signs
+        )
+        passes.append(_one_pass(method, tile, part, share, packed, slices or method.element.slices, 1 << problem.bits))
         done, scale = done + bits, scale / share if later else 1.0
     return tuple(passes)

@@ -12,9 +12,9 @@ from workbench.options import stamp
 from workbench.runtime import ArrayView
 from workbench.runtime.interop import streams
 
-# Takes the input, `out`, `stream`, and addresses that end each kernel's arguments. It gives the result, or None
-# if it has launched nothing and the caller must take the checked path.
-Shortcut = Callable[[Any, Any, Any, tuple[int, ...]], Any]
+# Takes the input, `out`, `stream`, and the address of the signs or 0. It gives the result, or None if it has launched
+# nothing and the caller must take the checked path.
+Shortcut = Callable[[Any, Any, Any, int], Any]
 
 _KEPT = 512
 
@@ -25,24 +25,31 @@ class Shortcuts:
     def __init__(self) -> None:
         self._known: dict[Hashable, tuple[object, Shortcut]] = {}
 
-    def take(self, settings: Hashable, x: Any, out: Any, stream: Any, addresses: tuple[int, ...] = ()) -> Any:
+    def take(self, settings: Hashable, x: Any, out: Any, stream: Any, signs: int = 0) -> Any:
         """The result, or None. `settings` must compare equal only if they mean the same, which True and 1 may not."""
         try:
             known = self._known.get((type(x), x.shape, x.dtype, settings))
         except (AttributeError, TypeError, RuntimeError):  # It is no array, or an argument cannot be a key.
             return None
-        return known[1](x, out, stream, addresses) if known and known[0] == stamp() else None
+        return known[1](x, out, stream, signs) if known and known[0] == stamp() else None
 
-    def add(self, settings: Hashable, launches: Sequence[BuiltPass], source: ArrayView, result: ArrayView) -> None:
+    def add(
+        self,
+        settings: Hashable,
+        launches: Sequence[BuiltPass],
+        source: ArrayView,
+        result: ArrayView,
+        sign_bytes: int = 0,
+    ) -> None:
         """After `launches` have read the caller's dense array `source`, and written straight into `result`."""
-        if shortcut := _shortcut(launches, source, result):
+        if shortcut := _shortcut(launches, source, result, sign_bytes):
             if len(self._known) >= _KEPT:
                 self._known.clear()
             x = source.owner
             self._known[type(x), x.shape, x.dtype, settings] = stamp(), shortcut
 
 
-def _shortcut(launches: Sequence[BuiltPass], source: ArrayView, result: ArrayView) -> Shortcut | None:
+def _shortcut(launches: Sequence[BuiltPass], source: ArrayView, result: ArrayView, sign_bytes: int) -> Shortcut | None:
     arrays, device = source.library, source.device
     if device is None or result.device != device or result.library is not arrays:
         return None
@@ -52,17 +59,20 @@ def _shortcut(launches: Sequence[BuiltPass], source: ArrayView, result: ArrayVie
     if not (read_x and read_out and allocate and all(packed)):
         return None
     steps = [
-        (launch, (step.grid, 1, 1), step.arguments) for launch, step in zip(packed, launches, strict=True) if launch
+        (launch, (step.grid, 1, 1), step.arguments[: -1 if step.takes_signs else None], step.takes_signs)
+        for launch, step in zip(packed, launches, strict=True)
+        if launch
     ]
-    (first, first_grid, first_arguments), *later = steps
+    (first, first_grid, first_arguments, first_takes_signs), *later = steps
     current_stream, mark = arrays.stream_reader(), arrays.write_marker()
+    needs_gradient = arrays.needs_gradient
     kind, shape = type(result.owner), result.shape
     x_bytes, out_bytes = (view.size * view.dtype.itemsize for view in (source, result))
-    works_in_place = (source.shape, source.dtype) == (shape, result.dtype)
+    works_in_place = (source.shape, source.dtype) == (shape, result.dtype) and launches[0].works_in_place
 
-    def shortcut(x: Any, out: Any, stream: Any, addresses: tuple[int, ...]) -> Any:
+    def shortcut(x: Any, out: Any, stream: Any, signs: int) -> Any:
         start = read_x(x)
-        if start is None or start & 15 or getattr(x, "requires_grad", False):
+        if start is None or start & 15 or needs_gradient(x):
             return None
         handle = current_stream(device)
         if stream is not None and streams.stream_handle(stream) != handle:
@@ -75,16 +85,17 @@ def _shortcut(launches: Sequence[BuiltPass], source: ArrayView, result: ArrayVie
             y, target = made
         else:
             y, target = out, read_out(out) if type(out) is kind else None
-            if target is None or target & 15 or out.shape != shape or getattr(out, "requires_grad", False):
+            if target is None or target & 15 or out.shape != shape or needs_gradient(out):
                 return None
             if -out_bytes < target - start < x_bytes and not (works_in_place and target == start):
                 return None
-            if any(target <= address < target + out_bytes for address in addresses):
+            if -out_bytes < target - signs < sign_bytes:
                 return None
-        if not first(first_grid, handle, (start, target, *first_arguments, *addresses)):
+        last = (), (signs,)
+        if not first(first_grid, handle, (start, target, *first_arguments, *last[first_takes_signs])):
             return None
-        for launch, grid, arguments in later:
-            if not launch(grid, handle, (target, target, *arguments, *addresses)):
+        for launch, grid, arguments, takes_signs in later:
+            if not launch(grid, handle, (target, target, *arguments, *last[takes_signs])):
                 raise LaunchError("The driver refused a later pass of this call, so its result is incomplete.")
         if out is not None:
             mark((out,))

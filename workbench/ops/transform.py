@@ -2,27 +2,37 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
-import numbers
-import operator
 import sys
 from typing import Any
 
-import numpy as np
-
 from workbench.errors import LaunchError
-from workbench.ops import library, operands
+from workbench.ops import factors, library, operands, rotation, stacks
+from workbench.ops.factors import MAX_BITS, Factor
 from workbench.ops.library import BuiltPass
 from workbench.ops.operands import DType, Workspace
-from workbench.ops.passes import Pass, Problem, choose_method, served_path, transform_passes
+from workbench.ops.passes import (
+    ORDERS,
+    Pass,
+    Problem,
+    Signs,
+    choose_method,
+    holds_whole_rows,
+    rearranging_pass,
+    served_path,
+    transform_passes,
+)
+from workbench.ops.rotation import Rotation
+from workbench.ops.shortcuts import Shortcuts
 from workbench.ops.tiles import ELEMENTS
 from workbench.options import Options
 from workbench.runtime import ArrayView
 
-MAX_BITS = 30
+__all__ = ["MAX_BITS", "apply", "fwt", "in_function_transform", "plan"]
 
-_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_shortcuts = Shortcuts()
 
 
 def plan(
@@ -35,109 +45,167 @@ def plan(
     scale: float = 1.0,
     aligned: bool = True,
     slices: int | None = None,
+    factor: Factor | None = None,
+    signs: Signs | None = None,
+    order: str = "natural",
 ) -> tuple[Pass, ...]:
-    """The passes for a dense array. `axis` counts from the front."""
-    element, bits = ELEMENTS[dtype.name], shape[axis].bit_length() - 1
+    """The passes for a dense array. `axis` counts from the front, and `factor` is by default ours for its length."""
+    element, length = ELEMENTS[dtype.name], shape[axis]
+    factor = factor or Factor.of(factors.default_factor(length))
+    bits = (length // factor.order).bit_length() - 1
     inner = math.prod(shape[axis + 1 :]) * dtype.itemsize // element.size
-    method = choose_method(path, element, arch, bits, inner)
+    method = choose_method(path, element, arch, bits, inner, factor.order)
     if 0 in shape:
         return ()
-    return transform_passes(method, Problem(math.prod(shape[:axis]), bits, inner, aligned), scale, slices)
+    problem = Problem(math.prod(shape[:axis]) * factor.order, bits, inner, aligned)
+    ordering = ORDERS.index(order) if length > 2 else 0
+
+    # Signs and order ride in a pass of the transform where they can, and otherwise take one of their own.
+    takes_order = not ordering or holds_whole_rows(method, problem)
+    takes_signs = inner == 1 and aligned and length * element.size % 16 == 0 and takes_order
+    if factor.order > 1 and not stacks.whole_stack(method, factor.order, problem):
+        takes_signs = False
+    riding = dataclasses.replace(problem, signs=signs if takes_signs else None, ordering=ordering * takes_order)
+    if factor.order > 1:
+        passes = stacks.factored_passes(method, factor, riding, scale, slices)
+    else:
+        passes = transform_passes(method, riding, scale * int(factor.matrix[0, 0]), slices)
+    left = None if takes_signs else signs
+    before, after = (None, left) if left and left.after else (left, None)
+    if before or not takes_order:
+        passes = rearranging_pass(element, problem, length, 0 if takes_order else ordering, before), *passes
+    if after:
+        passes = *passes, rearranging_pass(element, problem, length, 0, after)
+    return passes
 
 
 @functools.lru_cache(maxsize=256)
 def _launches(
-    shape: tuple[int, ...],
-    axis: int,
-    dtype: DType,
-    path: str,
-    scale: float,
-    aligned: bool,
-    options: Options,
-    device: int | None,
+    shape: tuple[int, ...], dtype: DType, asked: Rotation, aligned: bool, options: Options, device: int | None
 ) -> tuple[BuiltPass, ...]:
     options = library.targeting(options, device)
-    path = served_path(path, ELEMENTS[dtype.name], options.arch)
-    return library.prepare(plan(shape, axis, dtype, path, options.arch, scale=scale, aligned=aligned), options)
+    path = served_path(asked.path, ELEMENTS[dtype.name], options.arch)
+    matrix = {"factor": asked.factor, "signs": asked.signs, "order": asked.order}
+    passes = plan(shape, asked.axis, dtype, path, options.arch, scale=asked.scale, aligned=aligned, **matrix)
+    return library.prepare(passes, options)
 
 
-@functools.cache
-def _is_supported(dtype: DType) -> bool:
-    return dtype.name in ELEMENTS and dtype.isnative
+def fwt(
+    x: Any,
+    *,
+    path: str = "auto",
+    scale: float = 1.0,
+    axis: int = -1,
+    out: Any = None,
+    stream: Any = None,
+    factor: Any = None,
+    signs: Any = None,
+    order: str = "natural",
+    inverse: bool = False,
+) -> Any:
+    """The Walsh-Hadamard transform `scale * H @ (signs * x)` along `axis`, where H is `wb.hadamard(length)`.
 
-
-def _checked_axis(shape: tuple[int, ...], dtype: DType, axis: Any) -> int:
-    if not _is_supported(dtype):
-        raise LaunchError(
-            f"fwt: x is {dtype}, and must be one of {', '.join(ELEMENTS)}. Convert it, as with x.astype(np.float32)."
-        )
-    rank = len(shape)
-    if not isinstance(axis, int | np.integer) or not -rank <= axis < rank:
-        raise LaunchError(f"fwt: axis={axis!r} is no axis of x, which has shape {shape}.")
-    length = shape[axis]
-    if length.bit_count() != 1 or length > 1 << MAX_BITS:
-        padded = 1 << length.bit_length()
-        hint = f" Pad it with zeros to {padded}." if length and padded <= 1 << MAX_BITS else ""
-        raise LaunchError(
-            f"fwt: the length along axis {axis} is {length}, and must be a power of two up to 2**{MAX_BITS}.{hint}"
-        )
-    return operator.index(axis) % rank
-
-
-def _checked_scale(scale: Any, dtype: DType) -> float:
-    wide = operands.real_dtype(dtype).itemsize == 8
-    if isinstance(scale, np.floating):
-        scale = float(scale)  # Compared in its own type, it would overflow the limit.
-    largest: Any = sys.float_info.max if wide else _LARGEST_FLOAT
-    if not isinstance(scale, float | numbers.Real) or not abs(scale) <= largest:
-        raise LaunchError(f"fwt: scale must be a real number, finite in float{64 if wide else 32}; got {scale!r}.")
-    return float(scale)
-
-
-def fwt(x: Any, *, path: str = "auto", scale: float = 1.0, axis: int = -1, out: Any = None, stream: Any = None) -> Any:
-    """The Walsh-Hadamard transform of `x` along `axis`, in natural (Sylvester) order, times `scale`.
+    On PyTorch's tensors it has derivatives in `x`, and works under `torch.compile`, `torch.vmap` and CUDA graphs.
 
     Args:
         x: A float16, bfloat16, float32, float64, complex64 or complex128 array, on the host or a GPU.
         path: `"fwt"` for butterflies, `"tc"` for tensor cores, or `"auto"` for the faster. Turing has no
             tensor cores for bfloat16, so there `"tc"` gives way to `"fwt"`, with a warning.
-        scale: Applied before rounding. `length**-0.5` makes the transform its own inverse.
-        axis: Its length is a power of two, up to 2**30.
+        scale: Applied before rounding. `length**-0.5` makes the transform orthonormal.
+        axis: Its length is a power of two, or one times a multiple of 4 up to 172, and at most 2**30.
         out: An array like `x` for the result. `out=x` works in place.
         stream: A CUDA stream or its handle. By default, the current stream of the library that owns `x`.
+        factor: A K x K matrix of +1 and -1, with K up to 256, for a length K * 2**m. H is then
+            `kron(factor, wb.hadamard(2**m))`.
+        signs: A vector of +1 and -1, as long as the axis. It is cheapest beside `x`, and of the same dtype.
+        order: That of the results, for a power of two: `"natural"` (Sylvester's), `"sequency"` (Walsh's, by the
+            number of sign changes) or `"dyadic"` (Paley's).
+        inverse: Undoes the call that has the same other arguments.
 
     Returns:
         `out`, or a new array of the kind, shape and dtype of `x`. On a GPU, nothing waits for it.
 
     Raises:
         LaunchError: An array, `axis` or `scale` does not suit, or memory ran out.
-        OptionError: `path` is unknown.
+        OptionError: `path` or `order` is unknown.
 
     Example:
         >>> wb.fwt([1.0, 2.0, 3.0, 4.0]).tolist()
         [10.0, -2.0, -4.0, 0.0]
+        >>> wb.fwt([10.0, -4.0, 0.0, -2.0], order="sequency", inverse=True).tolist()
+        [1.0, 2.0, 3.0, 4.0]
     """
-    if stream is None and (done := _fast_path(x, out, axis, path, scale)) is not None:
+    if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor) and _is_watched(torch, x):
+        from workbench.ops import torch_fwt
+
+        return torch_fwt.watched(x, out, stream, factor, signs, axis, scale, path, order, inverse)
+    return apply(x, out, stream, factor, signs, axis, scale, path, order, inverse)
+
+
+def _is_watched(torch: Any, x: Any) -> bool:
+    """Whether PyTorch must be told of this call. An operator costs several launches, so other calls go round it."""
+    return hasattr(torch.library, "register_vmap") and bool(
+        torch.compiler.is_compiling()
+        or (x.requires_grad and torch.is_grad_enabled())
+        or x.is_meta
+        or type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+        or in_function_transform(torch)
+    )
+
+
+def in_function_transform(torch: Any) -> bool:
+    """Whether `torch.vmap`, another part of `torch.func`, or forward-mode differentiation is at work."""
+    return bool(torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0)
+
+
+def apply(
+    x: Any,
+    out: Any,
+    stream: Any,
+    factor: Any,
+    signs: Any,
+    axis: Any,
+    scale: Any,
+    path: Any,
+    order: Any,
+    inverse: Any,
+    transposed: bool = False,
+) -> Any:
+    """`fwt` on an array that has memory. If `transposed`, it multiplies by the transpose of that call's matrix."""
+    factor = None if factor is None else rotation.read_factor(factor)
+    settings = factor, axis, type(axis), scale, type(scale), path, order, inverse, transposed
+    known = (None, 0) if signs is None else rotation.known_signs(signs)
+    if known and (done := _shortcuts.take((settings, known[0]), x, out, stream, known[1])) is not None:
         return done
+
     source = operands.view_input("fwt", "x", x)
-    axis, scale = _checked_axis(source.shape, source.dtype, axis), _checked_scale(scale, source.dtype)
+    vector = None if signs is None else rotation.view_signs(signs, source)
+    asked = rotation.checked(source.shape, source.dtype, factor, vector, axis, scale, path, order, inverse, transposed)
     given = None if out is None else operands.view_output("fwt", out, source.shape, source.dtype)
     if given is not None and given.device != source.device:
         raise LaunchError(f"fwt: x is on {operands.place_of(source)}, and out on {operands.place_of(given)}.")
-    with Workspace("fwt", [source] if given is None else [source, given], stream, given) as space:
+    with Workspace("fwt", [view for view in (source, given, vector) if view is not None], stream, given) as space:
+        readable = vector and rotation.signs_for_kernels(space, vector, source, given)
         result = given or space.empty(source.shape, source.dtype, like=source)
-        _transform(space, source, result, axis, str(path), scale, fresh=given is None)
+        direct = _transform(space, source, result, readable, asked, fresh=given is None)
+        if direct and (known := (None, 0) if signs is None else rotation.known_signs(signs)):
+            _shortcuts.add(
+                (settings, known[0]), direct, source, result, vector.size * vector.dtype.itemsize if vector else 0
+            )
     return out if given is not None else source.library.wrap(result.owner, x, space.stream)
 
 
 def _transform(
-    space: Workspace, source: ArrayView, result: ArrayView, axis: int, path: str, scale: float, fresh: bool
-) -> None:
-    dense = result.contiguous
+    space: Workspace, source: ArrayView, result: ArrayView, signs: ArrayView | None, asked: Rotation, fresh: bool
+) -> tuple[BuiltPass, ...]:
+    """Gives the launches, if they would serve any aligned arrays in C order."""
+    dense = in_c_order = result.contiguous
     if not dense:  # A transposed array is dense once its axes are taken in the order of memory.
         order = sorted(range(len(result.shape)), key=lambda a: -result.strides[a])
         source, result = operands.transposed(source, order), operands.transposed(result, order)
-        axis, dense = order.index(axis), result.contiguous
+        asked, dense = dataclasses.replace(asked, axis=order.index(asked.axis)), result.contiguous
 
     # On the host, the caller's array is written only once every pass has succeeded.
     on_host = space.device is None
@@ -145,50 +213,14 @@ def _transform(
     direct = not on_host and source.contiguous and not operands.partly_overlap(source, work)
     first = source if direct else work
     aligned = on_host or (first.address | work.address) % 16 == 0
-    options = library.options_in_force()
-    launches = _launches(work.shape, axis, work.dtype, path, scale, aligned, options, space.device)
+    launches = _launches(work.shape, work.dtype, asked, aligned, library.options_in_force(), space.device)
     if not launches:
-        return
+        return ()
+    if not launches[0].works_in_place and first.address == work.address:
+        first, direct = space.empty(work.shape, work.dtype), False
     if not direct:
-        space.copy(work, source)
-    library.run(launches, operands.reals(first), operands.reals(work), space.stream)
+        space.copy(first, source)
+    library.run(launches, operands.reals(first), operands.reals(work), space.stream, signs and operands.array_of(signs))
     if work is not result:
         space.copy(result, work)
-
-
-@functools.lru_cache(maxsize=256)
-def _checked_launches(
-    shape: tuple[int, ...], dtype: DType, axis: int, path: str, scale: float, options: Options, device: int
-) -> tuple[BuiltPass, ...]:
-    axis, scale = _checked_axis(shape, dtype, axis), _checked_scale(scale, dtype)
-    return _launches(shape, axis, dtype, path, scale, True, options, device)
-
-
-def _fast_path(x: Any, out: Any, axis: Any, path: Any, scale: Any) -> Any:
-    """The commonest call, on dense real CuPy arrays, at little more than the cost of its launch. Otherwise None."""
-    cupy = sys.modules.get("cupy")
-    if type(x) is not getattr(cupy, "ndarray", None) or cupy is None or x.dtype.kind == "c":
-        return None
-    if type(axis) is not int or type(path) is not str or not isinstance(scale, float | int):
-        return None
-    memory = x.data
-    if memory.ptr % 16 or not x.flags.c_contiguous or memory.device_id != cupy.cuda.runtime.getDevice():
-        return None
-    if out is not None and out is not x and not _is_apart_and_alike(x, out):
-        return None
-    launches = _checked_launches(x.shape, x.dtype, axis, path, scale, library.options_in_force(), memory.device_id)
-    try:
-        result = cupy.empty(x.shape, x.dtype) if out is None else out
-    except MemoryError:
-        return None  # The general path raises our own error for it.
-    library.run(launches, x, result)
-    return result
-
-
-def _is_apart_and_alike(x: Any, out: Any) -> bool:
-    if type(out) is not type(x) or out.shape != x.shape or out.dtype != x.dtype or not out.flags.c_contiguous:
-        return False
-    first, second = x.data, out.data
-    return bool(
-        first.device_id == second.device_id and second.ptr % 16 == 0 and abs(first.ptr - second.ptr) >= x.nbytes
-    )
+    return launches if direct and aligned and in_c_order else ()

@@ -37,14 +37,14 @@ __device__ __forceinline__ void butterfly_phases(Share& tile) {
 
 template <class T>
 __global__ void CLUSTER_DIMS __maxnreg__(MAX_REGS)
-fwt_butterfly(const T* x, T* y, long long rows, long long columns, Real<T> scale) {
+fwt_butterfly(const T* x, T* y, long long rows, long long columns, Real<T> scale, const void* signs) {
     Window<T> window(rows, columns);
     Tile<T, Real<T>, 0> tile;
-    tile.load(x, window);
+    tile.load(x, window, signs);
     butterfly_phases(tile);
 #pragma unroll
     for (auto& value : tile.v) value *= scale;
-    tile.store(y, window);
+    tile.store(y, window, signs);
 }
 
 #endif

@@ -143,12 +143,12 @@ __device__ __forceinline__ void sliced_phases(Sliced<T>& tile) {
 
 template <class T>
 __global__ void CLUSTER_DIMS __maxnreg__(MAX_REGS)
-fwt_sliced(const T* x, T* y, long long rows, long long columns, T scale) {
+fwt_sliced(const T* x, T* y, long long rows, long long columns, T scale, const void* signs) {
     Window<T> window(rows, columns);
     Sliced<T> tile;
-    tile.load(x, window);
+    tile.load(x, window, signs);
     sliced_phases(tile);
 #pragma unroll
     for (T& value : tile.v) value *= scale;
-    tile.store(y, window);
+    tile.store(y, window, signs);
 }

@@ -36,7 +36,10 @@ struct Scale {
 
     __device__ __forceinline__ float take(int bits) {
         bits_left -= bits;
-        if (bits_left == 0) return left;
+        return bits_left == 0 ? left : take_power_of_two(bits);
+    }
+
+    __device__ __forceinline__ float take_power_of_two(int bits) {
         int shift = min(max(127 - int(__float_as_uint(left) >> 23 & 0xff), 0), bits);
         left *= __uint_as_float((127 + shift) << 23);
         return __uint_as_float((127 - shift) << 23);
@@ -157,10 +160,10 @@ __device__ __forceinline__ void tensor_phases(Pairs<T>& tile, Scale scale) {
 
 template <class T>
 __global__ void CLUSTER_DIMS __maxnreg__(MAX_REGS)
-fwt_tensor(const T* x, T* y, long long rows, long long columns, float scale) {
+fwt_tensor(const T* x, T* y, long long rows, long long columns, float scale, const void* signs) {
     Window<T> window(rows, columns);
     Pairs<T> tile;
-    tile.load(x, window);
+    tile.load(x, window, signs);
     tensor_phases<T>(tile, {scale, END_BIT - FIRST_BIT});
-    tile.store(y, window);
+    tile.store(y, window, signs);
 }

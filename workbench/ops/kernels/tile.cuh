@@ -4,7 +4,8 @@
 // within it. So
 //   - transforms along the last axis see one long row, and start at bit 0 (bit 1 if complex);
 //   - other axes, and the later passes of a long transform, start at bit COLUMN_BITS.
-// A thread holds 2^REG_BITS elements, in at most MAX_REGS registers.
+// A thread holds 2^REG_BITS elements, in at most MAX_REGS registers. ORDERING is that of the results: 0 for
+// natural order, 1 for dyadic and 2 for sequency.
 //
 // The blocks of a cluster meet once. The top index bits are in registers as the tile is loaded, and
 // the first exchange sends each word to the block that those bits name, where it then stays.
@@ -19,11 +20,6 @@
 #endif
 
 constexpr unsigned ALL_LANES = 0xffffffff;
-
-template <class Item, int N>
-struct alignas(sizeof(Item) * N) Vector {
-    Item at[N];
-};
 
 // A thread's share of a tile of T. Word is Real<T>, or unsigned for a pair of 16-bit values.
 template <class T, class Word, int LANE_REACH>
@@ -46,6 +42,9 @@ struct Tile {
     template <int PHASE> static constexpr unsigned LANE_WORK = PLAN.phase[PHASE].work / WORDS;
 
     Word v[WORDS];
+    Word* shared;  // BLOCK_WORDS of shared memory
+
+    __device__ __forceinline__ Tile(Word* shared = own_shared()) : shared(shared) {}
 
     // Sends the bits of `number` to the index bits that COUNT slots from FIRST stand for.
     template <int PHASE, int FIRST, int COUNT>
@@ -71,7 +70,7 @@ struct Tile {
         return spread<PHASE, WORD_BITS, TILE_BITS - REG_BITS>(blockIdx.x % BLOCKS * THREADS + threadIdx.x);
     }
 
-    __device__ __forceinline__ void load(const T* x, const Window<T>& window) {
+    __device__ __forceinline__ void load(const T* x, const Window<T>& window, const void* signs) {
         if constexpr (BLOCKS > 1) cluster_arrive();
         int thread = thread_index<0>() << PAIR_BITS;
         uint4 vectors[WORDS >> VECTOR_BITS];
@@ -82,18 +81,22 @@ struct Tile {
         scheduling_fence();  // every request goes out before the first instruction that waits for one
 #pragma unroll
         for (int r = 0; r < WORDS; r += 1 << VECTOR_BITS) {
-            uint4 bytes = vectors[r >> VECTOR_BITS];
+            uint4 bytes = window.template times_signs<SIGNS_BEFORE>(
+                vectors[r >> VECTOR_BITS], signs, thread, register_index<0>(r) << PAIR_BITS);
             unpack(bytes.x, bytes.y, v + r);
             unpack(bytes.z, bytes.w, v + r + (1 << VECTOR_BITS) / 2);
         }
     }
 
-    __device__ __forceinline__ void store(T* y, const Window<T>& window) const {
+    __device__ __forceinline__ void store(T* y, const Window<T>& window, const void* signs = nullptr) {
+        if constexpr (ORDERING) reorder();
         int thread = thread_index<PHASES - 1>() << PAIR_BITS;
 #pragma unroll
         for (int r = 0; r < WORDS; r += 1 << VECTOR_BITS) {
             uint2 lo = pack(v + r), hi = pack(v + r + (1 << VECTOR_BITS) / 2);
-            window.write(y, thread, register_index<PHASES - 1>(r) << PAIR_BITS, {lo.x, lo.y, hi.x, hi.y});
+            int reg = register_index<PHASES - 1>(r) << PAIR_BITS;
+            uint4 bytes = window.template times_signs<SIGNS_AFTER>({lo.x, lo.y, hi.x, hi.y}, signs, thread, reg);
+            window.write(y, thread, reg, bytes);
         }
     }
 
@@ -107,13 +110,22 @@ struct Tile {
             cluster_sync();
         } else {
             copy_shared<PHASE, true>();
-            __syncthreads();
+            synchronize();
         }
         copy_shared<PHASE + 1, false>();
     }
 
+    // For a tile that lies in shared memory already, each word at its `shared_index`.
+    __device__ __forceinline__ void load_shared() { copy_shared<0, false>(); }
+
+    // Where a word lies in a row of tiles in shared memory. That of a ^ b is that of a, ^ that of b.
+    static __device__ __forceinline__ int shared_index(int index) {
+        return (index & -BLOCK_WORDS) | swizzle(index & (BLOCK_WORDS - 1));
+    }
+
+  private:
     // Static shared memory ends at 48 KiB. The launch supplies a larger tile's.
-    static __device__ __forceinline__ Word* shared_words() {
+    static __device__ __forceinline__ Word* own_shared() {
         if constexpr (sizeof(Word) * BLOCK_WORDS <= 48 * 1024) {
             __shared__ uint4 fixed[sizeof(Word) * BLOCK_WORDS / 16];
             return (Word*)fixed;
@@ -123,7 +135,39 @@ struct Tile {
         }
     }
 
-  private:
+    // A block may hold several tiles, and those of one warp need not wait for each other.
+    static __device__ __forceinline__ void synchronize() {
+        if constexpr (THREADS == 32) __syncwarp();
+        else __syncthreads();
+    }
+
+    // Which element in natural order belongs at `index`: the transformed bits, reversed. For sequency order they
+    // become a Gray code first.
+    static __device__ __forceinline__ int natural_index(int index) {
+        constexpr unsigned WORK = bit_range(FIRST_BIT, END_BIT);
+        unsigned bits = index & WORK;
+        if (ORDERING == 2) bits ^= bits >> 1 & WORK;
+        return (index & ~WORK) | __brev(bits) >> (32 - END_BIT - FIRST_BIT);
+    }
+
+    // One more exchange, whose reads are scattered.
+    __device__ __forceinline__ void reorder() {
+        static_assert(BLOCKS == 1 || !ORDERING, "a block must hold whole transforms");
+        copy_shared<PHASES - 1, true>();
+        synchronize();
+        auto place = [](int index) {
+            index = natural_index(index);
+            return swizzle(index >> PAIR_BITS) << PAIR_BITS | (index & PAIR_BITS);
+        };
+        int thread = place(thread_index<PHASES - 1>() << PAIR_BITS);
+#pragma unroll
+        for (int r = 0; r < WORDS; ++r) {
+            int at = thread ^ place(register_index<PHASES - 1>(r) << PAIR_BITS);
+            if constexpr (PAIR_BITS) v[r] = ((unsigned short*)shared)[at] | ((unsigned short*)shared)[at ^ place(1)] << 16;
+            else v[r] = shared[at];
+        }
+    }
+
     // Shared memory is eight 16-byte chunks wide. Folding every higher group of three bits onto the
     // chunk number spreads any three neighbouring index bits over all eight.
     static __device__ __forceinline__ int swizzle(int index) {
@@ -140,7 +184,7 @@ struct Tile {
         for (int r = 0; r < WORDS; r += width) {
             // thread ^ reg, written so that all but the bank bits become an immediate offset.
             int reg = swizzle(register_index<PHASE>(r) & (BLOCK_WORDS - 1));
-            Word* base = shared_words() + (thread ^ (reg & bank_mask));
+            Word* base = shared + (thread ^ (reg & bank_mask));
             auto* place = (Vector<Word, width>*)(base + (reg & ~bank_mask));
             Vector<Word, width> words;
             if constexpr (!WRITE) words = *place;

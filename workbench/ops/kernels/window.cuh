@@ -4,10 +4,13 @@
 // 2^COLUMN_BITS neighbours from each of some neighbouring rows. ALIGNED promises that every row
 // starts and ends on 16 bytes, and WHOLE that no tile hangs over the matrix's edge.
 // One block takes a tile, or a cluster of 2^CLUSTER_BITS blocks (sm_90 and up) takes a larger one.
+// SIGNS_BEFORE or SIGNS_AFTER is the length of a vector of +1 and -1 that is repeated along the array, and
+// multiplies it as it is read or as it is written. 0 is for none.
 #pragma once
 
 #include "instructions.cuh"
 #include "layout.cuh"
+#include "signs.cuh"
 
 constexpr int BLOCKS = 1 << CLUSTER_BITS;
 constexpr int THREADS = 1 << (TILE_BITS - CLUSTER_BITS - REG_BITS);  // in each of them
@@ -57,6 +60,9 @@ struct Window {
         width = min(columns - column, 1ll << COLUMN_BITS);
     }
 
+    __device__ Window(long long start, long long pitch, int height, int width)
+        : start(start), pitch(pitch), height(height), width(width) {}
+
     // An index comes in two parts with no bit in common: the thread's, and a constant for each
     // register. Kept apart, the second folds into the instruction.
     __device__ long long offset(int index) const {
@@ -81,6 +87,22 @@ struct Window {
                 if (holds(thread, reg + byte / BYTES))
                     word[byte / 4] |= unsigned(*(const Unit*)(from + byte)) << byte % 4 * 8;
             return {word[0], word[1], word[2], word[3]};
+        }
+    }
+
+    // 16 bytes of the tile, times their part of the LENGTH signs.
+    template <long long LENGTH>
+    __device__ uint4 times_signs(uint4 bytes, const void* signs, int thread, int reg) const {
+        if constexpr (LENGTH == 0) {
+            return bytes;
+        } else {
+            static_assert(ALIGNED && LENGTH * BYTES % 16 == 0);
+            Vector<Bits<BYTES == 8 ? 8 : 4>, BYTES == 8 ? 2 : 4> units;
+            memcpy(&units, &bytes, 16);
+            unsigned long long place = start + offset(thread) + offset(reg);
+            multiply_by_signs<BYTES>(units, signs, place / BYTES % LENGTH);
+            memcpy(&bytes, &units, 16);
+            return bytes;
         }
     }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -94,7 +94,11 @@ class ArrayLibrary(Protocol):
         """Called once work that uses the array has been queued on `stream`. The caller may free the array next."""
         return None
 
-    def needs_gradient(self, view: ArrayView) -> bool:
+    def version(self, array: Any) -> Hashable | None:
+        """Something that changes whenever the array does; None if the library cannot tell."""
+        return None
+
+    def needs_gradient(self, array: Any) -> bool:
         """Whether the library is recording the operations on this array for differentiation."""
         return False
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -100,8 +100,11 @@ class PyTorch(ArrayLibrary):
         """Autograd then refuses a backward pass that needs the old contents, as after any in-place operation."""
         sys.modules["torch"].autograd.graph.increment_version(array)
 
-    def needs_gradient(self, view: ArrayView) -> bool:
-        return bool(view.owner.requires_grad and sys.modules["torch"].is_grad_enabled())
+    def version(self, array: Any) -> Hashable | None:
+        return None if array.is_inference() else (array._version, array.data_ptr(), array.stride())
+
+    def needs_gradient(self, array: Any) -> bool:
+        return bool(array.requires_grad and sys.modules["torch"].is_grad_enabled())
 
     def how_to_convert(self, name: str, dtype: DType) -> str:
         return f"{name}.double()" if dtype == np.float64 else f"{name}.to(torch.{dtype.name})"

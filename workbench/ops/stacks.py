@@ -1,0 +1,145 @@
+"""The pass that multiplies by a factor, and its tuned knobs. `kernels/stack.cuh` says what a stack is."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.ops.factors import Factor
+from workbench.ops.passes import Pass, Problem, Variant, share_of, sign_knobs, tile_knobs, transform_passes
+from workbench.ops.tiles import Method, Tile
+from workbench.runtime import cdiv
+from workbench.runtime.limits import capability, limits
+
+_WARP = 32
+_STRIDED_BYTES = 24 << 10  # Of a stack that is a part of a wider matrix.
+_SMALLEST_BYTES = 4 << 10
+
+
+@dataclass(frozen=True)
+class Stack:
+    """`matrices` of `order` rows, each of 2^`width_bits` elements, and how a block shares them out."""
+
+    method: Method
+    order: int
+    width_bits: int
+    matrices: int
+    reg_bits: int
+    warps: int
+    max_registers: int
+    vector: int = 0  # On tensor cores: the columns that a lane holds.
+    unroll: int = 1
+    outputs: int = 0  # Otherwise: the rows of the result that a thread sums.
+
+    @property
+    def tile_bits(self) -> int:
+        return max(self.width_bits, self.reg_bits + 5)
+
+    @property
+    def size(self) -> int:
+        return self.matrices * self.order << self.width_bits
+
+    @property
+    def tiles(self) -> int:
+        return cdiv(self.size, 1 << self.tile_bits)
+
+    @property
+    def shared(self) -> int:
+        return self.tiles << (self.tile_bits + self.method.word_bits)
+
+
+def stack_for(method: Method, order: int, width_bits: int, strided: bool = False) -> Stack:
+    row_bytes = order << method.word_bits
+    if method.engine == "tensor":
+        vector = 8 if order <= 64 else 4
+        unit, reg_bits = 8 * vector, 5 if width_bits <= 10 else 6
+        knobs = {"vector": vector, "unroll": 2}
+        registers = 64 if order * vector <= 256 and reg_bits == 5 else 128 if order <= 176 else 168
+    else:
+        most = 176 >> method.word_bits
+        unit, reg_bits = _WARP, 8 - method.word_bits if method.engine == "butterfly" else 7 - method.word_bits
+        knobs = {"outputs": cdiv(order, cdiv(order, most))}
+        registers = 128
+    columns = max(unit, 1 << width_bits, 1 << (cdiv(_SMALLEST_BYTES, row_bytes) - 1).bit_length())
+    stack = Stack(method, order, width_bits, 1 if strided else columns >> width_bits, reg_bits, 1, registers, **knobs)
+    tile_warps = 1 << (stack.tile_bits - reg_bits - 5)
+    warps = max(2, min(16, 1 << (stack.shared // 6144).bit_length() >> 1))
+    while tile_warps > 1 and warps > tile_warps and stack.tiles % (warps // tile_warps):
+        warps //= 2
+    warps = max(warps, tile_warps)
+    return dataclasses.replace(stack, warps=warps, max_registers=min(registers, 2048 // warps))
+
+
+def _fits(stack: Stack) -> bool:
+    return stack.shared <= limits(stack.method.arch).shared_per_block and stack.warps <= 16
+
+
+def whole_stack(method: Method, order: int, problem: Problem) -> Stack | None:
+    """The stack of whole transforms, if a block can hold one. `problem` is the part that is a power of two."""
+    if problem.inner.bit_count() != 1:
+        return None
+    stack = stack_for(method, order, problem.bits + problem.inner.bit_length() - 1)
+    return stack if _fits(stack) else None
+
+
+def _strided_stack(method: Method, order: int, width: int) -> Stack:
+    wanted = min((_STRIDED_BYTES // (order << method.word_bits)).bit_length() - 1, (width - 1).bit_length(), 10)
+    return stack_for(method, order, max(wanted, 6 if method.engine == "tensor" else 5), strided=True)
+
+
+def _words(factor: Factor) -> str:
+    """The factor as `kernels/stack.cuh` declares it."""
+    negative = np.pad(factor.matrix < 0, ((0, 0), (0, -factor.order % 32)))
+    words = np.packbits(negative.reshape(-1, 16, 2).transpose(0, 2, 1), axis=-1, bitorder="little")
+    return ", ".join(map(hex, np.frombuffer(words.tobytes(), "<u4")))
+
+
+def stack_pass(stack: Stack, factor: Factor, problem: Problem, scale: float, slices: int, strided: bool) -> Pass:
+    """If `strided`, it multiplies by the factor and transforms nothing else."""
+    method, width = stack.method, problem.inner << problem.bits
+    matrices, first_bit = problem.outer // factor.order, 0 if strided else problem.inner.bit_length() - 1
+    column_bits = stack.width_bits if strided else stack.tile_bits
+    tile = Tile(stack.tile_bits, column_bits, first_bit, 0 if strided else stack.width_bits)
+    stack_bytes = stack.size * method.element.size
+    prefetches = capability(method.arch) == 90 and not strided
+    knobs = tile_knobs(tile, stack.reg_bits, stack.max_registers) | {
+        "ALIGNED": problem.aligned and (width if strided else problem.size) * method.element.size % 16 == 0,
+        "WHOLE": False,
+        "AHEAD": (4 << 20) // stack_bytes if prefetches else 0,
+        **sign_knobs(problem.signs, factor.order * width),
+        "ORDER": factor.order,
+        "WIDTH_BITS": stack.width_bits,
+        "MATRICES": stack.matrices,
+        "STRIDED": strided,
+        "WARPS": stack.warps,
+        "TENSOR": method.engine == "tensor",
+    }
+    if method.engine == "tensor":
+        knobs["PACKED"] = strided or stack.matrices > 1 or problem.inner > 1
+        knobs["KEEP_REST"] = tile.end_bit > 5 and tile.bits <= 13
+        knobs |= {"VECTOR": stack.vector, "UNROLL": stack.unroll}
+    else:
+        knobs |= {"SLICES": slices if method.engine == "sliced" else 0, "OUTPUTS": stack.outputs}
+    kernel, defines = f"fwt_factored<{method.element.name}>", (("FACTOR_WORDS", _words(factor)),)
+    return Pass(
+        Variant("factored.cu", kernel, tuple(knobs.items()), defines=defines),
+        matrices * cdiv(width, 1 << stack.width_bits) if strided else cdiv(matrices, stack.matrices),
+        stack.warps * _WARP,
+        stack.shared,
+        (matrices, width, scale, None),
+    )
+
+
+def factored_passes(
+    method: Method, factor: Factor, problem: Problem, scale: float, slices: int | None = None
+) -> tuple[Pass, ...]:
+    """`problem` is the part that is a power of two, so its `outer` counts the factor's rows too."""
+    slices = slices or method.element.slices
+    if stack := whole_stack(method, factor.order, problem):
+        return (stack_pass(stack, factor, problem, scale, slices, strided=False),)
+    stack = _strided_stack(method, factor.order, problem.inner << problem.bits)
+    share = share_of(scale, (factor.order - 1).bit_length()) if problem.bits else scale
+    first = stack_pass(stack, factor, problem, share, slices, strided=True)
+    return (first, *transform_passes(method, problem, scale / share, slices)) if problem.bits else (first,)

@@ -1,0 +1,135 @@
+"""`wb.fwt` as a PyTorch operator, for the calls that autograd, a compiler or a function transform must see.
+
+Importing this registers the operator, and `torch.compile` runs an import where it meets one.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from workbench.errors import LaunchError
+from workbench.ops import rotation, transform
+from workbench.runtime.interop import as_dtype
+
+_untraced_apply = torch.compiler.disable(transform.apply)
+
+
+@torch.library.custom_op("workbench::fwt", mutates_args=())
+def operator(
+    x: Tensor,
+    factor: Tensor | None,
+    signs: Tensor | None,
+    axis: int,
+    scale: float,
+    path: str,
+    order: str,
+    inverse: bool,
+    transposed: bool,
+) -> Tensor:
+    result: Tensor = transform.apply(x, None, None, factor, signs, axis, scale, path, order, inverse, transposed)
+    return result
+
+
+@operator.register_fake
+def _shape_rule(x: Tensor, factor: Tensor | None, signs: Tensor | None, axis: int, *settings: Any) -> Tensor:
+    if factor is None and not any(isinstance(each, torch.SymInt | torch.SymFloat) for each in (*x.shape, *settings)):
+        rotation.checked(tuple(x.shape), as_dtype(x.dtype), None, None, axis, *settings)
+    return x.new_empty(x.shape)
+
+
+@operator.register_vmap
+def _batching_rule(info: Any, batched: tuple[int | None, ...], *arguments: Any) -> tuple[Tensor, int]:
+    x, factor, signs, axis, *settings = arguments
+    if batched[0] is not None and batched[1] is None and batched[2] is None:
+        if not -(rank := x.dim() - 1) <= axis < rank:
+            raise LaunchError(f"fwt: axis={axis} is no axis of x, which has {rank} inside vmap.")
+        return operator(x.movedim(batched[0], 0), factor, signs, axis % rank + 1, *settings), 0
+
+    def sample(index: int) -> list[Any]:  # Each has a matrix of its own.
+        return [each if at is None else each.select(at, index) for each, at in zip(arguments, batched, strict=False)]
+
+    return torch.stack([operator(*sample(index)) for index in range(info.batch_size)]), 0
+
+
+class _Transform(torch.autograd.Function):
+    """For `torch.func` and forward mode, which an operator's own backward does not serve."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(*arguments: Any) -> Tensor:
+        result: Tensor = operator(*arguments)
+        return result
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        _, factor, signs, *ctx.settings, ctx.transposed = inputs
+        ctx.save_for_backward(factor, signs)
+        ctx.save_for_forward(factor, signs)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> tuple[Tensor | None, ...]:
+        """The transform is linear, so its gradient is its transpose, and that one's is the transform again."""
+        return _recorded(gradients[0], *ctx.saved_tensors, *ctx.settings, not ctx.transposed), *[None] * 8
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return _recorded(tangents[0], *ctx.saved_tensors, *ctx.settings, ctx.transposed)
+
+
+operator.register_autograd(_Transform.backward, setup_context=_Transform.setup_context)
+
+
+def _recorded(*arguments: Any) -> Tensor:
+    transformed = not torch.compiler.is_compiling() and transform.in_function_transform(torch)
+    result: Tensor = _Transform.apply(*arguments) if transformed else operator(*arguments)
+    return result
+
+
+def _constant(name: str, value: Any) -> Tensor | None:
+    if value is None:
+        return None
+    tensor = value if isinstance(value, Tensor) else _as_tensor(name, value)
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise LaunchError(f"fwt has no gradient for {name}, which requires one. Pass {name}.detach().")
+    return tensor
+
+
+def _as_tensor(name: str, value: Any) -> Tensor:
+    try:
+        return torch.tensor(value)
+    except (TypeError, ValueError, RuntimeError):
+        kind = type(value).__name__
+        raise LaunchError(f"fwt: {name} must be a tensor, or an array that makes one; this {kind} does not.") from None
+
+
+def watched(
+    x: Tensor,
+    out: Any,
+    stream: Any,
+    factor: Any,
+    signs: Any,
+    axis: Any,
+    scale: Any,
+    path: Any,
+    order: Any,
+    inverse: Any,
+) -> Any:
+    """`wb.fwt`, through the operator. A stream, or an `out` of another library, is beyond PyTorch's knowledge."""
+    if stream is not None and x.requires_grad and torch.is_grad_enabled():
+        raise LaunchError("fwt records no gradient with stream=. Call it inside `with torch.cuda.stream(...)`.")
+    if stream is not None or not (out is None or isinstance(out, Tensor)):
+        return _untraced_apply(x, out, stream, factor, signs, axis, scale, path, order, inverse)
+    if out is not None and (out.shape, out.dtype, out.device) != (x.shape, x.dtype, x.device):
+        raise LaunchError(
+            f"fwt: out must be {x.dtype} of shape {tuple(x.shape)} on {x.device}, "
+            f"and is {out.dtype} of shape {tuple(out.shape)} on {out.device}."
+        )
+    if not torch.compiler.is_compiling():
+        rotation.require_types(axis, scale, path, order, inverse)
+    settings = int(axis), float(scale), path, order, bool(inverse), False
+    result = _recorded(x, _constant("factor", factor), _constant("signs", signs), *settings)
+    return result if out is None else out.copy_(result)
