@@ -57,8 +57,8 @@ class Repeat(NamedTuple):
 
 
 def code_of(parameter: Parameter) -> str:
-    """`struct`'s code for an address, a number or opaque bytes; empty if it has none."""
-    if parameter.kind == "pointer" or parameter.dtype is None:
+    """`struct`'s code for an address, a number or a struct's bytes; empty if it has none."""
+    if parameter.kind == "pointer" or parameter.dtype is None or parameter.dtype.names:
         return "Q" if parameter.kind == "pointer" else f"{parameter.size}s"
     return "?" if parameter.dtype.kind == "b" else _CODES.get(parameter.dtype.name, "")
 
