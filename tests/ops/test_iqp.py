@@ -3,6 +3,10 @@ import pytest
 
 import workbench as wb
 from tests.support import hadamard
+from workbench import compiler
+from workbench.ops import iqp, library
+from workbench.ops.tiles import Tile
+from workbench.options import resolve
 
 BOUND = {"complex128": 2e-14, "complex64": 5e-7}
 
@@ -42,13 +46,56 @@ def test_further_passes():
     assert hadamard.error(wb.iqp_encode(params, 12), hadamard.iqp(params, 12)) < BOUND["complex128"]
 
 
-@pytest.mark.parametrize("qubits", [4, 8])
+@pytest.mark.parametrize(
+    ("qubits", "tile_bits", "folded", "rounds", "method", "path", "arch"),
+    [
+        (16, 13, 4, 16, "iqp", "fwt", "sm_90"),
+        (15, 11, 4, 4, "iqp", "fwt", "sm_80"),  # One qubit is left to a second pass.
+        (17, 13, 5, 8, "iqp-z", "fwt", "sm_90"),
+        (13, 11, 3, 2, "iqp", "tc", "sm_90"),
+    ],
+)
+def test_folding_on_fp64_tensor_cores(monkeypatch, qubits, tile_bits, folded, rounds, method, path, arch):
+    wb.init(device="sim", sim_checks="error", arch=arch)
+    monkeypatch.setattr(iqp, "_first_pass", lambda *_: (Tile(tile_bits, tile_bits, 1, tile_bits), folded))
+    monkeypatch.setattr(iqp, "_rounds", lambda *_: rounds)
+    params, state = angles(2, qubits, method), np.full((2, 1 << qubits), np.nan, np.complex128)
+    launches = library.prepare(iqp.plan(2, qubits, method, state.dtype, path, arch), resolve())
+    assert "DMMA" in launches[0].kernel.sass
+    library.run(launches, params, state.view(np.float64))
+    assert hadamard.error(state, hadamard.iqp(params, qubits)) < 1.2e-15
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_100"])
+def test_sixteen_qubits_take_one_launch_that_builds_without_a_warning(arch):
+    passes = iqp.plan(1024, 16, "iqp", np.dtype("complex128"), "fwt", arch)
+    (launch,) = library.prepare(passes, resolve({"arch": arch}))
+    assert not compiler.warnings_of(launch.kernel.module.build)
+    assert arch != "sm_90" or launch.kernel.resources.spill_stores == 0
+
+
+@pytest.mark.parametrize("batch", [1, 3, 33, 1000, 100_001])
+@pytest.mark.parametrize("qubits", [14, 16, 18])
+def test_the_rounds_of_the_blocks_cover_each_tile_once(batch, qubits):
+    (step,) = iqp.plan(batch, qubits, "iqp", np.dtype("complex128"), "fwt", "sm_90")
+    knobs, (_, rounds) = dict(step.variant.knobs), step.arguments
+    assert step.grid * rounds << knobs["TILE_BITS"] == 2 * batch << qubits
+    assert (1 << knobs["FOLDED"]) % rounds == 0
+
+
+@pytest.mark.parametrize("qubits", [4, 8, 14])
 def test_large_angles_keep_their_precision_and_nan_stays_in_its_row(device, qubits):
     params = np.round(angles(3, qubits) * 1e9)  # Whole numbers, so that the reference sums them exactly.
     params[1, 2] = np.nan
     state = wb.iqp_encode(params, qubits)
     assert np.isnan(state[1]).all()
     assert hadamard.error(state[::2], hadamard.iqp(params[::2], qubits)) < BOUND["complex128"]
+
+
+@pytest.mark.parametrize("qubits", [3, 14])
+def test_float32_parameters_lose_nothing(device, qubits):
+    params = angles(1, qubits).astype(np.float32)
+    assert hadamard.error(wb.iqp_encode(params, qubits), hadamard.iqp(params, qubits)) < BOUND["complex128"]
 
 
 def test_float32_parameters_and_a_strided_out(device):
