@@ -153,7 +153,7 @@ def test_the_comparison_shows_the_tensor_core_kernel():
     assert not asked.passes(1024, "native", "sm_90")
     launches = library.prepare(asked.passes(1024, "ozaki", "sm_90"), resolve({"arch": "sm_90"}))
     (multiply,) = (launch.kernel for launch in launches if "multiply" in launch.kernel.name)
-    assert "IGMMA.64x256x32.S8.S8" in multiply.sass
+    assert "IGMMA.64x256x32.U8.U8" in multiply.sass
 
 
 def test_the_kernel_for_hopper_gives_the_same_bits_in_the_simulator(monkeypatch):

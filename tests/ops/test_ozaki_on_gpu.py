@@ -1,5 +1,6 @@
 """What only a GPU can show: both kinds of INT8 product at size, device arrays, streams and memory."""
 
+import contextlib
 import dataclasses
 
 import numpy as np
@@ -9,7 +10,7 @@ import workbench as wb
 from tests.support.kernels import DELAY
 from tests.support.products import HARD, normal, relative_error, share_of_bound, whole
 from workbench.ops import compare
-from workbench.ops.ozaki import NativeFallbackWarning, kernels
+from workbench.ops.ozaki import NativeFallbackWarning, kernels, repeats
 from workbench.options import resolve
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error::workbench.ops.ozaki.NativeFallbackWarning")]
@@ -28,6 +29,7 @@ def engine(request, monkeypatch):
     """Gives a dictionary of changes to the `Kernels` that products will take."""
     built, changes, name = kernels.built, {}, "cublas" if request.param == "cublas" else None
     monkeypatch.setattr(kernels, "built", lambda options: dataclasses.replace(built(options, name), **changes))
+    monkeypatch.setattr(repeats, "take", lambda *arguments: None)  # A repeat would keep its first call's kernels.
     return changes
 
 
@@ -46,8 +48,9 @@ def test_whole_numbers_are_exact(cp, engine, m, k, n):
         assert np.array_equal(c.get(), a @ b)
 
 
-def test_the_largest_sums_do_not_overflow(cp, engine):
-    a = np.full((2, 3 << 16), 128.0)  # Every residue by 256 is -128.
+@pytest.mark.parametrize("entry", [128.0, -1.0])  # By 256, the largest signed residue and the largest unsigned one.
+def test_the_largest_sums_do_not_overflow(cp, engine, entry):
+    a = np.full((2, 3 << 16), entry)
     a[0, 0] = 1
     assert np.array_equal(wb.ozaki_gemm(cp.asarray(a), cp.asarray(a).T).get(), a @ a.T)
 
@@ -125,6 +128,38 @@ def test_tensors(cp):
         c = wb.ozaki_gemm(torch.tensor(a).to(place), torch.tensor(b).to(place).T)
         assert (c.dtype, c.device.type) == (torch.float64, place)
         assert relative_error(c.cpu().numpy(), a, b.T) < 1e-15
+
+
+@pytest.mark.needs("torch")
+@pytest.mark.parametrize("on_a_side_stream", [False, True])
+def test_repeated_calls_on_tensors(cp, on_a_side_stream):
+    import torch
+
+    pairs = [(whole(300, 300, largest=largest), whole(300, 300)) for largest in (9, 9, 9, 9, 10**6, 9)]
+    with torch.cuda.stream(torch.cuda.Stream() if on_a_side_stream else None):
+        out = torch.empty((300, 300), dtype=torch.float64, device="cuda")
+        for a, b in pairs:
+            left, right, version = torch.tensor(a).cuda().T, torch.tensor(b).cuda(), out._version
+            assert np.array_equal(wb.ozaki_gemm(left, right).cpu().numpy(), a.T @ b)
+            assert wb.ozaki_gemm(left, right, out=out) is out
+            assert np.array_equal(out.cpu().numpy(), a.T @ b)
+            assert out._version > version
+        with pytest.raises(wb.LaunchError, match="a requires one"):
+            wb.ozaki_gemm(left.requires_grad_(), right)
+
+
+def test_a_repeated_call_cannot_be_captured_either(cp):
+    a, stream = cp.asarray(whole(64, 64)), cp.cuda.Stream(non_blocking=True)
+    wanted = a.get() @ a.get()
+    with stream:
+        for _ in range(3):
+            wb.ozaki_gemm(a, a)
+        stream.begin_capture()
+        with pytest.raises(wb.LaunchError, match="CAPTURE"):
+            wb.ozaki_gemm(a, a)
+        with contextlib.suppress(cp.cuda.runtime.CUDARuntimeError):
+            stream.end_capture()
+        assert np.array_equal(wb.ozaki_gemm(a, a).get(), wanted)
 
 
 def test_arrays_in_two_places(cp):

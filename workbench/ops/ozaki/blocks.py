@@ -14,7 +14,7 @@ MOST_BYTES = 8 << 30
 
 _SHARE_OF_MEMORY = 8  # One part in so many of the card's.
 _SIMULATED_BYTES = 256 << 20
-_LONGEST_K = 1 << 16  # A sum of this many products of bytes is at most 2^30.
+_LONGEST_K = 1 << 16  # A sum of this many products of bytes is at most 2^30 if they are signed, and under 2^32 if not.
 _MOST_LINES = 1 << 20  # Keeps the kernels' indices within 32 bits.
 
 

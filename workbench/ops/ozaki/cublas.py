@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -28,8 +27,8 @@ def explained(subject: str) -> Iterator[None]:
         raise LaunchError(f"{subject}: cuBLAS failed with {error}.") from None
 
 
-def multiply(a: Any, b: Any, size: Block, count: int, products: Any) -> None:
-    """For each of `count` moduli: products[m, n] = a[m, k] b[n, k]^T, all in C order."""
+def multiply(a: int, b: int, size: Block, count: int, products: int) -> None:
+    """For each of `count` moduli: products[m, n] = a[m, k] b[n, k]^T, all in C order at these addresses."""
     import cupy
     from cupy_backends.cuda.libs import cublas
 
@@ -38,7 +37,7 @@ def multiply(a: Any, b: Any, size: Block, count: int, products: Any) -> None:
     # To cuBLAS, whose matrices are in Fortran order, this is b^T a: the one layout with fast INT8 kernels.
     shape = cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N, n, m, k
     for i in range(count):
-        left, right = (b.data.ptr + i * n * k, _INT8, k), (a.data.ptr + i * m * k, _INT8, k)
-        result = products.data.ptr + 4 * i * m * n, _INT32, n
+        left, right = (b + i * n * k, _INT8, k), (a + i * m * k, _INT8, k)
+        result = products + 4 * i * m * n, _INT32, n
         operands = _ONE.ctypes.data, *left, *right, _ZERO.ctypes.data, *result
         cublas.gemmEx(handle, *shape, *operands, _COMPUTE_INT32, _DEFAULT_ALGORITHM)

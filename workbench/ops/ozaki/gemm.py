@@ -12,11 +12,13 @@ import numpy as np
 from workbench.errors import LaunchError, OptionError
 from workbench.ops import library, operands
 from workbench.ops.operands import Workspace, overlap, view_of
-from workbench.ops.ozaki import cublas, kernels
+from workbench.ops.ozaki import cublas, kernels, launchers, product, repeats
 from workbench.ops.ozaki.accuracy import Choice
 from workbench.ops.ozaki.kernels import Kernels
+from workbench.ops.ozaki.launchers import CheckedLauncher, PackedKernels, PackedLauncher
 from workbench.ops.ozaki.moduli import COUNTS
 from workbench.ops.ozaki.product import Product
+from workbench.ops.ozaki.schedule import Lines
 from workbench.options import Options
 from workbench.runtime import ArrayView, run_on_device
 from workbench.runtime.backends import backend_for, runnable_on
@@ -56,8 +58,11 @@ def ozaki_gemm(a: Any, b: Any, *, moduli: int | str = "auto", out: Any = None, s
         >>> wb.ozaki_gemm([[1.0, 2.0]], [[3.0], [4.0]]).tolist()
         [[11.0]]
     """
+    count = _checked_moduli(moduli)
+    if (result := repeats.take(a, b, count, out, stream)) is not None:
+        return result
     try:
-        result, choice = _gemm(a, b, _checked_moduli(moduli), out, stream)
+        result, choice = _gemm(a, b, count, out, stream)
     except LaunchError as error:
         # A notebook keeps the last traceback, whose frames would keep the GPU memory taken so far.
         for raised in filter(None, (error, error.__context__)):
@@ -142,7 +147,8 @@ def _run(space: Workspace, a: ArrayView, b: ArrayView, count: int | None, result
     options = _targeting(library.options_in_force(), space.device)
     backend = runnable_on(options, options.arch)
     if space.device is not None and backend.hardware:
-        return multiply(space, kernels.built(options), a, b, count, result)
+        built = kernels.built(options)
+        return _multiply(space, built, launchers.packed(built, space.device), a, b, count, result)
 
     # Host arrays travel to the device worker once, as copies, and so do device arrays under device="sim".
     backend.announce(options)
@@ -166,32 +172,43 @@ def _multiply_copies(
     left, right = view_of(a), view_of(b)
     with Workspace(_NAME, [left, right], None) as space:
         result = space.empty((len(a), b.shape[1]), _FLOAT64) if wanted else None
-        choice = multiply(space, built, left, right, count, result)
+        choice = _multiply(space, built, None, left, right, count, result)
     if result is None:
         return choice, None
     return choice, result.owner if space.device is None else result.owner.get()
 
 
-def multiply(
-    space: Workspace, built: Kernels, a: ArrayView, b: ArrayView, count: int | None, result: ArrayView | None
+def _multiply(
+    space: Workspace,
+    built: Kernels,
+    bare: PackedKernels | None,
+    a: ArrayView,
+    b: ArrayView,
+    count: int | None,
+    result: ArrayView | None,
 ) -> Choice:
     """On arrays that are not empty and are where the kernels run. With no `result`, only chooses."""
     if not all(_aligned(view) for view in (a, b, result or a)):
         raise LaunchError(f"{_NAME}: the elements of an array on the GPU must start on multiples of 8 bytes.")
+    overlaps = result and (overlap(result, a) or overlap(result, b))
+    work = space.empty((a.shape[0], b.shape[1]), _FLOAT64) if overlaps else result
+    plan = _planned(built, a, b, work, count)
     with space.current() as xp, cublas.explained(_NAME):
-        product = Product(built, xp, a, b)
-        choice = product.choose(count)
-        if result is None:
-            return choice
-        work = space.empty(result.shape, _FLOAT64) if overlap(result, a) or overlap(result, b) else result
-        if choice.moduli is None:
+        launcher = PackedLauncher(bare, space.stream or 0) if bare else CheckedLauncher(built, xp, (a, b, work or a))
+        choice = plan.run(launcher, a.bounds[0], b.bounds[0], work.bounds[0] if work else None)
+        if work and choice.moduli is None:
             with np.errstate(all="ignore"):
                 xp.matmul(operands.array_of(a), operands.array_of(b), out=operands.array_of(work))
-        else:
-            product.write(choice, work)
-    if work is not result:
+    if result and work and overlaps:
         space.copy(result, work)
+    elif result and bare and choice.moduli:
+        repeats.add(plan, bare, a, b, result, count)
     return choice
+
+
+def _planned(built: Kernels, a: ArrayView, b: ArrayView, c: ArrayView | None, count: int | None) -> Product:
+    rows, columns = Lines.rows_of(a), Lines.rows_of(b).transposed()
+    return product.planned(built.target, rows, columns, Lines.rows_of(c) if c else None, count)
 
 
 def _aligned(view: ArrayView) -> bool:

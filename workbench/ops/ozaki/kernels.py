@@ -5,17 +5,30 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from workbench.ops import library
 from workbench.ops.ozaki import blocks
 from workbench.ops.ozaki.blocks import Engine
+from workbench.ops.ozaki.schedule import SUMMARY_THREADS
 from workbench.ops.passes import Variant
 from workbench.options import Options
 from workbench.runtime import Kernel, backend_for
 from workbench.runtime.limits import capability
 
+_HOPPER_THREADS = 288
+_HOPPER_SHARED = 4 * (48 * 1024 + 16) + 1024  # Four stages with their barriers, and room to align them.
 
-@dataclass(frozen=True)
+
+class Target(NamedTuple):
+    """All of a device that a product's launches depend on."""
+
+    engine: Engine
+    multiprocessors: int
+    memory_cap: int
+
+
+@dataclass(frozen=True, eq=False)
 class Kernels:
     """All that a product may launch, built before the data is seen, so that the device worker need not compile."""
 
@@ -23,6 +36,10 @@ class Kernels:
     by_name: Mapping[str, Kernel]
     multiprocessors: int
     memory_cap: int
+
+    @property
+    def target(self) -> Target:
+        return Target(self.engine, self.multiprocessors, self.memory_cap)
 
 
 def engine_for(options: Options) -> Engine:
@@ -40,8 +57,7 @@ def engine_on(arch: str) -> Engine:
 def variants(engine: Engine) -> dict[str, Variant]:
     tiled = "true" if engine == "hopper" else "false"
     names = {
-        "survey_across": ("survey", "survey<1>"),
-        "survey_along": ("survey", "survey<32>"),
+        "survey": ("survey", "survey"),
         "summarize": ("summarize", "summarize"),
         "split": ("split", f"split<2, {tiled}>"),
         "split_wide": ("split", f"split<3, {tiled}>"),
@@ -58,6 +74,13 @@ def variants(engine: Engine) -> dict[str, Variant]:
         name: Variant(f"ozaki/{file}.cu", kernel, (), "sm_90a" if file == "hopper" else None)
         for name, (file, kernel) in names.items()
     }
+
+
+def block_of(name: str, engine: Engine) -> tuple[int, int]:
+    """A kernel's threads, and its bytes of dynamic shared memory."""
+    if name == "multiply":
+        return (_HOPPER_THREADS, _HOPPER_SHARED) if engine == "hopper" else (128, 0)
+    return SUMMARY_THREADS if name == "summarize" else 256, 0
 
 
 @functools.lru_cache(maxsize=32)

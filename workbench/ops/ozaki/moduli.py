@@ -22,6 +22,7 @@ def capacity(count: int) -> float:
     return math.log2(math.prod(MODULI[:count])) - 1 - _MARGIN
 
 
+@functools.cache
 def limbs(count: int) -> int:
     return 3 if math.prod(MODULI[:count]).bit_length() <= 3 * _LIMB_BITS else 4
 

@@ -90,8 +90,8 @@ __device__ __forceinline__ void store(const int (&sums)[128], const Tile& tile, 
             const uint4 earlier = ACCUMULATE ? target[4 * run] : uint4{};
             auto word = [&](int w, u32 before) {
                 auto reduced = [&](int byte) {
-                    const int sum = sums[32 * run + 8 * w + 4 * (byte / 2) + 2 * h + byte % 2];
-                    return modulus.reduce(ACCUMULATE ? sum + byte_of(before, byte) : sum);
+                    const u32 sum = sums[32 * run + 8 * w + 4 * (byte / 2) + 2 * h + byte % 2];
+                    return modulus.remainder<1>({sum}, ACCUMULATE ? byte_of(before, byte) : 0);
                 };
                 return pack_low_bytes(reduced(0), reduced(1), reduced(2), reduced(3));
             };

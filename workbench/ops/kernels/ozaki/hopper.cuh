@@ -75,7 +75,7 @@ __device__ __forceinline__ void pin(int (&d)[128]) {
 // 4g + t holds in d[4j + 2h + e] row 16w + 8h + g and column 8j + 2t + e.
 __device__ __forceinline__ void start_product(int (&d)[128], u64 a, u64 b, int add) {
     asm volatile(
-        "{.reg .pred add; setp.ne.s32 add, %130, 0; wgmma.mma_async.sync.aligned.m64n256k32.s32.s8.s8 {"
+        "{.reg .pred add; setp.ne.s32 add, %130, 0; wgmma.mma_async.sync.aligned.m64n256k32.s32.u8.u8 {"
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
         "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
         "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "

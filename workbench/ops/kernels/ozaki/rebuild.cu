@@ -35,12 +35,13 @@ __device__ __forceinline__ double scaled(double x, int exponent) {
 }
 
 template <int LIMBS>
-__global__ void __launch_bounds__(256) rebuild(const u32* __restrict__ residues, int moduli, i64 plane_words,
-                                               int row_words, Basis basis, const double* __restrict__ a_norms,
+__global__ void __launch_bounds__(256) rebuild(Lines c_rows, i64 plane_words, int row_words, int moduli, Basis basis,
+                                               const u32* __restrict__ residues, const double* __restrict__ a_norms,
                                                double a_bits, const double* __restrict__ b_norms, double b_bits,
-                                               double* __restrict__ c, i64 origin, i64 row_stride, i64 column_stride,
-                                               int rows, int columns) {
+                                               double* __restrict__ c) {
     constexpr int MOST = LIMBS == 3 ? 15 : MOST_MODULI;
+    const int rows = c_rows.count, columns = c_rows.length;
+    const i64 column_stride = c_rows.stride;
     const u32 word = blockIdx.x * 256 + threadIdx.x;
     const int row = word / row_words, first = first_column_of(word % row_words);
     if (row >= rows || first >= columns) return;
@@ -49,7 +50,7 @@ __global__ void __launch_bounds__(256) rebuild(const u32* __restrict__ residues,
 #pragma unroll
     for (int m = 0; m < MOST; ++m) words[m] = m < moduli ? residues[m * plane_words + word] : 0;
     const int row_shift = shift_of(a_norms[row], a_bits);
-    c += origin + row * row_stride;
+    c += c_rows.origin + row * c_rows.line_stride;
 
 #pragma unroll
     for (int pair = 0; pair < 2; ++pair) {

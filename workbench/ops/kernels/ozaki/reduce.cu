@@ -12,6 +12,8 @@ __global__ void __launch_bounds__(256) reduce(const int* __restrict__ products, 
     const int2 near = pairs[0], far = pairs[4];
     const u32 earlier = accumulate ? residues[word] : 0;
     const Modulus modulus = MODULI[blockIdx.y];
-    auto reduced = [&](int product, int byte) { return modulus.reduce(product + byte_of(earlier, byte)); };
+    auto reduced = [&](int product, int byte) {
+        return modulus.remainder<1>({product + modulus.lift}, byte_of(earlier, byte));
+    };
     residues[word] = pack_low_bytes(reduced(near.x, 0), reduced(near.y, 1), reduced(far.x, 2), reduced(far.y, 3));
 }

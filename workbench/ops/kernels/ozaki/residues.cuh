@@ -11,6 +11,11 @@ using u64 = unsigned long long;
 constexpr int MOST_MODULI = 20;
 constexpr int SPAN = 128;  // The inner index is padded to a multiple of this.
 
+// A matrix x of `count` lines: entry (line, i) is x[origin + line * line_stride + i * stride].
+struct Lines {
+    i64 origin, line_stride, stride, count, length;
+};
+
 constexpr __device__ u32 power_of_two_modulo(int exponent, u32 p) {
     u32 power = 1;
     for (int i = 0; i < exponent; ++i) power = 2 * power % p;
@@ -24,26 +29,36 @@ constexpr __device__ u32 byte_weights(int exponent, u32 p) {
     return packed;
 }
 
+// The smallest float that is more than 1 / p. For p from 129 to 256, floats there are 2^-31 apart.
+constexpr __device__ float just_over_inverse(u32 p) { return float((1u << 31) / p + 1) * 0x1p-31f; }
+
+// Residues go through dot products with what each byte of a number is worth. That leaves a sum under
+// 2^20 with the same remainder, which one multiplication divides exactly.
 struct Modulus {
-    u32 minus_p;               // Negated here, since a multiply-add cannot do it for free.
-    u32 inverse32, inverse39;  // 2^32 / p and 2^39 / p, rounded up.
-    u32 lift;                  // A multiple of p that makes every INT32 product positive.
-    u32 weights[3];            // For the three words of split.cu's integers,
-    u32 offsets[2];            // and what undoes their bias and adds 128, for two words and for three.
+    u32 minus_p;  // Negated here, since a multiply-add cannot do it for free.
+    float inverse;
+    u32 lift;        // A multiple of p that makes every product of signed bytes positive.
+    u32 weights[3];  // For a product or the first word of split.cu's integers, and for their other two.
+    u32 offsets[2];  // What undoes the bias of those integers, for two words and for three.
 
     constexpr __device__ Modulus(u32 p)
         : minus_p(0 - p),
-          inverse32(((1ull << 32) + p - 1) / p),
-          inverse39(((1ull << 39) + p - 1) / p),
+          inverse(just_over_inverse(p)),
           lift(((1u << 30) + p - 1) / p * p),
           weights{byte_weights(0, p), byte_weights(32, p), byte_weights(62, p)},
-          offsets{128 + p - power_of_two_modulo(63, p),
-                  128 + 2 * p - power_of_two_modulo(63, p) - power_of_two_modulo(93, p)} {}
+          offsets{p - power_of_two_modulo(63, p), 2 * p - power_of_two_modulo(63, p) - power_of_two_modulo(93, p)} {}
 
-    // The remainder, from 0 to p - 1, of a product of size at most 2^30 plus an earlier remainder.
-    __device__ __forceinline__ u32 reduce(int product) const {
-        u32 positive = product + lift;
-        return positive + (__umulhi(positive, inverse39) >> 7) * minus_p;
+    // The remainder, from 0 to p - 1, of `small` plus the integer in `words`.
+    template <int WORDS>
+    __device__ __forceinline__ u32 remainder(const u32 (&words)[WORDS], u32 small) const {
+#pragma unroll
+        for (int w = 0; w < WORDS; ++w)
+            asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(small) : "r"(words[w]), "r"(weights[w]));
+        // Read as a float, a small integer is a subnormal with those bits, and so is the truncated
+        // quotient. This multiplication runs at several times the rate of __umulhi.
+        float quotient;
+        asm("mul.rz.f32 %0, %1, %2;" : "=f"(quotient) : "f"(__uint_as_float(small)), "f"(inverse));
+        return small + __float_as_uint(quotient) * minus_p;
     }
 };
 

@@ -6,6 +6,12 @@
 constexpr int NO_BIT = 4096;
 constexpr u32 SMALLEST_NORMAL = 1 << 20, INFINITE = 0x7ff00000;  // As high words.
 
+// How survey.cu cuts each line of a factor. Its tallies are in [chunk][line] order, A's before B's.
+struct Chunks {
+    i64 count, length;
+    i64 along;  // Whether a warp's lanes run along a line, or across 32 of them.
+};
+
 struct Tally {
     // Sums of squares at three scales, of which one is always clear of overflow and underflow.
     double small = 0, medium = 0, large = 0;

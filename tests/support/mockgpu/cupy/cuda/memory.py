@@ -29,6 +29,11 @@ class MemoryPointer:
         return MemoryPointer(self.mem, self.ptr - self.mem.ptr + offset)
 
 
+class PinnedMemory:
+    def __init__(self, size, flags=0):
+        self.ptr = runtime.hostAlloc(size, flags)
+
+
 def _malloc(size):
     """As CuPy's pool does, it collects garbage before it gives up."""
     for _ in range(2):

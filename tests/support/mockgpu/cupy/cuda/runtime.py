@@ -1,6 +1,7 @@
 """The runtime API. On a thread with no context, a call makes that of GPU 0 current."""
 
 import functools
+import types
 
 from tests.support.mockgpu import card, driver, streams
 from tests.support.mockgpu.status import Failure, Status, require
@@ -12,6 +13,9 @@ streamNonBlocking = 1
 eventDisableTiming = 2
 
 _MOST_STACK = 512 << 10
+_HOST_ALLOC_MAPPED = 2
+
+_mapped = {}  # The device's address for each of the host's.
 
 
 class CUDARuntimeError(RuntimeError):
@@ -81,6 +85,22 @@ def free(address):
     if address:
         driver.synchronize(context)
         driver.memory.unmap(address)
+
+
+@_api
+def hostAlloc(size, flags):
+    """Memory that both the host and kernels reach, each by an address of its own. It is never freed."""
+    require(flags == _HOST_ALLOC_MAPPED)
+    address = driver.allocate(size)
+    on_host = driver.memory.bytes_at(address, size).ctypes.data
+    _mapped[on_host] = address
+    return on_host
+
+
+@_api
+def pointerGetAttributes(address):
+    require(address in _mapped)
+    return types.SimpleNamespace(devicePointer=_mapped[address])
 
 
 @_api
