@@ -21,11 +21,9 @@ def test_with_no_gpu_the_figures_are_the_recordings_and_say_so():
     assert bench.ceilings == recording.shipped().ceilings
 
 
-def test_what_the_recording_cannot_show_is_named():
-    asked = Comparison("fwt", "float32", [8, 1 << 30], batch=7, knob=2)
-    bench = compare.measure(asked, no_gpu(fast_math=True))
-    assert bench.skipped == (1 << 30,)
-    assert all(word in bench.notes[1] for word in ("fast_math", "slices", "batch"))
+def test_sizes_that_the_recording_lacks_are_named():
+    bench = compare.measure(Comparison("fwt", "float32", [8, 1 << 30]), no_gpu())
+    assert (bench.skipped, bench.notes) == ((1 << 30,), ("The recording lacks these sizes: 1073741824.",))
 
 
 def test_code_is_live_and_load_times_are_recorded():
@@ -42,6 +40,13 @@ def test_simulated_errors_are_live_and_nothing_is_timed():
     assert not row.ms
     assert 0 < row.error["fwt"] < 1e-15
     assert 1e-8 < row.error["tc"] < 1e-5  # Three slices hold 22 bits.
+
+
+@pytest.mark.parametrize(("dtype", "bound"), [("bfloat16", 5e-3), ("complex128", 1e-15)])
+def test_a_model_width_is_checked_on_both_paths(dtype, bound):
+    bench = compare.simulate(Comparison("fwt", dtype, [3072]), no_gpu())
+    assert [(point.rival, point.status) for point in bench.points] == [("fwt", "ok"), ("tc", "ok")]
+    assert all(0 < point.check.rel_l2 < bound for point in bench.points)
 
 
 def test_a_simulated_comparison_on_a_target_without_tc():
@@ -84,7 +89,12 @@ def test_rows_fill_the_bytes_unless_a_batch_is_given():
     [
         ({"operation": "fft"}, "one of fwt, iqp"),
         ({"dtype": "int8"}, "got 'int8'"),
-        ({"sizes": [8, 12]}, r"1, 2, 4, \.\.\. up to 1073741824; got 12"),
+        ({"sizes": [8, 12, 1000]}, "got 1000. Try 992 or 1024"),
+        ({"sizes": [0]}, r"got 0. Try 1\."),
+        ({"sizes": [2**31]}, "got 2147483648. Try 1073741824"),
+        ({"sizes": [2.5]}, "whole number; got 2.5"),
+        ({"data": "L1"}, "memory or L2; got 'L1'"),
+        ({"operation": "ozaki_gemm", "data": "L2"}, "no view of data in L2"),
         ({"sizes": []}, "got none"),
         ({"operation": "iqp", "sizes": [31]}, "up to 30; got 31"),
         ({"batch": 0}, "batch must be"),

@@ -12,26 +12,32 @@ from pathlib import Path
 
 from workbench import files
 from workbench.errors import OptionError, WorkbenchError, explaining_files
-from workbench.measure import parse_sizes
 from workbench.measure.records import Bench
-from workbench.ops import compare, record, recording
+from workbench.ops import compare, l2, record, recording
+from workbench.ops.comparison import L2, read_sizes
 from workbench.options import resolve
+
+_MOST_COMPILERS = 16
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("recording.json"), metavar="FILE")
     parser.add_argument("--operation", action="append", default=[], choices=compare.OPERATIONS, help="default: all")
     parser.add_argument("--dtype", action="append", default=[], help="default: all")
-    parser.add_argument("--sizes", help="of one operation, as in 2**4..2**15")
+    parser.add_argument("--sizes", help="of one operation, as in 2**4..2**15, 3072,5120 or model-widths")
     parser.add_argument("--device", help="the index of a GPU")
 
 
 def report(asked: compare.Comparison, bench: Bench) -> None:
-    kind = compare.OPERATIONS[asked.operation]
-    print(f"\n{kind.title}, {asked.dtype}")
-    print(f"{kind.size_label:>10}" + "".join(f"{path + ' ms':>12}{'error':>10}" for path in kind.paths))
+    kind = asked.kind
+    settings = {"data": asked.data, "batch": asked.batch, kind.knob: asked.knob}
+    print(f"\n{kind.title}, {asked.dtype}", *(f"{name}={value}" for name, value in settings.items() if value), sep=", ")
+    unit, scale, rivals = ("µs", 1e3, (*kind.paths, l2.COPY)) if asked.data == L2 else ("ms", 1, kind.paths)
+    print(f"{kind.size_label:>10}" + "".join(f"{f'{rival} {unit}':>12}{'error':>10}" for rival in rivals))
     for row in compare.table(bench):
-        cells = (f"{row.ms[p]:12.3f}{row.error[p]:10.1e}" if p in row.ms else f"{'-':>22}" for p in kind.paths)
+        times = (f"{row.ms[rival] * scale:.3f}" if rival in row.ms else "-" for rival in rivals)
+        errors = (f"{row.error[rival]:.1e}" if rival in row.error else "-" for rival in rivals)
+        cells = (f"{time:>12}{error:>10}" for time, error in zip(times, errors, strict=True))
         print(f"{row.size!s:>10}{''.join(cells)}", flush=True)
     for note in bench.notes:
         print(note)
@@ -39,9 +45,12 @@ def report(asked: compare.Comparison, bench: Bench) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = resolve({"device": args.device}, "--device")
+    if "num_compile_threads" not in options.given:  # There are hundreds of kernels, and nothing else to do meanwhile.
+        options = options.replace({"num_compile_threads": min(os.cpu_count() or 1, _MOST_COMPILERS)})
     if args.sizes and len(args.operation) != 1:
         raise OptionError("--sizes needs exactly one --operation, since each counts its size in its own way.")
-    wanted = record.comparisons(args.operation, args.dtype, parse_sizes(args.sizes) if args.sizes else None)
+    sizes = read_sizes(args.operation[0], args.sizes) if args.sizes else None
+    wanted = record.comparisons(args.operation, args.dtype, sizes)
     # Found out now, not after minutes of measuring.
     if args.output.is_dir() or not args.output.parent.is_dir() or not os.access(args.output.parent, os.W_OK):
         raise OptionError(f"--output: {args.output} is not a file that can be written.")

@@ -15,7 +15,7 @@ import numpy as np
 from workbench.measure import Case, Launch, out
 from workbench.measure.case import Sampled
 from workbench.measure.verdict.tolerance import default_rtol
-from workbench.ops import reference
+from workbench.ops import factors, reference
 from workbench.ops.library import BuiltPass
 from workbench.ops.operands import DType, real_dtype, real_view, view_of
 from workbench.ops.ozaki import moduli, ozaki_gemm
@@ -66,13 +66,13 @@ def iqp(work: Workload) -> list[Case]:
 def gemm(work: Workload) -> list[Case]:
     """`batch` x `size` times `size` x `size`, stacked in one array. Ozaki's time includes the wait for its survey."""
     m, n, count = work.batch, work.size, work.knob
-    factors, rows, columns = _normal((m + n, n), work.dtype), _spread(m, _CHECKED_LINES), _spread(n, _CHECKED_LINES)
-    a, b = _entries(factors, rows, np.arange(n)), _entries(factors, m + np.arange(n), columns)
+    stacked, rows, columns = _normal((m + n, n), work.dtype), _spread(m, _CHECKED_LINES), _spread(n, _CHECKED_LINES)
+    a, b = _entries(stacked, rows, np.arange(n)), _entries(stacked, m + np.arange(n), columns)
     exact = Sampled(rows[:, None] * n + columns, a.astype(np.longdouble) @ b.astype(np.longdouble, order="F"))
 
     def case(path: str, bits: float, multiply: Callable[..., Any]) -> Case:
         return Case(
-            {"x": factors, "out": out((m, n), work.dtype)},
+            {"x": stacked, "out": out((m, n), work.dtype)},
             run={},
             baselines={path: lambda x, out: multiply(x[:m], x[m:], out=out)},
             expect={"out": exact},
@@ -157,7 +157,9 @@ def _entries(matrix: Blank, rows: Any, columns: Any, xp: Any = np) -> Any:
 
 def _exact_fwt(shape: tuple[int, int], dtype: DType, rows: Any, xp: Any) -> tuple[Any, Any]:
     x = _entries(_normal(shape, real_dtype(dtype)), rows, xp.arange(shape[1]), xp)
-    return reference.fwt(x.view(dtype) if dtype.kind == "c" else x, extended=x.itemsize == 8)
+    extended, x = x.itemsize == 8, x.view(dtype) if dtype.kind == "c" else x
+    factor = factors.default_factor(x.shape[-1])
+    return reference.fwt(x, factor=xp.asarray(factor) if len(factor) > 1 else None, extended=extended)
 
 
 def _dgemm(a: Any, b: Any, out: Any) -> Any:

@@ -1,7 +1,8 @@
-"""What the workbench itself costs: importing it, and compiling, loading and launching a small kernel."""
+"""What the workbench itself costs: importing it, and compiling, loading and launching a kernel."""
 
 from __future__ import annotations
 
+import dataclasses
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,10 @@ from workbench import runtime
 from workbench.ops.library import KERNELS
 from workbench.ops.transform import fwt
 from workbench.options import Options, adopting
+from workbench.runtime.backends.backend import Hardware
+from workbench.runtime.job import Program
+
+LOADS = 9
 
 _SOURCE = KERNELS / "saxpy.cu"
 _IMPORT = "import time; t = time.perf_counter(); import workbench; print(time.perf_counter() - t)"
@@ -33,6 +38,18 @@ def measure(options: Options) -> dict[str, float]:
         "load a small kernel": statistics.median(loads[1:]),
         **runtime.run_on_device(options, _call_seconds, modules[0], subject="Timing launches"),
     }
+
+
+def load_seconds(module: runtime.Module, options: Options) -> float:
+    """The median of `LOADS` loads. A single one can take twenty times as long, where the driver makes room for it."""
+    hardware = runtime.backend_for(options).hardware
+    return runtime.run_on_device(options, _median_load, hardware, module.globals.program(), subject="Timing loads")
+
+
+def _median_load(hardware: Hardware, program: Program) -> float:
+    build = program.build  # The device loads a build once for each key.
+    copies = (dataclasses.replace(build, key=f"{build.key}, copy {n}") for n in range(LOADS))
+    return statistics.median(hardware.load(dataclasses.replace(program, build=copy)) for copy in copies)
 
 
 def _import_seconds() -> float:

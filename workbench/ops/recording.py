@@ -19,22 +19,31 @@ _DIGITS = 4
 
 @dataclass(frozen=True)
 class Load:
-    """The seconds to load all of one path's kernels at one size."""
+    """The seconds to load all of one path's kernels at one size: for each, the median of so many `samples`."""
 
     path: str
     size: int
     seconds: float
+    samples: int = 1
 
 
 @dataclass(frozen=True)
 class Series:
-    """One operation and dtype over its sizes, with as many rows as fill `total_bytes`."""
+    """One comparison over its sizes. One with a `knob` holds only the path that the knob acts on.
+
+    `method` is given where it is not that of the recording's origin.
+    """
 
     operation: str
     dtype: str
     total_bytes: int
     points: tuple[Point, ...]
     loads: tuple[Load, ...] = ()
+    data: str = "memory"
+    batch: int | None = None
+    knob: int | None = None
+    method: str = ""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -47,8 +56,10 @@ class Recording:
     series: tuple[Series, ...]
     overheads: dict[str, float] = field(default_factory=dict)
 
-    def find(self, operation: str, dtype: str) -> Series | None:
-        return next((s for s in self.series if (s.operation, s.dtype) == (operation, dtype)), None)
+    def find(self, operation: str, dtype: str, data: str = "memory") -> Series | None:
+        """The series with default settings."""
+        wanted = operation, dtype, data, None, None
+        return next((s for s in self.series if (s.operation, s.dtype, s.data, s.batch, s.knob) == wanted), None)
 
 
 def _rounded(number: str) -> float:

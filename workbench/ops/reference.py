@@ -18,14 +18,16 @@ def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
     return total, (a - (total - from_b)) + (b - from_b)
 
 
-def fwt(x: Any, *, extended: bool = False) -> tuple[Any, Any]:
+def fwt(x: Any, *, factor: Any = None, extended: bool = False) -> tuple[Any, Any]:
     """The transform along the last axis, as two float64 or complex128 arrays whose sum it is.
 
-    The second holds the rounding errors if `extended`, which gives about 30 digits; otherwise it is zero.
+    The second holds the rounding errors if `extended`, which gives about 30 digits; otherwise it is zero. With a
+    K x K `factor` of +-1, an array of the same library as `x`, the matrix is `kron(factor, Sylvester)`.
     """
+    order = 1 if factor is None else len(factor)
     high = x.astype(np.complex128 if x.dtype.kind == "c" else np.float64, order="C")
     low = high * 0
-    for bit in range(x.shape[-1].bit_length() - 1):
+    for bit in range((x.shape[-1] // order).bit_length() - 1):
         highs, lows = high.reshape(-1, 2, 1 << bit), low.reshape(-1, 2, 1 << bit)
         a, b = highs[:, 0], highs[:, 1]
         if extended:
@@ -34,7 +36,22 @@ def fwt(x: Any, *, extended: bool = False) -> tuple[Any, Any]:
         else:
             plus, minus = a + b, a - b
         highs[:, 0], highs[:, 1] = plus, minus
-    return high, low
+    return (high, low) if factor is None else _times_factor(factor, high, low, extended)
+
+
+def _times_factor(factor: Any, high: Any, low: Any, extended: bool) -> tuple[Any, Any]:
+    """Block i of each row becomes the sum over j of `factor[i, j]` times block j."""
+    blocks = -1, len(factor), high.shape[-1] // len(factor)
+    highs, lows = high.reshape(blocks), low.reshape(blocks)
+    total, lost = highs * 0, highs * 0
+    for j in range(len(factor)):
+        signs = factor[:, j, None]
+        if extended:
+            total, rounding = _two_sum(total, signs * highs[:, j, None])
+            lost += rounding + signs * lows[:, j, None]
+        else:
+            total += signs * highs[:, j, None]
+    return total.reshape(high.shape), lost.reshape(high.shape)
 
 
 def iqp_angles(params: Any, qubits: int, xp: Any = np) -> Any:
