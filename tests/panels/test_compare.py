@@ -41,6 +41,7 @@ def opened(**asked):
 def test_both_paths_stand_beside_speed_and_error(device):
     payload = opened(dtype="float16", sizes=[64, 256], total_bytes=1 << 24 if device == "gpu" else None).wait()
     assert [kernel.name.partition(":")[0] for kernel in payload.kernels] == ["fwt", "tc"]
+    assert [kernel.column for kernel in payload.kernels] == ["fwt", "tc"]
     tensor = [next(bar.value for bar in kernel.mix if bar.label == "tensor") for kernel in payload.kernels]
     assert tensor[0] == 0 < tensor[1]
     speed, error = payload.results.figures
@@ -52,10 +53,16 @@ def test_both_paths_stand_beside_speed_and_error(device):
     assert all(load.value.endswith("ms") for load in loads)
 
 
-def test_the_table_is_the_recordings():
+def test_the_table_has_the_recordings_times():
     (table,) = opened(dtype="float16", sizes=[256]).wait().results.tables
     assert table.columns == ("length", "FWT ms", "TC ms", "TC speed-up", "FWT error", "TC error")
-    assert table.rows == (("256", "3.00", "2.00", "1.50×", "1.0e-04", "1.0e-04"),)
+    assert [row[:4] for row in table.rows] == [("256", "3.00", "2.00", "1.50×")]
+
+
+def test_an_error_too_large_to_simulate_is_the_recordings_and_says_so():
+    results = opened(dtype="float16", sizes=[16, 2**20]).wait().results
+    assert [row[-1].endswith("1.0e-04 (recorded)") for row in results.tables[0].rows] == [False, True]
+    assert [series.name for series in results.figures[1].series] == ["fwt", "tc", "fwt (recorded)", "tc (recorded)"]
 
 
 @pytest.mark.parametrize("operation", [name for name in OPERATIONS if name != "fwt"])
@@ -78,22 +85,23 @@ def test_another_operation_takes_the_old_curves_away_and_a_size_never_recorded_s
     assert panel.wait().results.figures
     panel.subscribe(seen.append)
     panel.set("compare:operation", "ozaki_gemm")
-    assert seen[0].results.figures == ()
+    assert {figure.x.title for payload in seen[:1] for figure in payload.results.figures} == {"n"}
     panel.set("compare:sizes", "64")
     assert sizes_text(OPERATIONS["ozaki_gemm"].recorded_sizes) in panel.wait().results.notes[-1]
 
 
 def test_a_bad_size_is_refused_in_place_and_a_missing_path_says_why():
     panel = opened(dtype="bfloat16", sizes=[16])
-    panel.set("compare:sizes", "12")
-    assert "got 12" in panel.payload.status.error
+    panel.set("compare:sizes", "10")
+    assert "got 10" in panel.payload.status.error
     panel.set("option:arch", "sm_75")
     payload = panel.wait()
     assert [kernel.name.partition(":")[0] for kernel in payload.kernels] == ["fwt"]
     assert "sm_80" in payload.notes[0]
+    assert not payload.kernels[0].column
 
 
-@pytest.mark.parametrize("sizes", [(2, 4, 8, 16), (4, 6, 8), (3, 6, 12), (5,), (8, 4, 2), (1, 2, 7)])
+@pytest.mark.parametrize("sizes", [(2, 4, 8, 16), (4, 6, 8), (3, 6, 12), (5,), (8, 4, 2), (1, 2, 7), (1, 2, 4, 8, 12)])
 def test_the_sizes_box_reads_back(sizes):
     assert tuple(measure.parse_sizes(sizes_text(sizes))) == sizes
 
@@ -104,7 +112,11 @@ def test_the_sizes_box_reads_back(sizes):
         ("--operation fft", "got 'fft'"),
         ("--moduli 3", "--moduli does not apply to fwt"),
         ("--batch many", "--batch cannot be 'many'"),
-        ("--code-at 12", "got 12"),
+        ("--code-at 10", "got 10"),
+        ("--sizes 5000", "Try 4992 or 5120"),
+        ("--sizes models", "also takes powers-of-two and model-widths"),
+        ("--operation iqp --sizes model-widths", "those of fwt"),
+        ("--data cache", "memory or L2"),
     ],
 )
 def test_the_magic_names_a_bad_flag(line, message):
@@ -132,7 +144,7 @@ def test_an_interrupt_stops_the_first_run_and_the_code_still_comes(monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(compare, "measure", interrupted)
+    monkeypatch.setattr(compare, "simulate", interrupted)
     panel = opened(dtype="float16", sizes=[256])
     with pytest.raises(KeyboardInterrupt):
         panel.start()

@@ -14,9 +14,16 @@ ORIGIN = "%fwt_compare"
 FLAGS = (
     Flag("--operation", "NAME", "What to compare: fwt (the default), iqp or ozaki_gemm."),
     Flag("--dtype", "TYPE", "The element type, such as float16 or complex128."),
-    Flag("--sizes", "SIZES", "Lengths, qubits or matrix sizes: a..b doubles, a..b:step adds, a,b,c lists."),
+    Flag(
+        "--sizes",
+        "SIZES",
+        "Lengths, qubits or matrix sizes: a..b doubles, a..b:step adds, a,b,c lists; or model-widths.",
+    ),
+    Flag("--data", "PLACE", "Where the data is: memory (the default), or L2, where the kernels' arithmetic shows."),
     Flag("--batch", "ROWS", "Rows at each size. By default, as many as fill --bytes."),
-    Flag("--bytes", "BYTES", "The size of each array where --batch is not given: 2**30 by default."),
+    Flag(
+        "--bytes", "BYTES", "The size of each array where --batch is not given: by default 2**30, or what stays in L2."
+    ),
     Flag("--slices", "N", "INT8 slices of the tensor-core path for wide types: fewer are faster and less exact."),
     Flag("--moduli", "N", "Moduli of ozaki_gemm: fewer are faster and less exact."),
     Flag("--code-at", "SIZE", "The size whose kernels are shown."),
@@ -27,12 +34,13 @@ FLAGS = (
 def fwt_compare(line: str, namespace: MutableMapping[str, Any]) -> None:
     """Shows the library's butterfly (fwt) and tensor-core (tc) paths: code, registers, load time, speed and error.
 
-    With no GPU, the times are those of the shipped recording, and are titled so.
+    With no GPU, the times are those of the shipped recording, and are titled so. A setting that was not recorded has
+    no times.
 
     %fwt_compare --dtype float16 --sizes 2**4..2**15
+    %fwt_compare --dtype bfloat16 --sizes model-widths --data L2
     """
-    from workbench import measure
-    from workbench.ops.compare import OPERATIONS, Comparison
+    from workbench.ops.comparison import MEMORY, Comparison, read_sizes
     from workbench.panels.compare import ComparePanel, whole_number
 
     parsed = flags.parse(line, FLAGS, ORIGIN, namespace)
@@ -41,13 +49,19 @@ def fwt_compare(line: str, namespace: MutableMapping[str, Any]) -> None:
         return whole_number(f"{ORIGIN} {flag}", parsed.value(flag) or "")
 
     operation, sizes = parsed.value("--operation") or "fwt", parsed.value("--sizes")
-    knob = OPERATIONS[Comparison(operation).operation].knob
+    knob = Comparison(operation).kind.knob
     for flag in ("--slices", "--moduli"):
         if parsed.has(flag) and flag != f"--{knob}":
             raise OptionError(f"{ORIGIN}: {flag} does not apply to {operation}, which takes --{knob}.")
-    listed = None if sizes is None else measure.parse_sizes(sizes, namespace)
+    listed = None if sizes is None else read_sizes(operation, sizes, namespace)
     asked = Comparison(
-        operation, parsed.value("--dtype") or "", listed, number("--batch"), number("--bytes"), number(f"--{knob}")
+        operation,
+        parsed.value("--dtype") or "",
+        listed,
+        number("--batch"),
+        number("--bytes"),
+        number(f"--{knob}"),
+        parsed.value("--data") or MEMORY,
     )
     if (code_at := number("--code-at")) is not None:
         Comparison(operation, sizes=[code_at])  # Refuses a size that the operation does not have.

@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from workbench import measure, runtime, worker
-from workbench.errors import OptionError, UnsupportedError
+from workbench.errors import OptionError, UnsupportedError, WorkbenchError
 from workbench.lru import Lru
 from workbench.measure.records import Bench
 from workbench.ops import compare
-from workbench.ops.compare import OPERATIONS, Comparison, PathCode
+from workbench.ops.compare import PathCode
+from workbench.ops.comparison import L2, MEMORY, OPERATIONS, PLACES, Comparison, read_sizes
 from workbench.options import Options
 from workbench.panels import controls, machine, units
 from workbench.panels.base import Panel, download
-from workbench.panels.charts import plots
+from workbench.panels.charts import comparisons
+from workbench.panels.charts.comparisons import Figures
 from workbench.panels.inspection import Inspection
-from workbench.panels.payload import Action, Control, Fact, KernelView, Pane, Payload, Results, Status, Table
+from workbench.panels.payload import Action, Control, Fact, KernelView, Pane, Payload, Results, Status
 from workbench.panels.running import Run
 from workbench.panels.state import describe
 
 _KEPT = 24
+_OTHER_SIZES = "as typed"
+_DATA_HELP = "memory: a large array and a cold cache. L2: an array that stays in the cache, so that arithmetic shows."
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class _Wanted:
 
 @dataclass
 class _Code:
-    """The kernels of every path at one size: a title and a build for each launch."""
+    """The kernels of every path at one size: a path and a build for each launch."""
 
     wanted: _Wanted
     builds: list[tuple[str, Inspection, PathCode]] = field(default_factory=list)
@@ -46,28 +52,22 @@ class _Code:
 
 
 @dataclass(eq=False)
-class _Run:
-    asked: Comparison
-    options: Options
-    bench: Bench | None = None
-    simulated: Bench | None = None  # With no GPU, the errors are computed here and only the times are recorded.
-    remark: str = ""
+class _Run(Figures):
+    options: Options = field(kw_only=True)
     problem: str = ""
     done: bool = False
 
-    def errors(self) -> Bench | None:
-        """The errors to plot: simulated ones, then recorded ones (so labelled) for sizes too large to simulate."""
-        if not self.simulated or not self.simulated.points:
-            return self.bench
-        recorded = (
-            point for point in (self.bench.points if self.bench else ()) if point.size in self.simulated.skipped
-        )
-        rest = (dataclasses.replace(point, rival=f"{point.rival} (recorded)", baseline=True) for point in recorded)
-        return dataclasses.replace(self.simulated, points=(*self.simulated.points, *rest))
+    @property
+    def measurements(self) -> Bench | None:
+        """The times, or where there are none the simulated errors."""
+        return next((bench for bench in (self.bench, self.simulated) if bench and bench.points), None)
 
 
 def sizes_text(sizes: tuple[int, ...]) -> str:
     """As `--sizes` would take them."""
+    doubled = next((n for n, size in enumerate(sizes) if size != sizes[0] << n), 0)
+    if doubled > 3:
+        return f"{sizes_text(sizes[:doubled])},{sizes_text(sizes[doubled:])}"
     steps = {after - before for before, after in itertools.pairwise(sizes)}
     if len(sizes) > 2 and sizes == tuple(sizes[0] << step for step in range(len(sizes))):
         ends = (f"2**{end.bit_length() - 1}" if end.bit_count() == 1 else str(end) for end in (sizes[0], sizes[-1]))
@@ -95,60 +95,23 @@ def _middle(asked: Comparison) -> int:
     return sizes[len(sizes) * 2 // 3]
 
 
-def _load_fact(shown: PathCode) -> Fact:
+def _load_fact(shown: PathCode, options: Options) -> Fact:
     origin = shown.load_origin
     if shown.load_seconds is None or origin is None:
-        return Fact("load", "–", "not loaded here")
-    where = f"recorded on {origin.card}" if origin.recorded else f"on {origin.card}"
-    passes = f", all {len(shown.launches)} passes" if len(shown.launches) > 1 else ""
-    return Fact("load", units.milliseconds(shown.load_seconds), where + passes)
-
-
-def _table(asked: Comparison, bench: Bench) -> Table:
-    kind = OPERATIONS[asked.operation]
-    paths = list(dict.fromkeys([*kind.paths, *(point.rival for point in bench.points)]))
-    failures = {(point.size, point.rival): plots.failure(point) for point in bench.points}
-    rows = []
-    for row in compare.table(bench):
-        times = (f"{row.ms[path]:#.3g}".rstrip(".") if path in row.ms else "–" for path in paths)
-        errors = (
-            f"{units.error(row.error[path]) if path in row.error else '–'} {failures.get((row.size, path), '')}".strip()
-            for path in paths
-        )
-        rows.append((units.size(row.size), *times, f"{row.speedup:.2f}×" if row.speedup else "–", *errors))
-    names = [path.upper() if len(path) < 4 else path for path in paths]
-    columns = (kind.size_label, *(f"{n} ms" for n in names), f"{names[1]} speed-up", *(f"{n} error" for n in names))
-    return Table(f"By {kind.size_label}, {plots.provenance(bench.origin)}", columns, tuple(rows), open=True)
-
-
-def _for_dtype(bench: Bench, dtype: str) -> Bench:
-    """Without the FMA ceilings of other types."""
-    if bench.ceilings is None:
-        return bench
-    flops = {name: peak for name, peak in bench.ceilings.flops.items() if name == dtype}
-    return dataclasses.replace(bench, ceilings=dataclasses.replace(bench.ceilings, flops=flops))
+        return Fact("load", "–", "not loaded here" if machine.can_time(options) else "not recorded")
+    details = [f"recorded on {origin.card}" if origin.recorded else f"on {origin.card}"]
+    details += [f"all {len(shown.launches)} passes"] * (len(shown.launches) > 1)
+    details.append(f"median of {shown.load_samples}" if shown.load_samples > 1 else "one sample")
+    return Fact("load", units.milliseconds(shown.load_seconds), ", ".join(details))
 
 
 def _results(run: _Run, pin: _Run | None) -> Results:
-    kind = OPERATIONS[run.asked.operation]
-    label, checked = kind.size_label, run.errors()
-    benches = [bench for bench in (run.bench, run.simulated) if bench]
-    figures = (
-        run.bench and plots.speed_figure(_for_dtype(run.bench, run.asked.dtype), pin.bench if pin else None, label),
-        checked and plots.error_figure(checked, pin.errors() if pin else None, label),
-    )
-    notes = [run.remark, *(note for bench in benches for note in bench.notes)]
-    if run.bench and run.bench.origin.recorded:
-        recorded = "times" if kind.simulated else "times and errors"
-        notes.insert(0, f"No GPU is in use here, so nothing was timed: the {recorded} are the shipped recording's.")
-        if not run.bench.points:
-            notes.append(f"The recorded sizes are {sizes_text(kind.recorded_sizes)}.")
-    return Results(
-        figures=tuple(figure for figure in figures if figure),
-        tables=tuple(_table(run.asked, bench) for bench in benches if bench.points)[:1],
-        notes=tuple(filter(None, dict.fromkeys(notes))),
-        problems=tuple(filter(None, (run.problem, *(text for bench in benches for text in plots.problems(bench))))),
-    )
+    results = comparisons.results(run, pin)
+    notes, asked = results.notes, run.asked
+    recorded = asked.kind.recorded_in_l2 if asked.data == L2 else asked.kind.recorded_sizes
+    if run.bench and run.bench.origin.recorded and not set(asked.sizes) & set(recorded):
+        notes = (*notes, f"The recorded sizes are {sizes_text(recorded)}.")
+    return dataclasses.replace(results, notes=notes, problems=tuple(filter(None, (run.problem, *results.problems))))
 
 
 class ComparePanel(Panel):
@@ -157,13 +120,21 @@ class ComparePanel(Panel):
         self._first = self._wanted = _Wanted(asked, size or _middle(asked), options)
         self._code: _Code | None = None
         self._runs: Lru[_Run] = Lru(_KEPT)
-        self._run = self._runs.put((asked, options), _Run(asked, options))  # The one that the widgets describe.
+        self._simulations: Lru[Bench] = Lru(_KEPT)  # Runs that differ in their batch or data share one.
+        self._run = self._new_run(asked, options)  # The one that the widgets describe.
         self._pin: _Run | None = None
         self._in_cell: _Run | None = None  # The one that `_begin` is measuring.
         self._results = Results()
         self._failure = ""
         self._builds = self._queue("build", grace=3.0)
         self._measuring = self._queue("measure", grace=1.5)
+
+    def _new_run(self, asked: Comparison, options: Options) -> _Run:
+        run = _Run(asked, options=options)
+        if not machine.can_time(options):  # Recorded times are at hand, and are shown while the simulator works.
+            with contextlib.suppress(WorkbenchError):  # Measuring will report it.
+                run.bench = compare.measure(asked, options)
+        return self._runs.put((asked, options), run)
 
     def _move(self, control: str, value: Any) -> None:
         self._request(self._moved(control, value))
@@ -174,7 +145,7 @@ class ComparePanel(Panel):
         elif action == "rerun":
             self._request(self._wanted)
         elif action == "save_bench":
-            return download(self._run.bench or self._run.simulated, "csv")
+            return download(self._run.measurements, "csv")
         else:
             self._pin = self._run if action == "pin" else None
         return None
@@ -188,12 +159,19 @@ class ComparePanel(Panel):
         if name == "size":
             return dataclasses.replace(wanted, size=controls.chosen("size", self._code_sizes(), value))
         if name == "operation":
-            asked = Comparison(str(value), total_bytes=asked.total_bytes)
+            data = asked.data if Comparison(str(value)).kind.recorded_in_l2 else MEMORY
+            asked = Comparison(str(value), total_bytes=asked.total_bytes if data == asked.data else None, data=data)
             return _Wanted(asked, _middle(asked), wanted.options)
         if name == "dtype":
             asked = dataclasses.replace(asked, dtype=str(value), knob=None)
-        elif name == "sizes":
-            listed = measure.parse_sizes(str(value)) if str(value).strip() else None
+        elif name == "data":
+            moved = dataclasses.replace(asked, data=str(value))
+            own = self._first.asked.total_bytes if moved.data == self._first.asked.data else None
+            asked = dataclasses.replace(moved, total_bytes=own)  # A size given for one place does not suit the other.
+        elif name == "preset" and value == _OTHER_SIZES:
+            raise OptionError("Type other lengths in the sizes box, as in 768,3072 or 2**4..2**20.")
+        elif name in ("sizes", "preset"):
+            listed = read_sizes(asked.operation, str(value)) if str(value).strip() else None
             asked = dataclasses.replace(asked, sizes=listed)
         elif name == "batch":
             asked = dataclasses.replace(asked, batch=whole_number(name, value))
@@ -207,7 +185,7 @@ class ComparePanel(Panel):
         old, self._wanted, self._failure = self._wanted, wanted, ""
         if (key := (wanted.asked, wanted.options)) != (old.asked, old.options) or self._run.problem:
             run = self._runs.get(key)
-            self._run = run if run and run.done and not run.problem else self._runs.put(key, _Run(*key))
+            self._run = run if run and run.done and not run.problem else self._new_run(*key)
             if old.asked.operation != wanted.asked.operation:  # Its curves would stand under another's title.
                 self._pin, self._results = None, Results()
 
@@ -253,11 +231,10 @@ class ComparePanel(Panel):
         try:
             for path, shown in compare.shown(wanted.asked, wanted.size, wanted.options).items():
                 code.notes += [f"{path}: {shown.reason}"] if shown.reason else []
-                for number, launch in enumerate(shown.launches, 1):
+                for launch in shown.launches:
                     build = Inspection(launch.kernel.module, (launch.kernel.name,))
                     build.run = Run(wanted.options, {launch.kernel.name: (launch.block, launch.shared)})
-                    step = f", pass {number} of {len(shown.launches)}" if len(shown.launches) > 1 else ""
-                    code.builds.append((f"{path}{step}: {launch.kernel.name}", build, shown))
+                    code.builds.append((path, build, shown))
         except Exception as error:
             with self._lock:
                 self._failure = describe(error) if wanted == self._wanted else self._failure
@@ -275,11 +252,13 @@ class ComparePanel(Panel):
             return
         try:
             try:
-                store("bench", compare.measure(run.asked, run.options, functools.partial(store, "bench")))
+                if not (run.bench and run.bench.origin.recorded):
+                    store("bench", compare.measure(run.asked, run.options, functools.partial(store, "bench")))
             except UnsupportedError as reason:
                 run.remark = describe(reason)
-            if OPERATIONS[run.asked.operation].simulated and runtime.backend_for(run.options).hardware is None:
-                store("simulated", compare.simulate(run.asked, run.options, functools.partial(store, "simulated")))
+            if run.asked.kind.simulated and runtime.backend_for(run.options).hardware is None:
+                key, progress = (compare.simulated_part(run.asked), run.options), functools.partial(store, "simulated")
+                progress(self._simulations.get(key) or self._simulations.put(key, compare.simulate(*key, progress)))
         except Exception as error:
             run.problem = describe(error)
         run.done = True
@@ -294,7 +273,7 @@ class ComparePanel(Panel):
             "unpin": self._pin is not None,
             "cancel": self._active and not self._crash and (self._building or not (run.done or run is self._in_cell)),
             "rerun": bool(self._crash or self._failure or run.problem),
-            "save_bench": run.done and bool(run.bench or run.simulated),
+            "save_bench": run.done and run.measurements is not None,
             "reset": self._wanted != self._first,
             "export": True,
         }
@@ -305,17 +284,36 @@ class ComparePanel(Panel):
 
     def _controls(self) -> tuple[Control, ...]:
         asked, options = self._wanted.asked, self._wanted.options
-        kind = OPERATIONS[asked.operation]
-        batch = str(asked.batch or "auto")
-        rows = f"Rows at each size. auto {'makes the matrices square' if kind.square else 'fills 1 GiB'}."
+        kind, batch = asked.kind, str(asked.batch or "auto")
+        fills = (
+            f"fills {asked.total_bytes:,} bytes"
+            if asked.total_bytes
+            else "fills 1 GiB, or with data in L2 what stays there"
+        )
+        rows = f"Rows at each size. auto {'makes the matrices square' if kind.square else fills}."
         widgets = [
             controls.choice_control("compare:operation", "operation", list(OPERATIONS), asked.operation),
             controls.choice_control("compare:dtype", "dtype", kind.dtypes, asked.dtype),
-            Control("compare:sizes", "sizes", "text", sizes_text(asked.sizes), help="a..b doubles; a..b:step adds."),
+        ]
+        if kind.recorded_in_l2:
+            widgets.append(Control("compare:data", "data in", "select", asked.data, PLACES, help=_DATA_HELP))
+        if named := kind.named_sizes:
+            preset = next((name for name, sizes in named.items() if sizes == asked.sizes), _OTHER_SIZES)
+            widgets.append(
+                controls.choice_control("compare:preset", "lengths", list(dict.fromkeys([*named, preset])), preset)
+            )
+        widgets += [
+            Control(
+                "compare:sizes",
+                "sizes",
+                "text",
+                sizes_text(asked.sizes),
+                help="a..b doubles; a..b:step adds; a,b,c lists.",
+            ),
             Control("compare:batch", "batch", "number", batch, help=rows),
         ]
         if values := kind.knob_values(asked.dtype):
-            widgets.append(controls.choice_control("compare:knob", kind.knob, values, asked.knob or values[-1]))
+            widgets.append(controls.choice_control("compare:knob", kind.knob, values, asked.knob_value))
         widgets.append(controls.choice_control("compare:size", "code at", self._code_sizes(), self._wanted.size))
         moved = [name for name, given in options.given.items() if given != self._first.options.given.get(name)]
         return (*widgets, *controls.option_controls(options, moved))
@@ -327,16 +325,21 @@ class ComparePanel(Panel):
         if not run.done:
             latest = run.simulated or run.bench
             done = len({point.size for point in latest.points}) if latest and not latest.origin.recorded else 0
-            stale = stale or ("results" if self._results.figures else "")
+            stale = stale or ("results" if self._keeps_last_results else "")
             return Status("Measuring", done / len(run.asked.sizes), stale, error)
         if self._building:
             return Status("Building", None, stale, error)
         awaited = code is not None and not stale and any(build.sass is None for _, build, _ in code.builds)
         return Status("Disassembling" if awaited else "", None, stale, error)
 
+    @property
+    def _keeps_last_results(self) -> bool:
+        """While a GPU measures, the last run's plots stay, dimmed."""
+        return not self._run.done and bool(self._results.figures) and machine.can_time(self._run.options)
+
     def _current_results(self) -> Results:
         run = self._run
-        if not run.done and self._results.figures:
+        if self._keeps_last_results:
             return self._results
         results = _results(run, None if self._pin is run else self._pin)
         if run.done:
@@ -346,19 +349,30 @@ class ComparePanel(Panel):
     def _pinned(self) -> str:
         if (pin := self._pin) is None:
             return ""
-        knob = OPERATIONS[pin.asked.operation].knob
-        settings = {"dtype": pin.asked.dtype, "batch": pin.asked.batch, knob: pin.asked.knob}
+        old, new = pin.asked, self._wanted.asked
+        settings = {
+            "dtype": old.dtype,
+            "data": old.data if L2 in (old.data, new.data) else None,
+            "batch": old.batch or (new.batch and "auto"),
+            old.kind.knob: old.knob_value,
+        }
         words = [f"{name}={value}" for name, value in settings.items() if value is not None]
         return ", ".join([*words, *controls.differences(pin.options, self._wanted.options)])
 
     def _kernels(self) -> tuple[tuple[Pane, ...], tuple[KernelView, ...]]:
         builds = self._code.builds if self._code else []
         sources = list(dict.fromkeys(build.source for _, build, _ in builds))
-        views = []
-        for title, build, shown in builds:
-            view = build.view(next(iter(build.kernels)), source=sources.index(build.source))
-            facts = tuple(_load_fact(shown) if fact.label == "load" else fact for fact in view.facts)
-            views.append(dataclasses.replace(view, name=title, facts=facts))
+        current = self._code is not None and self._code.wanted == self._wanted
+        abreast = len({path for path, _, _ in builds}) > 1
+        views, passes = [], Counter[str]()
+        for path, build, shown in builds:
+            (name,) = build.kernels
+            passes[path] += 1
+            step = f", pass {passes[path]} of {len(shown.launches)}" if len(shown.launches) > 1 else ""
+            load = _load_fact(shown, self._wanted.options) if current else Fact("load", "–", "not built yet")
+            view = build.view(name, source=sources.index(build.source))
+            facts = tuple(load if fact.label == "load" else fact for fact in view.facts)
+            views.append(dataclasses.replace(view, name=f"{path}{step}: {name}", facts=facts, column=path * abreast))
         return tuple(sources), tuple(views)
 
     def _compose(self) -> Payload:
@@ -367,7 +381,7 @@ class ComparePanel(Panel):
         builds = [build.module.build for _, build, _ in self._code.builds] if self._code else []
         built = (builds[0].arch, machine.device_name(wanted.options), builds[0].compiler) if builds else ()
         return Payload(
-            title=OPERATIONS[wanted.asked.operation].title,
+            title=wanted.asked.kind.title,
             context=built or (machine.device_name(wanted.options),),
             controls=self._controls(),
             actions=self._actions(),

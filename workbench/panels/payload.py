@@ -72,7 +72,8 @@ class Bar:
 class KernelView:
     """`source` indexes `Payload.sources`. `occupancy` is percent by block size, noted with its limiter.
 
-    `slot` stays the same when a knob changes a template's arguments, and so `name`.
+    `slot` stays the same when a knob changes a template's arguments, and so `name`. Kernels of different `column`s
+    stand side by side, and those of one are the passes of one path.
     """
 
     name: str
@@ -83,6 +84,7 @@ class KernelView:
     occupancy: tuple[Bar, ...] = ()
     slot: str = ""
     note: str = ""
+    column: str = ""
 
 
 @dataclass(frozen=True)

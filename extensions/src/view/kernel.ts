@@ -1,12 +1,13 @@
 /** One kernel: its figures, its panes linked by source line, and its small charts. */
 
 import { mixChart, occupancyChart, registerChart } from "./charts";
-import { arrange, button, fill, h, watcher } from "./dom";
+import { arrange, fill, h, watcher } from "./dom";
 import { factTile } from "./facts";
 import { explain } from "./opcodes";
 import { PaneView, type PaneSettings, ROW_HEIGHT } from "./pane";
 import type { KernelView as Kernel, Pane, Payload } from "./payload";
 import { comesFrom, currentInstructions, isInstruction, type Row } from "./rows";
+import { type Listings, Tools } from "./tools";
 
 const HINT =
   "Hover over a line to follow it through the panes; click to hold it. SASS shows its source line, then live registers.";
@@ -19,18 +20,11 @@ const REVEAL_DELAY = 90;
 /** Names a kernel whatever the knobs make of its template's arguments. Saved panels may have no slot. */
 export const slotOf = (kernel: Kernel) => kernel.slot || kernel.name;
 
-export class KernelView {
+export class KernelView implements Listings {
   readonly charts = h("div", "wb-charts");
   private readonly facts = h("div", "wb-facts");
   private readonly grid = h("div", "wb-panes");
   private readonly hint = h("div", "wb-hint", HINT);
-  private readonly shown = h("div", { class: "wb-segments", role: "group", "aria-label": "Panes" });
-  private readonly found = h("span", { class: "wb-found", "aria-live": "polite" });
-  private readonly search = h("input", {
-    type: "search",
-    placeholder: "Search code",
-    "aria-label": "Search code",
-  });
   private readonly settings: PaneSettings = {
     bands: new Map(),
     highlighted: null,
@@ -41,24 +35,14 @@ export class KernelView {
     counts: new Map(),
     heat: null,
   };
-  private readonly diff = this.toggle("diff", "Diff", "Mark what changed since the pinned build");
-  private readonly tools = h(
-    "div",
-    "wb-tools",
-    this.shown,
-    this.toggle("noise", "Directives", "Show directives, comments and padding"),
-    this.diff,
-    this.found,
-    this.search,
-  );
+  private readonly tools: Tools;
   private readonly note = h("div", "wb-kernel-note");
-  readonly node = h("div", "wb-kernel", this.note, this.facts, this.tools, this.grid, this.hint);
+  readonly node: HTMLElement;
 
-  private panes: PaneView[] = [];
+  panes: PaneView[] = [];
   private slot = "";
   private held: number | null = null;
   private pointed: Row | null = null;
-  private match = -1;
   private rowsHigh = FEWEST_ROWS;
   private revealing = 0;
   private readonly changed = {
@@ -69,16 +53,22 @@ export class KernelView {
     charts: watcher(),
   };
 
-  /** `chosen` is told of each line that is clicked. */
-  constructor(private readonly chosen: (line: number) => void = () => {}) {
-    this.search.addEventListener("input", () => {
-      this.settings.query = this.search.value.toLowerCase();
-      this.layout();
-      this.toMatch(1);
-    });
-    this.search.addEventListener("keydown", (event) => {
-      if (event.key === "Enter") this.toMatch(event.shiftKey ? -1 : 1);
-    });
+  /** `chosen` is told of each line that is clicked. Whoever gives `shared` tools places them, and lists their owners. */
+  constructor(
+    private readonly chosen: (line: number) => void = () => {},
+    shared?: Tools,
+  ) {
+    this.tools = shared ?? new Tools();
+    if (!shared) this.tools.owners = [this];
+    this.node = h(
+      "div",
+      "wb-kernel",
+      this.note,
+      this.facts,
+      !shared && this.tools.node,
+      this.grid,
+      this.hint,
+    );
   }
 
   dispose(): void {
@@ -98,6 +88,7 @@ export class KernelView {
     if (this.changed.facts(kernel?.facts)) fill(this.facts, (kernel?.facts ?? []).map(factTile));
 
     const fresh = panes.map((pane, index) => this.panes[index].setListing(pane, sameKernel)).includes(true);
+    this.tools.update();
     const { rivals, stale } = payload.profiles;
     const heat = stale
       ? null
@@ -111,7 +102,6 @@ export class KernelView {
       this.settings.bands = this.bands();
       this.layout();
     }
-    this.diff.hidden = !panes.some((pane) => pane.compared);
 
     // A long source opens at the error or else at the kernel's first line.
     const line = this.settings.errorLine ?? (sameKernel ? undefined : this.firstLine());
@@ -128,29 +118,10 @@ export class KernelView {
     this.grid.scrollIntoView?.({ block: "nearest" });
   }
 
-  private toggle(setting: "noise" | "diff", label: string, title: string): HTMLButtonElement {
-    const element = button(label, { title, "aria-pressed": String(this.settings[setting]) }, () => {
-      this.settings[setting] = !this.settings[setting];
-      element.setAttribute("aria-pressed", String(this.settings[setting]));
-      this.layout();
-    });
-    return element;
-  }
-
   private makePanes(panes: Pane[]): void {
     this.dispose();
     const events = { point: this.point.bind(this), choose: this.choose.bind(this) };
     this.panes = panes.map((pane) => new PaneView(pane, this.settings, events));
-    const switches = this.panes.map((pane) => {
-      const title = `Show or hide the ${pane.pane.title} pane`;
-      const element = button(pane.pane.title, { title, "aria-pressed": "true" }, () => {
-        pane.node.hidden = !pane.node.hidden && this.visible().length > 1;
-        element.setAttribute("aria-pressed", String(!pane.node.hidden));
-        this.layout();
-      });
-      return element;
-    });
-    fill(this.shown, switches);
     arrange(
       this.grid,
       this.panes.map((pane) => pane.node),
@@ -181,8 +152,12 @@ export class KernelView {
     return new Map(lines.map((line, index) => [line, index]));
   }
 
-  private layout(): void {
-    for (const pane of this.panes) pane.layout();
+  layout(): void {
+    Object.assign(this.settings, this.tools.filters);
+    for (const pane of this.panes) {
+      pane.node.hidden = this.tools.hides(pane.pane.title);
+      pane.layout();
+    }
     const visible = this.visible();
     const longest = visible.reduce((most, pane) => Math.max(most, pane.height(44)), 0);
     // It never shrinks, or the plots below would jump at each move of a slider.
@@ -196,23 +171,7 @@ export class KernelView {
       visible.map((pane) => `minmax(0,${pane.preferredWidth}fr)`).join(" "),
     );
     this.grid.dataset.panes = String(visible.length);
-    this.match = -1;
-    const total = this.matches().length;
-    this.found.textContent = this.settings.query && (total ? `${total} found` : "none found");
-  }
-
-  private matches(): [PaneView, number][] {
-    return this.visible().flatMap((pane) => pane.matches().map((index): [PaneView, number] => [pane, index]));
-  }
-
-  private toMatch(step: number): void {
-    const matches = this.matches();
-    if (!matches.length) return;
-    this.match = (Math.max(this.match + step, -1) + matches.length) % matches.length;
-    const [pane, index] = matches[this.match];
-    for (const other of this.panes) other.node.classList.toggle("wb-searched", other === pane);
-    pane.moveTo(index);
-    this.found.textContent = `${this.match + 1} of ${matches.length}`;
+    this.tools.recount();
   }
 
   private point(from: PaneView, row: Row | null): void {

@@ -1,5 +1,6 @@
 /** The panel: the one view of a payload, whether it is live, saved in a notebook or exported. */
 
+import { AbreastView } from "./abreast";
 import type { Answer, Connection, Saved } from "./connection";
 import { Controls } from "./controls";
 import { arrange, button, download, fill, h, watcher } from "./dom";
@@ -9,6 +10,7 @@ import type { Plotly } from "./plot";
 import { ProfileView } from "./profile";
 import { ResultsView } from "./results";
 import { CONNECTING, LABELS, type Offline, stateOf } from "./state";
+import abreastStyles from "./styles/abreast.css";
 import chartStyles from "./styles/charts.css";
 import codeStyles from "./styles/code.css";
 import frameStyles from "./styles/frame.css";
@@ -70,6 +72,7 @@ export class PanelView {
   private readonly body = h("div", "wb-body");
   private readonly foot = h("div", "wb-foot");
   private readonly controls = new Controls((name, value) => void this.request({ type: "set", name, value }));
+  private readonly abreast = new AbreastView();
   private readonly results: ResultsView;
   private readonly sweep: ResultsView;
   private readonly profile: ProfileView;
@@ -131,7 +134,15 @@ export class PanelView {
     const parent = root instanceof ShadowRoot ? root : document.head;
     if (!parent.querySelector("style[data-workbench]")) {
       parent.append(
-        h("style", { "data-workbench": true }, frameStyles, codeStyles, chartStyles, profileStyles),
+        h(
+          "style",
+          { "data-workbench": true },
+          frameStyles,
+          codeStyles,
+          chartStyles,
+          profileStyles,
+          abreastStyles,
+        ),
       );
     }
   }
@@ -160,6 +171,7 @@ export class PanelView {
 
   dispose(): void {
     for (const { view } of this.kernels) view.dispose();
+    this.abreast.dispose();
     this.results.dispose();
     this.sweep.dispose();
     this.profile.results.dispose();
@@ -299,7 +311,9 @@ export class PanelView {
 
   private drawBody(): void {
     const { payload } = this;
-    const { kernels, stacked, status } = payload;
+    const { stacked, status } = payload;
+    const abreast = AbreastView.suits(payload) ? [this.abreast.node] : [];
+    const kernels = abreast.length ? [] : payload.kernels;
     const current = kernels.find((kernel) => slotOf(kernel) === this.picked) ?? kernels.at(0);
     const together = stacked && kernels.length <= MOST_STACKED;
     const listed = together ? kernels : current ? [current] : payload.sources.length ? [null] : [];
@@ -321,10 +335,11 @@ export class PanelView {
     arrange(
       this.body,
       stacked
-        ? [results, ...picker, ...code, ...charts]
+        ? [results, ...abreast, ...picker, ...code, ...charts]
         : [...picker, ...code, this.profile.node, results, sweep, ...charts],
     );
 
+    this.abreast.update(payload);
     listed.forEach((kernel, index) => this.kernels[index].view.update(payload, kernel));
     this.results.update(payload.results, this.connection !== null);
     this.sweep.update(payload.sweep, this.connection !== null);

@@ -32,7 +32,7 @@ export const readBar = record({
 export type KernelView = ReturnType<typeof readKernelView>;
 export const readKernelView = record({
   name: text, source: number, facts: list(readFact), panes: list(readPane), mix: list(readBar),
-  occupancy: list(readBar), slot: text, note: text,
+  occupancy: list(readBar), slot: text, note: text, column: text,
 });
 export type Axis = ReturnType<typeof readAxis>;
 export const readAxis = record({

@@ -135,9 +135,27 @@ def _kernel(payload: Payload, kernel: KernelView, bands: Mapping[int, int], cut:
     yield tag(
         "div", (_side_by_side(panes[at : at + abreast]) for at in range(0, len(panes), abreast)), class_="wb-linked"
     )
-    if kernel.mix:
-        mix = ", ".join(f"{bar.value:.0f} {bar.label}" + f" ({bar.note})" * bool(bar.note) for bar in kernel.mix)
-        yield tag("div", _muted(f"SASS instructions: {mix}."))
+    yield _mix(kernel)
+
+
+def _abreast(payload: Payload) -> Iterator[Markup]:
+    """Rival paths side by side, a pass at a time, with each listing beside its like."""
+    columns = [list(each) for _, each in itertools.groupby(payload.kernels, lambda kernel: kernel.column)]
+    for kernels in itertools.zip_longest(*columns):
+        cells = [list(_column(payload, kernel)) if kernel else [] for kernel in kernels]
+        yield from (_side_by_side(row) for row in itertools.zip_longest(*cells))
+
+
+def _column(payload: Payload, kernel: KernelView) -> Iterator[Content]:
+    facts = (tag("div", f"{f.label} ", tag("b", "⚠ " * f.warn, f.value), " ", _muted(f.detail)) for f in kernel.facts)
+    yield tag("b", kernel.name), join(facts), _mix(kernel)
+    bands = _bands(kernel)
+    yield from (_pane(pane, bands, {}) for pane in (payload.sources[kernel.source], *kernel.panes))
+
+
+def _mix(kernel: KernelView) -> Markup:
+    mix = ", ".join(f"{bar.value:.0f} {bar.label}" + f" ({bar.note})" * bool(bar.note) for bar in kernel.mix)
+    return tag("div", _muted(f"SASS instructions: {mix}.")) if mix else Markup()
 
 
 def _table(table: Table) -> Markup:
@@ -196,7 +214,9 @@ def html(payload: Payload, cover: str = "") -> Markup:
             for source in itertools.compress(payload.sources, cut)
         ),
     )
-    if not payload.kernels and payload.sources:
+    if any(kernel.column for kernel in payload.kernels):
+        kernels = join(_abreast(payload))
+    elif not payload.kernels and payload.sources:
         kernels = _side_by_side([_pane(source, {}, {}) for source in payload.sources])
     results = join(_results(payload.results))
     status = payload.status
