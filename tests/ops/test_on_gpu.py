@@ -5,10 +5,12 @@ import pytest
 
 import workbench as wb
 from tests.support import hadamard
-from tests.support.hadamard import BOUND, DTYPES, error, random, transform
+from tests.support.hadamard import BOUND, DTYPES, error, random, random_signs, rotated, transform
 from tests.support.kernels import DELAY
 from workbench.ops import compare, library, reference
 from workbench.ops import transform as planner
+from workbench.ops.factors import Factor
+from workbench.ops.passes import Signs
 from workbench.options import resolve
 from workbench.runtime import targeted
 
@@ -39,7 +41,7 @@ def build_ahead(cases):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_every_length(cp, dtype):
+def test_every_length(cp, batch, dtype):
     shapes = [(max(3, (1 << 13 >> bits) + 8), 1 << bits) for bits in range(21)]
     build_ahead((shape, 1, dtype, path) for shape in shapes for path in ("fwt", "tc"))
     for shape in shapes:
@@ -62,6 +64,48 @@ def test_other_axes(cp):
         y = upload(cp, x)
         wb.fwt(y, axis=axis, path=path, out=y)
         assert error(download(y), transform(x, axis)) < 1.2 * BOUND[dtype], (shape, dtype, path)
+
+
+@pytest.mark.parametrize("order", [12, 20, 28, 36, 40, 52, 60, 108, 140, 148, 156, 172])
+def test_every_factor(cp, order):
+    factor, options = wb.hadamard(order), targeted(resolve())
+    cases = [("bfloat16", "tc", bits) for bits in range(12)] + [("float16", "tc", 7), ("float16", "fwt", 6)]
+    if order < 100:  # The larger take long to compile as sums.
+        cases += [(dtype, path, bits) for dtype in DTYPES[2:] for path, bits in (("fwt", 2), ("fwt", 9), ("tc", 7))]
+    cases = [(dtype, path, (3 + (300 >> bits), order << bits), bits % 2) for dtype, path, bits in cases]
+    matrices = (
+        {"factor": Factor.of(factor), "signs": Signs(False, 4)},
+        {"factor": Factor.of(factor.T), "signs": Signs(True, 4)},
+    )
+    plans = (planner.plan(s, 1, np.dtype(d), path, options.arch, **matrices[back]) for d, path, s, back in cases)
+    library.build_all((step.variant for passes in plans for step in passes), options)
+    for dtype, path, shape, inverse in cases:
+        x, signs, scale = random(shape, dtype), random_signs(shape[1], "float32"), shape[1] ** -0.5
+        y = upload(cp, x)
+        wb.fwt(y, out=y, path=path, scale=scale, factor=factor, signs=cp.asarray(signs), inverse=inverse)
+        assert error(download(y), rotated(x, factor, 1, signs, inverse) * scale) < BOUND[dtype], (dtype, path, shape)
+
+
+@pytest.mark.parametrize(("dtype", "length"), [("float16", 768), ("float16", 64), ("float32", 40)])
+def test_arrays_and_signs_that_are_not_aligned(cp, dtype, length):
+    x, signs = random((5 * length + 1,), dtype), random_signs(length + 1, "float32")
+    y = upload(cp, x)[1:].reshape(5, length)
+    wb.fwt(y, out=y, signs=cp.asarray(signs)[1:], path="tc")
+    wanted = hadamard.widen(x[1:].reshape(5, length)) * signs[1:] @ wb.hadamard(length).T
+    assert error(download(y), wanted) < BOUND[dtype]
+
+
+def test_overlapping_passes_see_each_others_writes(cp):
+    """Whole numbers, so that 200 transforms there and back are exact."""
+    x = cp.random.default_rng(0).integers(-4, 4, (2, 1 << 19)).astype(np.float32)
+    y, stream = x.copy(), cp.cuda.Stream()
+    with stream:
+        wb.fwt(wb.fwt(y, out=y), out=y, inverse=True)
+        stream.begin_capture()
+        for _ in range(100):
+            wb.fwt(wb.fwt(y, out=y), out=y, inverse=True)
+        stream.end_capture().launch()
+        assert cp.array_equal(x, y)
 
 
 def test_views(cp):
@@ -154,7 +198,7 @@ def test_tensors(cp):
     side.synchronize()
     assert np.allclose(state.cpu().numpy(), [[0.5 + 0.5j, 0.5 - 0.5j]], rtol=0, atol=1e-15)
     with pytest.raises(wb.LaunchError, match="detach"):
-        wb.fwt(torch.ones(8, requires_grad=True))
+        wb.iqp_encode(torch.ones(1, requires_grad=True), 1)
 
 
 @pytest.mark.parametrize(("dtype", "bound"), [("complex128", 1e-13), ("complex64", 5e-7)])

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 from tests.support.hadamard import DTYPES
 from workbench.ops import iqp, transform
+from workbench.ops.factors import Factor
 from workbench.runtime.limits import limits
 
 TARGETS = [(arch, path) for arch in ("sm_75", "sm_80", "sm_86", "sm_90") for path in ("fwt", "tc")]
@@ -51,12 +53,24 @@ def test_every_encoding_fits_the_card_and_covers_its_qubits(arch, path, dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_passes_on_hopper(dtype):
     def count(length):
-        return len(transform.plan((2, length), 1, np.dtype(dtype), "auto", "sm_90"))
+        return len(transform.plan((1024, length), 1, np.dtype(dtype), "auto", "sm_90"))
 
     mebibyte = (1 << 20) // np.dtype(dtype).itemsize
     assert [count(mebibyte), count(2 * mebibyte), count(1 << 30)] == [1, 2, 2]
 
 
-def test_the_batch_does_not_change_the_kernel():
+@pytest.mark.parametrize(("arch", "path"), TARGETS)
+@pytest.mark.parametrize("dtype", ["float16", "float32", "complex128"])
+def test_every_factor_fits_the_card(arch, path, dtype):
+    for order, bits, inner in itertools.product((2, 3, 12, 60, 172, 256), range(22), (1, 3, 64)):
+        factor = Factor.of(np.ones((order, order)))
+        passes = transform.plan((3, order << bits, inner), 1, np.dtype(dtype), path, arch, scale=-0.003, factor=factor)
+        assert sum(map(bits_of, passes)) == bits
+        assert math.prod(step.arguments[2] for step in passes) == -0.003
+        for step in passes:
+            assert_launchable(step, arch)
+
+
+def test_the_batch_does_not_change_the_kernel_of_a_short_row():
     plans = [transform.plan((batch, 64), 1, np.dtype("float32"), "auto", "sm_90") for batch in (1, 16, 1001)]
     assert len({passes[0].variant for passes in plans}) == 1

@@ -66,7 +66,7 @@ def test_a_row_too_long_for_one_pass(dtype, bits, path):
         ("float32", (1, 1 << 11, 35), "fwt"),
     ],
 )
-def test_a_tile_shared_by_a_cluster(device, dtype, shape, path):
+def test_a_tile_shared_by_a_cluster(device, as_for_many_rows, dtype, shape, path):
     (only,) = plan(shape, 1, np.dtype(dtype), path, "sm_90")
     assert dict(only.variant.knobs)["CLUSTER_BITS"]
     x, scale = random(shape, dtype), shape[1] ** -0.5
@@ -74,7 +74,7 @@ def test_a_tile_shared_by_a_cluster(device, dtype, shape, path):
 
 
 @pytest.mark.parametrize("length", [4096, 1 << 17, 1 << 20])
-def test_sums_beyond_fp16_do_not_overflow_if_the_result_fits(device, length):
+def test_sums_beyond_fp16_do_not_overflow_if_the_result_fits(device, batch, length):
     y = wb.fwt(np.full((1, length), 60000, np.float16), path="tc", scale=1 / length)
     assert y[0, 0] == 60000
     assert not y[0, 1:].any()

@@ -54,3 +54,26 @@ def random(shape, dtype, seed=0):
 def error(got, wanted):
     """Relative L2; NaN if there is any, which fails every comparison."""
     return float(np.sqrt(np.sum(np.abs(widen(got) - wanted) ** 2) / np.sum(np.abs(wanted) ** 2)))
+
+
+def ordered_matrix(length, order):
+    """Walsh's order is by the number of sign changes. Paley's doubles each row's entries, and then alternates them."""
+    rows = matrix(length)
+    if order == "sequency":
+        return rows[np.argsort(np.count_nonzero(np.diff(rows), axis=1))]
+    paley = np.ones((1, 1), np.int8)
+    while len(paley) < length:
+        paley = np.vstack([np.kron(paley, [1, 1]), np.kron(paley, [1, -1])])
+    return paley if order == "dyadic" else rows
+
+
+def rotated(x, factor, axis=-1, signs=1, inverse=False):
+    """kron(factor, Sylvester's matrix) times signs * x; or if `inverse`, the transposes in the other order."""
+    moved = np.moveaxis(widen(x), axis, -1)
+    stacked = (moved if inverse else moved * signs).reshape(-1, len(factor), moved.shape[-1] // len(factor))
+    y = ((factor.T if inverse else factor) @ transform(stacked)).reshape(moved.shape)
+    return np.moveaxis(y * signs if inverse else y, -1, axis)
+
+
+def random_signs(shape, dtype="int8", seed=1):
+    return np.random.default_rng(seed).choice([-1, 1], shape).astype(dtype)

@@ -68,7 +68,8 @@ def _why_not_among(sizes: range, label: str) -> Callable[[int], str | None]:
 
 def _fwt_passes(asked: Comparison, length: int, path: str, arch: str) -> tuple[Pass, ...]:
     shape, scale = (asked.rows(length), length), cases.orthonormal(length)
-    return transform.plan(shape, 1, as_dtype(asked.dtype), path, arch, scale=scale, slices=asked.knob)
+    given = asked.batch is not None  # Otherwise the rows stand for a large array, in L2 and the simulator too.
+    return transform.plan(shape, 1, as_dtype(asked.dtype), path, arch, scale=scale, slices=asked.knob, may_spread=given)
 
 
 def _iqp_passes(asked: Comparison, qubits: int, path: str, arch: str) -> tuple[Pass, ...]:
@@ -205,7 +206,7 @@ class Comparison:
 def read_sizes(operation: str, text: str, namespace: Mapping[str, Any] | None = None) -> Sequence[Any]:
     """One of the operation's `named_sizes`, or what `--sizes` takes anywhere."""
     named = Comparison(operation).kind.named_sizes
-    if (name := text.strip()) in named:
+    if (name := text.strip().lower()) in named:
         return named[name]
     if owner := next((other for other, kind in OPERATIONS.items() if name in kind.named_sizes), None):
         raise OptionError(f"{operation}: the sizes {name} are those of {owner}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -93,7 +94,9 @@ def prepare(passes: Sequence[Pass], options: Options) -> tuple[BuiltPass, ...]:
     return built
 
 
-def packed_launch(kernel: Kernel, grid: int, block: int, shared: int, device: int) -> PackedLaunch | None:
+def packed_launch(
+    kernel: Kernel, grid: int, block: int, shared: int, device: int, overlapping: bool = False
+) -> PackedLaunch | None:
     """Launches on a GPU with no checks, for any grid like `grid`. None if the options want each launch watched."""
     options = at_launch(kernel.options)
     options = options.replace({"device": device}, "the arrays") if options.device == "auto" else options
@@ -101,6 +104,7 @@ def packed_launch(kernel: Kernel, grid: int, block: int, shared: int, device: in
     if not hardware or hardware.index != device or options.isolate == "always" or options.check_out_of_bound:
         return None
     shape = checked_shape(kernel.entry, kernel.module.build.arch, (grid, 1, 1), (block, 1, 1), shared, None, False)
+    shape = dataclasses.replace(shape, overlapping=overlapping)
     return kernel.module.loader.resident(hardware).packed_launch(kernel.entry, shape, kernel.parameters)
 
 

@@ -155,11 +155,13 @@ class Workspace:
 
     def copy(self, target: ArrayView, source: ArrayView) -> None:
         """Between arrays of one dtype and any strides. They may overlap."""
+        if overlap(target, source):
+            self.copy(staged := self.empty(source.shape, source.dtype, like=source), source)
+            source = staged
         # CuPy's copy does not know every 16-bit float, and it need only move the bits.
         bits = np.dtype(np.uint16) if source.dtype.itemsize == 2 else source.dtype
         with self.current() as xp:
             data = array_of(dataclasses.replace(source, dtype=bits))
-            data = data.copy() if overlap(target, source) else data
             xp.copyto(array_of(dataclasses.replace(target, dtype=bits)), data)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from workbench.errors import OptionError, UnsupportedError, WorkbenchWarning
-from workbench.ops.tiles import Element, Method, Tile
+from workbench.ops.tiles import SPREAD_FROM, Element, Method, Tile
 from workbench.runtime.limits import capability
 
 PATHS = ("fwt", "tc")
@@ -19,6 +19,8 @@ ORDERS = ("natural", "dyadic", "sequency")  # As the kernels number them.
 _WIDE_SEGMENT = 8  # Memory runs at full speed on runs of 256 bytes.
 _SMALLEST_STRIDED_TILE = 14  # In bytes held.
 _REARRANGING_THREADS, _REARRANGED_BY_THREAD = 256, 4
+_FEW_ROWS = 64  # One block to a row would leave half of a Hopper card idle.
+_SPREAD_RUN = 6  # In L2, runs of 64 bytes are enough.
 _TENSOR_WINS_FROM = 15  # The index bits from which 16-bit data is faster on tensor cores.
 
 
@@ -48,6 +50,10 @@ class Pass:
         return bool(self.arguments) and self.arguments[-1] is None
 
     @property
+    def overlapping(self) -> bool:
+        return bool(dict(self.variant.knobs).get("OVERLAP"))
+
+    @property
     def works_in_place(self) -> bool:
         return self.variant.file != "rearrange.cu" or not dict(self.variant.knobs)["ORDERING"]
 
@@ -69,6 +75,7 @@ class Problem:
     aligned: bool = True  # Whether the arrays start on 16 bytes.
     signs: Signs | None = None
     ordering: int = 0  # A place in ORDERS.
+    may_spread: bool = True  # Whether a few long rows get other kernels than many would.
 
     @property
     def size(self) -> int:
@@ -144,6 +151,26 @@ def cheapest_tiles(method: Method, bits: int, inner: int) -> tuple[float, tuple[
     return min(choices, key=lambda choice: round(choice[0], 6))
 
 
+def _spread_tiles(method: Method, problem: Problem) -> tuple[Tile, ...] | None:
+    """Small tiles for a few long rows, whose time is the latency of one block. None where they would gain nothing.
+
+    Up to 128 KiB a cluster shares a row. A longer one takes two passes, which meet in L2.
+    """
+    low, size_bits = problem.inner.bit_length() - 1, method.element.size_bits
+    bits = low + problem.bits
+    if capability(method.arch) != 90 or method.engine == "sliced" or problem.inner > 2 or problem.ordering:
+        return None
+    if bits + size_bits < SPREAD_FROM or problem.outer > _FEW_ROWS:
+        return None
+    if bits + size_bits <= SPREAD_FROM + 1:
+        return (Tile(bits, bits, low, bits),)
+    if problem.size > 1 << (22 if bits > method.largest_tile else 20):
+        return None
+    first, columns = 10 if bits < 19 else 12 if bits < 21 else 13, _SPREAD_RUN - size_bits
+    end = columns + bits - first
+    return Tile(first, first, low, first), Tile(max(end, 10), columns, columns, end)
+
+
 def share_of(scale: float, bits: int) -> float:
     """As much of the scale, in a power of two, as keeps a pass over `bits` bits from overflowing."""
     return 2.0 ** min(max(math.frexp(scale)[1] - 1, -bits), 0)
@@ -163,6 +190,7 @@ def tile_knobs(tile: Tile, reg_bits: int, max_registers: int) -> dict[str, int]:
         "AHEAD": 0,
         "CLUSTER_BITS": 0,
         "ORDERING": 0,
+        "OVERLAP": False,
         **sign_knobs(None, 0),
     }
 
@@ -199,11 +227,12 @@ def _one_pass(method: Method, tile: Tile, part: Problem, scale: float, packed: b
         "AHEAD": method.ahead(tile),
         "CLUSTER_BITS": cluster_bits,
         "ORDERING": part.ordering,
+        "OVERLAP": method.spread and not cluster_bits,
         **sign_knobs(part.signs, length),
     }
     if method.engine == "tensor":
         knobs["PACKED"] = packed
-        knobs["KEEP_REST"] = not tile.strided and tile.end_bit > 5 and tile.bits <= 13
+        knobs["KEEP_REST"] = method.spread or (not tile.strided and tile.end_bit > 5 and tile.bits <= 13)
     elif method.engine == "sliced":
         knobs["SLICES"] = slices
     kernel = f"fwt_{method.engine}<{method.element.name}>"
@@ -224,7 +253,9 @@ def transform_passes(
     # The 16-bit products span the nine lowest bits of an index.
     packed = problem.inner > 1 or problem.bits < 9
     passes, done = [], 0
-    for tile in cheapest_tiles(method, problem.bits, problem.inner)[1]:
+    if tiles := _spread_tiles(method, problem) if problem.may_spread else None:
+        method = dataclasses.replace(method, spread=True)
+    for tile in tiles or cheapest_tiles(method, problem.bits, problem.inner)[1]:
         bits = tile.end_bit - tile.first_bit
         later = problem.bits - done - bits
         share = share_of(scale, bits) if later else scale

@@ -60,7 +60,7 @@ class _ByArray(Generic[T]):
 
 
 _factors: _ByArray[tuple[ArrayLibrary, Hashable | None, Factor]] = _ByArray()
-_signs: _ByArray[tuple[Hashable, AddressOf | None]] = _ByArray()
+_signs: _ByArray[tuple[object, AddressOf | None]] = _ByArray()
 
 
 def require_types(axis: Any, scale: Any, path: Any, order: Any, inverse: Any) -> None:
@@ -106,7 +106,7 @@ def checked(
     if inverse:
         scale = _inverse_scale(scale, length, factor, dtype)
     backwards = bool(inverse) != transposed  # The inverse of a Hadamard matrix is its transpose, over its length.
-    side = signs and Signs(after=backwards, size=signs.dtype.itemsize)
+    side = None if signs is None else Signs(after=backwards, size=signs.dtype.itemsize)
     factor = factor.transposed if backwards else factor
     return Rotation(operator.index(axis) % len(shape), scale, str(path), factor, side, order)
 
@@ -212,7 +212,7 @@ def _factor_from_bytes(data: bytes, shape: tuple[int, ...], dtype: DType) -> Fac
     return Factor.of(values)
 
 
-def known_signs(value: Any) -> tuple[Hashable, int] | None:
+def known_signs(value: Any) -> tuple[object, int] | None:
     """For signs that kernels have read in place: all that a launch depends on but their address, and that."""
     kind, read = _signs.get(value) or (None, None)
     address = read and read(value)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.errors import LaunchError
@@ -23,9 +23,9 @@ class Shortcuts:
     """An operation's shortcuts, by its input's type, shape and dtype, and its other arguments."""
 
     def __init__(self) -> None:
-        self._known: dict[Hashable, tuple[object, Shortcut]] = {}
+        self._known: dict[object, tuple[object, Shortcut]] = {}
 
-    def take(self, settings: Hashable, x: Any, out: Any, stream: Any, signs: int = 0) -> Any:
+    def take(self, settings: object, x: Any, out: Any, stream: Any, signs: int = 0) -> Any:
         """The result, or None. `settings` must compare equal only if they mean the same, which True and 1 may not."""
         try:
             known = self._known.get((type(x), x.shape, x.dtype, settings))
@@ -35,7 +35,7 @@ class Shortcuts:
 
     def add(
         self,
-        settings: Hashable,
+        settings: object,
         launches: Sequence[BuiltPass],
         source: ArrayView,
         result: ArrayView,
@@ -55,7 +55,10 @@ def _shortcut(launches: Sequence[BuiltPass], source: ArrayView, result: ArrayVie
         return None
     read_x, read_out = arrays.address_reader(source, "dense"), arrays.address_reader(result, "dense")
     allocate = arrays.allocator(source, result)
-    packed = [library.packed_launch(step.kernel, step.grid, step.block, step.shared, device) for step in launches]
+    packed = [
+        library.packed_launch(step.kernel, step.grid, step.block, step.shared, device, step.overlapping)
+        for step in launches
+    ]
     if not (read_x and read_out and allocate and all(packed)):
         return None
     steps = [
@@ -84,8 +87,8 @@ def _shortcut(launches: Sequence[BuiltPass], source: ArrayView, result: ArrayVie
                 return None
             y, target = made
         else:
-            y, target = out, read_out(out) if type(out) is kind else None
-            if target is None or target & 15 or out.shape != shape or needs_gradient(out):
+            y, target = out, (type(out) is kind and read_out(out)) or 0
+            if not target or target & 15 or out.shape != shape or needs_gradient(out):
                 return None
             if -out_bytes < target - start < x_bytes and not (works_in_place and target == start):
                 return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +14,12 @@ from workbench.ops.tiles import Method, Tile
 from workbench.runtime import cdiv
 from workbench.runtime.limits import capability, limits
 
-_WARP = 32
+_WARP, _MOST_WARPS = 32, 16
+_SUM_BYTES = 176  # Of the sums that a thread holds at once.
 _STRIDED_BYTES = 24 << 10  # Of a stack that is a part of a wider matrix.
-_SMALLEST_BYTES = 4 << 10
+_SMALLEST_BYTES = 8 << 10
+_LARGE_BYTES = 100 << 10  # Few such stacks share a multiprocessor, so each thread may have more registers.
+_AHEAD_BYTES = 2 << 20  # Wider elements keep memory busy by themselves, and lose by a prefetch.
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,6 @@ class Stack:
     warps: int
     max_registers: int
     vector: int = 0  # On tensor cores: the columns that a lane holds.
-    unroll: int = 1
     outputs: int = 0  # Otherwise: the rows of the result that a thread sums.
 
     @property
@@ -50,30 +53,40 @@ class Stack:
         return self.tiles << (self.tile_bits + self.method.word_bits)
 
 
-def stack_for(method: Method, order: int, width_bits: int, strided: bool = False) -> Stack:
+def _on_tensor_cores(method: Method, order: int, width_bits: int) -> Stack:
+    """Each warp takes one group of columns, so that none idles while the others multiply by the factor."""
+    vector = 8 if order <= 64 else 4
+    columns = max(1 << width_bits, 256 if order <= 40 else 128 if order <= 64 else 64)
+    reg_bits, warps = 5 if width_bits <= 10 else 6, min(columns // (8 * vector), _MOST_WARPS)
+    registers = 128 if order <= 176 or warps > 8 else 192
+    return Stack(method, order, width_bits, columns >> width_bits, reg_bits, warps, registers, vector=vector)
+
+
+def _by_sums(method: Method, order: int, width_bits: int) -> Stack:
+    """There is a warp for each tile, with few registers: the loads are narrow, so it takes many to fill the bus."""
+    outputs = cdiv(order, cdiv(order, _SUM_BYTES >> method.word_bits))
     row_bytes = order << method.word_bits
-    if method.engine == "tensor":
-        vector = 8 if order <= 64 else 4
-        unit, reg_bits = 8 * vector, 5 if width_bits <= 10 else 6
-        knobs = {"vector": vector, "unroll": 2}
-        registers = 64 if order * vector <= 256 and reg_bits == 5 else 128 if order <= 176 else 168
-    else:
-        most = 176 >> method.word_bits
-        unit, reg_bits = _WARP, 8 - method.word_bits if method.engine == "butterfly" else 7 - method.word_bits
-        knobs = {"outputs": cdiv(order, cdiv(order, most))}
-        registers = 128
-    columns = max(unit, 1 << width_bits, 1 << (cdiv(_SMALLEST_BYTES, row_bytes) - 1).bit_length())
-    stack = Stack(method, order, width_bits, 1 if strided else columns >> width_bits, reg_bits, 1, registers, **knobs)
-    tile_warps = 1 << (stack.tile_bits - reg_bits - 5)
-    warps = max(2, min(16, 1 << (stack.shared // 6144).bit_length() >> 1))
-    while tile_warps > 1 and warps > tile_warps and stack.tiles % (warps // tile_warps):
-        warps //= 2
-    warps = max(warps, tile_warps)
-    return dataclasses.replace(stack, warps=warps, max_registers=min(registers, 2048 // warps))
+    columns = max(1 << width_bits, _WARP, 1 << (cdiv(_SMALLEST_BYTES, row_bytes) - 1).bit_length())
+    alone = columns * row_bytes > _LARGE_BYTES and method.engine == "butterfly" and not method.widened
+    reg_bits = 7 - method.word_bits + alone
+    warps = min(1 << (cdiv(order * columns, _WARP << reg_bits) - 1).bit_length(), _MOST_WARPS)
+    light = outputs << method.word_bits <= 128 and method.engine == "butterfly" and not alone
+    return Stack(
+        method, order, width_bits, columns >> width_bits, reg_bits, warps, 64 if light else 128, outputs=outputs
+    )
+
+
+def stack_for(method: Method, order: int, width_bits: int, strided: bool = False) -> Stack:
+    stack = (_on_tensor_cores if method.engine == "tensor" else _by_sums)(method, order, width_bits)
+    stack = dataclasses.replace(stack, matrices=1) if strided else stack
+    if (tile_warps := 1 << (stack.tile_bits - stack.reg_bits - 5)) > 1:  # They meet at the block's barriers.
+        together = math.gcd(stack.tiles, max(stack.warps // tile_warps, 1))
+        return dataclasses.replace(stack, warps=together * tile_warps)
+    return stack
 
 
 def _fits(stack: Stack) -> bool:
-    return stack.shared <= limits(stack.method.arch).shared_per_block and stack.warps <= 16
+    return stack.shared <= limits(stack.method.arch).shared_per_block and stack.warps <= _MOST_WARPS
 
 
 def whole_stack(method: Method, order: int, problem: Problem) -> Stack | None:
@@ -103,11 +116,11 @@ def stack_pass(stack: Stack, factor: Factor, problem: Problem, scale: float, sli
     column_bits = stack.width_bits if strided else stack.tile_bits
     tile = Tile(stack.tile_bits, column_bits, first_bit, 0 if strided else stack.width_bits)
     stack_bytes = stack.size * method.element.size
-    prefetches = capability(method.arch) == 90 and not strided
+    prefetches = capability(method.arch) == 90 and not strided and method.element.size == 2
     knobs = tile_knobs(tile, stack.reg_bits, stack.max_registers) | {
         "ALIGNED": problem.aligned and (width if strided else problem.size) * method.element.size % 16 == 0,
         "WHOLE": False,
-        "AHEAD": (4 << 20) // stack_bytes if prefetches else 0,
+        "AHEAD": _AHEAD_BYTES // stack_bytes if prefetches else 0,
         **sign_knobs(problem.signs, factor.order * width),
         "ORDER": factor.order,
         "WIDTH_BITS": stack.width_bits,
@@ -119,7 +132,7 @@ def stack_pass(stack: Stack, factor: Factor, problem: Problem, scale: float, sli
     if method.engine == "tensor":
         knobs["PACKED"] = strided or stack.matrices > 1 or problem.inner > 1
         knobs["KEEP_REST"] = tile.end_bit > 5 and tile.bits <= 13
-        knobs |= {"VECTOR": stack.vector, "UNROLL": stack.unroll}
+        knobs["VECTOR"] = stack.vector
     else:
         knobs |= {"SLICES": slices if method.engine == "sliced" else 0, "OUTPUTS": stack.outputs}
     kernel, defines = f"fwt_factored<{method.element.name}>", (("FACTOR_WORDS", _words(factor)),)

@@ -8,16 +8,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.runtime.limits import capability, limits
+from workbench.runtime.limits import FREE_SHARED, capability, limits
 from workbench.runtime.shape import PORTABLE_CLUSTER
 
 # Each is a file in kernels/, and names the kernel in it.
 Engine = Literal["butterfly", "tensor", "sliced"]
 
-_STATIC_SHARED_BYTES = 48 << 10
 _LARGEST_BLOCK = 17  # 128 KiB: half of a multiprocessor's registers.
 _LARGEST_CLUSTER = PORTABLE_CLUSTER.bit_length() - 1
 _LINE_BYTES = 128
+
+SPREAD_FROM = 16  # A row of 64 KiB is worth a cluster, when there are few.
 
 # What a pass takes beyond a copy's time, as the mean of an H100 and an H200.
 _NARROW_COST = {16: 1.5, 32: 0.38, 64: 0.14, 128: 0.05}  # By the bytes in a run of global memory.
@@ -71,11 +72,12 @@ class Tile:
 
 @dataclass(frozen=True)
 class Method:
-    """One way to transform one type on one architecture."""
+    """One way to transform one type on one architecture. If `spread`, a few rows are to fill the card."""
 
     engine: Engine
     element: Element
     arch: str
+    spread: bool = False
 
     @property
     def word_bits(self) -> int:
@@ -105,16 +107,22 @@ class Method:
 
     def cluster_bits(self, tile: Tile) -> int:
         """Small blocks share a multiprocessor and fill each other's waits; few blocks send less to each other."""
+        if self.spread:
+            return _LARGEST_CLUSTER if tile.bits + self.element.size_bits >= SPREAD_FROM and not tile.strided else 0
         needed = max(tile.bits - self.largest_block, 0)
         return _LARGEST_CLUSTER if needed and not tile.strided and self.engine != "sliced" else needed
 
     def dynamic_shared(self, tile: Tile) -> int:
         size = 1 << (tile.bits - self.cluster_bits(tile) + self.word_bits)
-        return size if size > _STATIC_SHARED_BYTES else 0
+        return size if size > FREE_SHARED else 0
 
     def reg_bits(self, tile: Tile) -> int:
         """More elements a thread mean fewer exchanges; fewer mean more warps to hide latency with."""
         held = tile.bits + self.word_bits
+        if self.spread and self.cluster_bits(tile):  # The bits that name a block must start in registers.
+            return self.element.vector_bits + _LARGEST_CLUSTER + (self.engine == "tensor" and held > SPREAD_FROM)
+        if self.spread:
+            return min(5, 7 - self.word_bits)
         if self.engine == "tensor":
             return 7 if held >= 16 else 6 if held == 15 else 5
         if self.engine == "sliced":
@@ -128,7 +136,7 @@ class Method:
     def max_registers(self, tile: Tile) -> int:
         """Twice what the data takes, so that a multiprocessor holds 128 KiB of it."""
         data = 1 << (self.reg_bits(tile) + self.word_bits - 2)
-        if self.engine == "sliced":
+        if self.engine == "sliced" or self.spread:
             return min(128, 65536 >> (tile.bits - self.cluster_bits(tile) - self.reg_bits(tile)))
         return min(128, max(48, data * (4 if self.engine == "tensor" else 2)))
 
@@ -141,6 +149,8 @@ class Method:
 
         It must cover the time that a block takes and no more: by 8 MiB, an H100 evicts lines before their turn.
         """
+        if self.spread:
+            return 0
         held, is_16_bit = tile.bits + self.word_bits, self.element.size == 2
         # On narrow runs a prefetch only adds requests, unless a lone block has long work to hide.
         narrowest = _LINE_BYTES // 2 if is_16_bit and held == _LARGEST_BLOCK else _LINE_BYTES

@@ -5,6 +5,7 @@ Importing this registers the operator, and `torch.compile` runs an import where 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,6 +16,13 @@ from workbench.ops import rotation, transform
 from workbench.runtime.interop import as_dtype
 
 _untraced_apply = torch.compiler.disable(transform.apply)
+
+
+def _computed(x: Tensor, *others: Any) -> Tensor:
+    """A gradient is often a broadcast or conjugated view, which PyTorch copies sooner than we would."""
+    dense = x if x.layout != torch.strided else x.resolve_conj().resolve_neg().contiguous()
+    result: Tensor = transform.apply(dense, None, None, *others)
+    return result
 
 
 @torch.library.custom_op("workbench::fwt", mutates_args=())
@@ -29,8 +37,7 @@ def operator(
     inverse: bool,
     transposed: bool,
 ) -> Tensor:
-    result: Tensor = transform.apply(x, None, None, factor, signs, axis, scale, path, order, inverse, transposed)
-    return result
+    return _computed(x, factor, signs, axis, scale, path, order, inverse, transposed)
 
 
 @operator.register_fake
@@ -83,10 +90,27 @@ class _Transform(torch.autograd.Function):
 operator.register_autograd(_Transform.backward, setup_context=_Transform.setup_context)
 
 
-def _recorded(*arguments: Any) -> Tensor:
-    transformed = not torch.compiler.is_compiling() and transform.in_function_transform(torch)
-    result: Tensor = _Transform.apply(*arguments) if transformed else operator(*arguments)
-    return result
+class _Eager(torch.autograd.Function):
+    """For ordinary autograd. A `forward` that takes `ctx` costs a fraction of the operator's dispatch."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        result = _computed(*arguments)
+        _Transform.setup_context(ctx, arguments, result)
+        return result
+
+    backward = staticmethod(_Transform.backward)
+
+
+def _recorded(x: Tensor, *others: Any) -> Tensor:
+    """By the cheapest way that tells everyone who is watching."""
+    way: Callable[..., Tensor] = operator
+    if not torch.compiler.is_compiling():
+        if transform.in_function_transform(torch):
+            way = _Transform.apply
+        elif not (transform.is_traced(torch, x) or torch._C._functorch.is_legacy_batchedtensor(x)):
+            way = _Eager.apply if x.requires_grad and torch.is_grad_enabled() else _computed
+    return way(x, *others)
 
 
 def _constant(name: str, value: Any) -> Tensor | None:
@@ -100,7 +124,7 @@ def _constant(name: str, value: Any) -> Tensor | None:
 
 def _as_tensor(name: str, value: Any) -> Tensor:
     try:
-        return torch.tensor(value)
+        return torch.as_tensor(value) if torch.compiler.is_compiling() else torch.tensor(value)
     except (TypeError, ValueError, RuntimeError):
         kind = type(value).__name__
         raise LaunchError(f"fwt: {name} must be a tensor, or an array that makes one; this {kind} does not.") from None

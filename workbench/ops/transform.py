@@ -30,7 +30,7 @@ from workbench.ops.tiles import ELEMENTS
 from workbench.options import Options
 from workbench.runtime import ArrayView
 
-__all__ = ["MAX_BITS", "apply", "fwt", "in_function_transform", "plan"]
+__all__ = ["MAX_BITS", "apply", "fwt", "in_function_transform", "is_traced", "plan"]
 
 _shortcuts = Shortcuts()
 
@@ -48,6 +48,7 @@ def plan(
     factor: Factor | None = None,
     signs: Signs | None = None,
     order: str = "natural",
+    may_spread: bool = True,
 ) -> tuple[Pass, ...]:
     """The passes for a dense array. `axis` counts from the front, and `factor` is by default ours for its length."""
     element, length = ELEMENTS[dtype.name], shape[axis]
@@ -57,7 +58,7 @@ def plan(
     method = choose_method(path, element, arch, bits, inner, factor.order)
     if 0 in shape:
         return ()
-    problem = Problem(math.prod(shape[:axis]) * factor.order, bits, inner, aligned)
+    problem = Problem(math.prod(shape[:axis]) * factor.order, bits, inner, aligned, may_spread=may_spread)
     ordering = ORDERS.index(order) if length > 2 else 0
 
     # Signs and order ride in a pass of the transform where they can, and otherwise take one of their own.
@@ -85,7 +86,7 @@ def _launches(
 ) -> tuple[BuiltPass, ...]:
     options = library.targeting(options, device)
     path = served_path(asked.path, ELEMENTS[dtype.name], options.arch)
-    matrix = {"factor": asked.factor, "signs": asked.signs, "order": asked.order}
+    matrix: dict[str, Any] = {"factor": asked.factor, "signs": asked.signs, "order": asked.order}
     passes = plan(shape, asked.axis, dtype, path, options.arch, scale=asked.scale, aligned=aligned, **matrix)
     return library.prepare(passes, options)
 
@@ -143,15 +144,20 @@ def fwt(
 
 
 def _is_watched(torch: Any, x: Any) -> bool:
-    """Whether PyTorch must be told of this call. An operator costs several launches, so other calls go round it."""
-    return hasattr(torch.library, "register_vmap") and bool(
+    """Whether PyTorch must be told of this call. That costs several launches, so other calls go round it."""
+    return hasattr(torch.library, "register_vmap") and (
+        is_traced(torch, x) or (x.requires_grad and torch.is_grad_enabled()) or in_function_transform(torch)
+    )
+
+
+def is_traced(torch: Any, x: Any) -> bool:
+    """Whether a compiler, a tracer, a dispatch mode or a subclass wants to see an operator."""
+    return bool(
         torch.compiler.is_compiling()
-        or (x.requires_grad and torch.is_grad_enabled())
         or x.is_meta
         or type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
         or torch._C._len_torch_dispatch_stack()
         or torch._C._is_tracing()
-        or in_function_transform(torch)
     )
 
 
@@ -209,7 +215,7 @@ def _transform(
 
     # On the host, the caller's array is written only once every pass has succeeded.
     on_host = space.device is None
-    work = result if fresh or (dense and not on_host) else space.empty(result.shape, result.dtype)
+    work = result if fresh or (dense and not on_host) else space.empty(result.shape, result.dtype, like=source)
     direct = not on_host and source.contiguous and not operands.partly_overlap(source, work)
     first = source if direct else work
     aligned = on_host or (first.address | work.address) % 16 == 0
@@ -217,7 +223,7 @@ def _transform(
     if not launches:
         return ()
     if not launches[0].works_in_place and first.address == work.address:
-        first, direct = space.empty(work.shape, work.dtype), False
+        first, direct = space.empty(work.shape, work.dtype, like=source), False
     if not direct:
         space.copy(first, source)
     library.run(launches, operands.reals(first), operands.reals(work), space.stream, signs and operands.array_of(signs))

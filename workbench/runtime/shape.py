@@ -28,6 +28,7 @@ class Shape:
     shared: int = 0
     cluster: Dim3 | None = None
     cooperative: bool = False
+    overlapping: bool = False  # A programmatic dependent launch: it may start before the kernel ahead of it ends.
 
     @property
     def threads(self) -> int:

@@ -177,6 +177,8 @@ def cuLaunchKernelEx(config, function, table, extra):
                 cluster = size.x, size.y, size.z
             case "COOPERATIVE":
                 cooperative = bool(attribute.value.cooperative)
+            case "PROGRAMMATIC_STREAM_SERIALIZATION":  # It allows an overlap, and promises none.
+                assert attribute.value.programmaticStreamSerializationAllowed == 1
             case other:
                 raise NotImplementedError(f"The stand-in driver has no launch attribute {other}.")
     grid = config.gridDimX, config.gridDimY, config.gridDimZ

@@ -9,7 +9,6 @@
 
 constexpr int DEPTH = (ORDER + 15) / 16;  // products that it takes to sum a column
 constexpr int PAIRS_HELD = VECTOR / 2;
-constexpr int ROW_GROUPS_AT_ONCE = UNROLL;
 
 // VECTOR columns of a row. Where matrices are narrower than that, or not aligned, they come in pieces.
 template <class T>
@@ -85,7 +84,8 @@ __device__ __forceinline__ void factor_by_mma(
                 data[p][i / 2][i % 2 * 2 + 1] = __byte_perm(rows[i][0].at[p], rows[i][1].at[p], 0x7632);
             }
         }
-#pragma unroll ROW_GROUPS_AT_ONCE
+        // Each product waits for the one before it, so several groups of rows go side by side.
+#pragma unroll 4
         for (int top = 0; top < ORDER; top += 8) {
             const unsigned* words = FACTOR[min(top + g, ORDER - 1)];
             float sums[PAIRS_HELD][4] = {};

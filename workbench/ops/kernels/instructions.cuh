@@ -112,6 +112,12 @@ __device__ __forceinline__ void scheduling_fence() { asm volatile("pmevent 0;");
 // Makes the compiler finish a value here, and not where it is next used.
 __device__ __forceinline__ void pin(unsigned& value) { asm volatile("" : "+r"(value)); }
 
+// Programmatic dependent launch (sm_90 and up): waits until the kernel ahead has ended and its writes can be seen,
+// and lets the next one be set up meanwhile. In an ordinary launch there is nothing to wait for.
+__device__ __forceinline__ void follow_kernel_ahead() {
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" : : : "memory");
+}
+
 // The barrier of a cluster (sm_90 and up). cluster_arrive publishes no writes; cluster_sync does.
 __device__ __forceinline__ void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;"); }
 __device__ __forceinline__ void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" : : : "memory"); }

@@ -5,7 +5,7 @@
 //   - transforms along the last axis see one long row, and start at bit 0 (bit 1 if complex);
 //   - other axes, and the later passes of a long transform, start at bit COLUMN_BITS.
 // A thread holds 2^REG_BITS elements, in at most MAX_REGS registers. ORDERING is that of the results: 0 for
-// natural order, 1 for dyadic and 2 for sequency.
+// natural order, 1 for dyadic and 2 for sequency. With OVERLAP, a launch may start before the one ahead has ended.
 //
 // The blocks of a cluster meet once. The top index bits are in registers as the tile is loaded, and
 // the first exchange sends each word to the block that those bits name, where it then stays.
@@ -73,6 +73,7 @@ struct Tile {
     __device__ __forceinline__ void load(const T* x, const Window<T>& window, const void* signs) {
         if constexpr (BLOCKS > 1) cluster_arrive();
         int thread = thread_index<0>() << PAIR_BITS;
+        if constexpr (OVERLAP) follow_kernel_ahead();
         uint4 vectors[WORDS >> VECTOR_BITS];
 #pragma unroll
         for (int r = 0; r < WORDS; r += 1 << VECTOR_BITS)

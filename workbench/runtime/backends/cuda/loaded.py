@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import math
 import time
 import weakref
@@ -159,7 +160,7 @@ class Loaded(Variables):
                 )
         if shape.cluster and math.prod(shape.cluster) > PORTABLE_CLUSTER:
             self._set(entry, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
-        if shape.cluster or shape.cooperative:
+        if shape.cluster or shape.cooperative or shape.overlapping:
             return self._extended_launcher(entry, shape)
         launch_kernel, function = cupy.cuda.driver.launchKernel, int(self._functions[entry.symbol])
         (block_x, block_y, block_z), shared = shape.block, shape.shared
@@ -183,14 +184,23 @@ class Loaded(Variables):
             attributes.append(cooperative := cuda.CUlaunchAttribute())
             cooperative.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
             cooperative.value.cooperative = 1
+        if shape.overlapping:
+            attributes.append(overlapping := cuda.CUlaunchAttribute())
+            overlapping.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            overlapping.value.programmaticStreamSerializationAllowed = 1
+        function = self._functions[entry.symbol]
 
-        def launch(stream: int, table: int, grid: Dim3 = shape.grid) -> None:
+        @functools.lru_cache(maxsize=16)  # To fill one in takes as long as a launch.
+        def configured(stream: int, grid: Dim3) -> Any:
             config = cuda.CUlaunchConfig()
             config.gridDimX, config.gridDimY, config.gridDimZ = grid
             config.blockDimX, config.blockDimY, config.blockDimZ = shape.block
             config.sharedMemBytes = shape.shared
             config.hStream = cuda.CUstream(stream)
             config.attrs, config.numAttrs = attributes, len(attributes)
-            driver.call("cuLaunchKernelEx", config, self._functions[entry.symbol], table, 0)
+            return config
+
+        def launch(stream: int, table: int, grid: Dim3 = shape.grid) -> None:
+            driver.call("cuLaunchKernelEx", configured(stream, grid), function, table, 0)
 
         return launch
