@@ -22,6 +22,7 @@ from workbench.options import resolve
 from workbench.runtime import backend_for
 
 BOUND = {"complex128": 2e-14, "complex64": 1e-6}
+CHECKED_QUBITS = 16
 ROUNDS, ROUND_SECONDS = 11, 0.01
 
 Work = Callable[[], Any]
@@ -51,17 +52,27 @@ def callers(cp: Any, angles: Any, shape: tuple[int, int], dtype: str) -> Iterato
         import torch
 
         if torch.cuda.is_available():
+            cp.get_default_memory_pool().free_all_blocks()
             tensor, target = torch.from_dlpack(params), torch.from_dlpack(out)
             yield "PyTorch, out=", tensor, target, lambda: target.fill_(1)
             yield "PyTorch", tensor, None, lambda: target.new_ones(shape)
             torch.cuda.empty_cache()
 
 
+def some_amplitudes(cp: Any, angles: Any, qubits: int) -> tuple[slice, Any, Any]:
+    """Of one sample: which ones, and their values in two parts. The reference of a whole state may not fit the card."""
+    fixed = max(qubits - CHECKED_QUBITS, 0)  # The lowest qubits of z, which are all set.
+    phases = cp.exp(1j * reference.iqp_angles(angles, qubits, cp))
+    for _ in range(fixed):
+        phases = phases[:, ::2] - phases[:, 1::2]
+    high, low = reference.fwt(phases * 2.0**-qubits, extended=True)
+    return slice((1 << fixed) - 1, None, 1 << fixed), high[0], low[0]
+
+
 def compare_whole_calls(cp: Any, qubits: int, batch: int, dtype: str) -> bool:
     # Multiples of 2^-30, which the reference sums exactly.
     angles = np.random.default_rng(qubits).integers(0, 6 << 30, (batch, qubits * (qubits + 1) // 2)) / 2**30
-    step = max((1 << qubits) >> 15, 1) | 1
-    high, low = (part[0, ::step].copy() for part in reference.iqp(angles[-1:], qubits, cp))
+    picked, high, low = some_amplitudes(cp, angles[-1:], qubits)
     cp.get_default_memory_pool().free_all_blocks()
     sound = True
     for name, params, out, fill in callers(cp, angles, (batch, 1 << qubits), dtype):
@@ -69,8 +80,10 @@ def compare_whole_calls(cp: Any, qubits: int, batch: int, dtype: str) -> bool:
         def encode(params: Any = params, out: Any = out) -> Any:
             return wb.iqp_encode(params, qubits, dtype=dtype, out=out)
 
-        encode(), fill()  # So that the call that is checked is a repeated one, on memory that holds no answer.
-        error = float(cp.linalg.norm(cp.from_dlpack(encode())[-1, ::step] - high - low) / cp.linalg.norm(high))
+        # The call that is checked is a repeated one, on memory that holds no answer.
+        encode()
+        fill()
+        error = float(cp.linalg.norm(cp.from_dlpack(encode())[-1, picked] - high - low) / cp.linalg.norm(high))
         ours, filling = whole_call_seconds(cp, encode, fill)
         sound &= error < BOUND[dtype]
         print(f"{qubits:6}  {name:14}{ours * 1e6:10.1f}{filling * 1e6:10.1f}{ours / filling:8.2f}{error:10.1e}")
