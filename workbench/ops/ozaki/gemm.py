@@ -155,10 +155,10 @@ def _run(space: Workspace, a: ArrayView, b: ArrayView, count: int | None, result
     with space.current() as xp:
         factors = [np.require(x, requirements="A") if xp is np else x.get() for x in map(operands.array_of, (a, b))]
     arguments = kernels.built(options), options, *factors, count, result is not None
-    choice, product = run_on_device(options, _multiply_copies, *arguments, subject=_NAME)
+    choice, on_host = run_on_device(options, _multiply_copies, *arguments, subject=_NAME)
     if result is not None:
         with space.current() as xp:
-            operands.array_of(result)[...] = xp.asarray(product)
+            operands.array_of(result)[...] = xp.asarray(on_host)
     return choice
 
 
