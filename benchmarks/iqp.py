@@ -1,20 +1,19 @@
 """`wb.iqp_encode` against filling its output once, with each result checked first.
 
-python benchmarks/iqp.py
-python benchmarks/iqp.py --qubits 20,24,28,30 --batch 1
+python -m benchmarks.iqp
+python -m benchmarks.iqp --qubits 20,24,28,30 --batch 1
 """
 
 import argparse
 import importlib.util
-import statistics
 import sys
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 import workbench as wb
+from benchmarks.clock import back_to_back
 from workbench.measure import parse_sizes
 from workbench.measure.timing import time_work
 from workbench.ops import compare, reference
@@ -23,24 +22,8 @@ from workbench.runtime import backend_for
 
 BOUND = {"complex128": 2e-14, "complex64": 1e-6}
 CHECKED_QUBITS = 16
-ROUNDS, ROUND_SECONDS = 11, 0.01
 
 Work = Callable[[], Any]
-
-
-def whole_call_seconds(cp: Any, *works: Work) -> list[float]:
-    """Calls back to back by the wall clock, with one wait at the end of a round. The works take turns."""
-
-    def seconds(work: Work, calls: int) -> float:
-        began = time.perf_counter()
-        for _ in range(calls):
-            work()
-        cp.cuda.Device().synchronize()
-        return (time.perf_counter() - began) / calls
-
-    calls = [max(round(ROUND_SECONDS / min(seconds(work, 3), seconds(work, 3))), 3) for work in works]
-    rounds = [list(map(seconds, works, calls)) for _ in range(ROUNDS)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def callers(cp: Any, angles: Any, shape: tuple[int, int], dtype: str) -> Iterator[tuple[str, Any, Any, Work]]:
@@ -84,7 +67,7 @@ def compare_whole_calls(cp: Any, qubits: int, batch: int, dtype: str) -> bool:
         encode()
         fill()
         error = float(cp.linalg.norm(cp.from_dlpack(encode())[-1, picked] - high - low) / cp.linalg.norm(high))
-        ours, filling = whole_call_seconds(cp, encode, fill)
+        ours, filling = back_to_back(cp.cuda.Device().synchronize, encode, fill)
         sound &= error < BOUND[dtype]
         print(f"{qubits:6}  {name:14}{ours * 1e6:10.1f}{filling * 1e6:10.1f}{ours / filling:8.2f}{error:10.1e}")
     return sound

@@ -40,9 +40,9 @@ def test_only_tc_issues_tensor_core_instructions():
     assert "LDG.E.128" in butterfly
 
 
-@pytest.mark.parametrize(("bits", "inner"), [(16, 1), (19, 1), (13, 64)])
-def test_the_largest_16_bit_tiles_stay_in_registers(bits, inner):
-    passes = transform.plan((4, 1 << bits, inner), 1, np.dtype("float16"), "tc", "sm_90")
+@pytest.mark.parametrize(("rows", "bits", "inner"), [(4, 16, 1), (999, 16, 1), (999, 19, 1), (999, 13, 64)])
+def test_the_largest_16_bit_tiles_stay_in_registers(rows, bits, inner):
+    passes = transform.plan((rows, 1 << bits, inner), 1, np.dtype("float16"), "tc", "sm_90")
     (launch,) = library.prepare(passes, resolve({"arch": "sm_90"}))
     assert launch.kernel.resources.stack_bytes == 0
 

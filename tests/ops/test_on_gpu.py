@@ -216,7 +216,7 @@ def test_iqp_at_each_size(cp, dtype, bound):
     assert cp.array_equal(wb.iqp_encode(params, qubits, path="tc", dtype=dtype, out=out), state)
 
 
-@pytest.mark.parametrize(("operation", "dtype", "size"), [("fwt", "float32", 1 << 27), ("iqp", "complex128", 23)])
+@pytest.mark.parametrize(("operation", "dtype", "size"), [("fwt", "float32", 1 << 27), ("iqp", "complex128", 27)])
 def test_sizes_whose_second_pass_takes_a_cluster(operation, dtype, size):
     asked = compare.Comparison(operation, dtype, [size], batch=1)
     assert dict(asked.passes(size, "fwt", "sm_90")[1].variant.knobs)["CLUSTER_BITS"]

@@ -232,7 +232,7 @@ def test_an_edit_to_the_type_of_a_result_reaches_compiled_code_and_no_edit_hits_
 def test_an_operator_that_does_more_than_launch_is_told_to_have_a_shape_rule(torch):
     @wb.torch_op("tests::transform")
     def transform(x: torch.Tensor) -> torch.Tensor:
-        return wb.fwt(x)
+        return wb.iqp_encode(x, 4, method="iqp-z")[0, :4].real.float()
 
     with torch._subclasses.FakeTensorMode():
         with pytest.raises(wb.LaunchError, match="shape rule with its register_fake"):

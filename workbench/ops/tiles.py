@@ -120,7 +120,7 @@ class Method:
         """More elements a thread mean fewer exchanges; fewer mean more warps to hide latency with."""
         held = tile.bits + self.word_bits
         if self.spread and self.cluster_bits(tile):  # The bits that name a block must start in registers.
-            return self.element.vector_bits + _LARGEST_CLUSTER + (self.engine == "tensor" and held > SPREAD_FROM)
+            return self.element.vector_bits + _LARGEST_CLUSTER
         if self.spread:
             return min(5, 7 - self.word_bits)
         if self.engine == "tensor":
