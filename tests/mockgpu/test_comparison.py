@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from tests.support.mockgpu import card
-from workbench.ops import compare, l2
+from workbench.ops import compare, l2, overheads, record, recording
 from workbench.ops.comparison import Comparison
 from workbench.options import resolve
 from workbench.runtime import backend_for
@@ -62,3 +62,14 @@ def test_one_slow_load_does_not_decide_a_load_time(here, monkeypatch):
     shown = compare.shown(Comparison(batch=2), 64, here)
     assert [path.load_seconds for path in shown.values()] == [7e-4, 7e-4]
     assert len(set(keys)) == len(keys) == sum(path.load_samples for path in shown.values())
+
+
+def test_what_is_recorded_is_what_a_machine_with_no_gpu_shows(here, monkeypatch):
+    monkeypatch.setattr(overheads, "measure", lambda options: {})
+    small = {"dtype": "float32", "sizes": [3072], "total_bytes": 1 << 14}
+    wanted, live = [Comparison(**small), Comparison(**small, knob=2), Comparison(**small, data="L2")], []
+    made = record.record(wanted, here, lambda asked, bench: live.append(bench.points))
+    assert [[point.rival for point in points] for points in live] == [["fwt", "tc"], ["tc"], ["fwt", "tc", "copy"]]
+    monkeypatch.setattr(recording, "shipped", lambda: made)
+    shown = [compare.measure(asked, resolve({"device": "sim"})).points for asked in wanted]
+    assert shown == [live[0], (live[0][0], *live[1]), live[2]]

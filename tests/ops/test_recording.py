@@ -1,12 +1,13 @@
 import json
+import statistics
 
-import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support import recorded
 from workbench import cli
-from workbench.ops import recording, transform
-from workbench.ops.compare import OPERATIONS
+from workbench.ops import overheads, record, recording
+from workbench.ops.comparison import OPERATIONS, Comparison
 
 SAMPLE = """{"schema": 1, "compiler": "NVRTC 13.0", "ceilings": {"copy": 3e12}, "overheads": {"import workbench": 0.02},
 "origin": {"kind": "gpu", "card": "a card", "arch": "sm_90", "recorded": "2026-12-25"},
@@ -34,21 +35,38 @@ def test_other_files_are_refused(tmp_path, text, message):
 
 @pytest.mark.parametrize("name", ["fwt", "iqp"])
 def test_the_shipped_recording_is_whole_and_every_result_passed(name):
-    kind = OPERATIONS[name]
-    for dtype in kind.dtypes:
-        series = recording.shipped().find(name, dtype)
-        wanted = {(path, size) for path in kind.paths for size in kind.recorded_sizes}
-        assert {(p.rival, p.size) for p in series.points if p.check.ok and p.timing} == wanted
+    """After a change to what is recorded: `workbench record -o workbench/ops/recording.json`, on a GPU."""
+    stored = {(s.operation, s.dtype, s.data, s.batch, s.knob): s for s in recording.shipped().series}
+    for asked in record.comparisons([name]):
+        series = stored[name, asked.dtype, asked.data, asked.batch, asked.knob]
+        wanted = {(path, size) for path in (["tc"] if asked.knob else ["fwt", "tc"]) for size in asked.sizes}
+        assert {(p.rival, p.size) for p in series.points if p.check and p.timing} == wanted
         assert {(load.path, load.size) for load in series.loads} == wanted
+
+
+@pytest.mark.parametrize("made", [recording.shipped, recorded.sample], ids=["shipped", "sample"])
+def test_no_recorded_load_time_is_an_outlier(made):
+    """A path of three large kernels may take some times as long as the usual one of one small kernel."""
+    for series in made().series:
+        assert {load.samples for load in series.loads} == {overheads.LOADS}
+        seconds = [load.seconds for load in series.loads]
+        assert max(seconds) < 8 * statistics.median(seconds), (series.operation, series.dtype)
+
+
+def test_each_default_series_is_recorded_ahead_of_its_other_settings():
+    """The first release takes the first series of an operation and dtype."""
+    first = {(asked.operation, asked.dtype): asked for asked in reversed(record.comparisons())}
+    assert {(asked.data, asked.batch, asked.knob) for asked in first.values()} == {("memory", None, None)}
 
 
 @pytest.mark.parametrize("dtype", OPERATIONS["fwt"].dtypes)
 def test_auto_takes_the_path_that_was_recorded_faster(dtype):
     stored = recording.shipped()
     seconds = {(p.rival, p.size): p.timing.median for p in stored.find("fwt", dtype).points}
-    for length in OPERATIONS["fwt"].recorded_sizes:
-        (first, *_) = transform.plan((2, length), 1, np.dtype(dtype), "auto", stored.origin.arch)
-        taken, other = ("fwt", "tc") if first.variant.file == "butterfly.cu" else ("tc", "fwt")
+    for length in dict.fromkeys(size for _, size in seconds):
+        asked = Comparison("fwt", dtype)
+        auto, butterfly = (asked.passes(length, path, stored.origin.arch) for path in ("auto", "fwt"))
+        taken, other = ("fwt", "tc") if auto == butterfly else ("tc", "fwt")
         assert seconds[taken, length] <= 1.03 * seconds[other, length], length
 
 
@@ -58,7 +76,7 @@ def test_auto_takes_the_path_that_was_recorded_faster(dtype):
         (["--device", "sim"], 1, "needs an NVIDIA GPU"),
         (["--dtype", "int8"], 2, "got 'int8'"),
         (["--sizes", "8"], 2, "exactly one --operation"),
-        (["--operation", "fwt", "--sizes", "12"], 2, "got 12"),
+        (["--operation", "fwt", "--sizes", "10"], 2, "got 10"),
         (["-o", "missing/recording.json"], 2, "not a file that can be written"),
     ],
 )
@@ -76,4 +94,5 @@ def test_record(tmp_path):
     assert json.loads(file.read_text())["schema"] == 1
     made = recording.read(file)
     assert [point.rival for point in made.find("fwt", "float16").points] == ["fwt", "tc"]
+    assert [point.rival for point in made.find("fwt", "float16", "L2").points] == ["fwt", "tc", "copy"]
     assert all(seconds > 0 for seconds in made.overheads.values())

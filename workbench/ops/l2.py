@@ -67,7 +67,7 @@ def time_paths(paths: Mapping[str, Sequence[BuiltPass]], x: Blank, y: Blank, opt
     yardsticks = {COPY: copy_pass(_size(y)), EMPTY: copy_pass(0)}
     rivals = {**paths, **{name: library.prepare([step], options) for name, step in yardsticks.items()}}
     # A kernel travels without its parameters, which would cost the worker a compile.
-    parameters = {step.kernel.name: step.kernel.parameters for steps in rivals.values() for step in steps}
+    parameters = {_key(step): step.kernel.parameters for steps in rivals.values() for step in steps}
     return run_on_device(options, _time_rivals, rivals, parameters, x, y, options, subject="Timing in L2")
 
 
@@ -86,8 +86,12 @@ def _placed(array: Blank) -> tuple[Any, Any]:
     return raw, raw[:size].view(real_dtype(array.dtype))
 
 
+def _key(step: BuiltPass) -> str:
+    return step.kernel.module.build.key
+
+
 def _kept(step: BuiltPass, parameters: tuple[Parameter, ...]) -> BuiltPass:
-    kernel = _kernels.setdefault(step.kernel.module.build.key, step.kernel)
+    kernel = _kernels.setdefault(_key(step), step.kernel)
     kernel.parameters = parameters
     return dataclasses.replace(step, kernel=kernel)
 
@@ -107,7 +111,7 @@ def _time_rivals(
     # A launch that is watched waits for its kernel, which a graph cannot.
     with adopting(options.replace({"check_out_of_bound": False, "isolate": "never"})):
         for name, given in rivals.items():
-            steps = [_kept(step, parameters[step.kernel.name]) for step in given]
+            steps = [_kept(step, parameters[_key(step)]) for step in given]
             arrays = (copied, y_bytes) if name in (COPY, EMPTY) else (x_reals, y_reals)
             library.run(steps, *arrays)  # It loads the kernels, which a capture must not.
             whole = time_work(hardware, _graph(_overlapped(steps, *arrays)), l2="warm", limit=options.launch_timeout)

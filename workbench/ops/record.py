@@ -10,7 +10,7 @@ from workbench.errors import OptionError, UnsupportedError
 from workbench.measure import timing
 from workbench.measure.records import Bench
 from workbench.ops import compare, overheads
-from workbench.ops.comparison import DEFAULT_BYTES, L2, OPERATIONS, Comparison
+from workbench.ops.comparison import DEFAULT_BYTES, L2, MODEL_WIDTHS, OPERATIONS, Comparison
 from workbench.ops.recording import Load, Recording, Series
 from workbench.options import Options
 
@@ -53,7 +53,9 @@ def record(wanted: Sequence[Comparison], options: Options, on_series: Callable[[
     if (ceilings := timing.ceilings(options)) is None:
         raise UnsupportedError("A recording holds measured times, so it needs an NVIDIA GPU, and none is in use.")
     wanted = [compare.sized(asked, options) for asked in wanted]
-    compare.build_ahead(wanted, options)
+    # The kernels of model widths take longest to compile, so they start first.
+    widths = [(asked, [size for size in asked.sizes if size in MODEL_WIDTHS]) for asked in wanted]
+    compare.build_ahead([*(dataclasses.replace(asked, sizes=own) for asked, own in widths if own), *wanted], options)
     origin, series, compiler = timing.origin_of(options), [], ""
     for asked in wanted:
         paths, loads = asked.kind.paths[1:] if asked.knob else asked.kind.paths, []

@@ -29,22 +29,28 @@ def _settings(stored: Recording, asked: Comparison) -> Iterator[tuple[Series, Co
             yield series, dataclasses.replace(asked, **own)
 
 
-def _same_knob(asked: Comparison, made: Comparison, rival: str) -> bool:
-    return made.knob == (asked.knob if rival == asked.kind.paths[1] else None)
-
-
-def _same_rows(asked: Comparison, made: Comparison, size: int) -> bool:
-    return asked.rows(size) == made.rows(size)
-
-
 def _variants(asked: Comparison, size: int, path: str, arch: str) -> list[Variant]:
     return [step.variant for step in asked.passes(size, path, arch)]
+
+
+def _serves(asked: Comparison, made: Comparison, size: int, rival: str, arch: str) -> bool:
+    """Whether a rival did the same work, with the same kernels, in the comparison that was `made`."""
+    paths = asked.kind.paths
+    if asked.rows(size) != made.rows(size) or made.knob != (asked.knob if rival == paths[1] else None):
+        return False
+    return rival not in paths or _variants(asked, size, rival, arch) == _variants(made, size, rival, arch)
 
 
 def array_bytes(asked: Comparison) -> int | None:
     """What the recording's arrays fill where no batch is given, if it has this view."""
     series = recording.shipped().find(asked.operation, asked.dtype, asked.data)
     return series.total_bytes if series else None
+
+
+def sizes(asked: Comparison) -> tuple[int, ...]:
+    """Those that the recording has with default settings."""
+    series = recording.shipped().find(asked.operation, asked.dtype, asked.data)
+    return tuple(dict.fromkeys(p.size for p in series.points if isinstance(p.size, int))) if series else ()
 
 
 def load(asked: Comparison, size: int, path: str, options: Options) -> Load | None:
@@ -77,7 +83,7 @@ def bench(asked: Comparison, options: Options) -> Bench:
     for size in asked.sizes:
         for series, made in alike:
             for point in series.points:
-                if point.size == size and _same_rows(filled, made, size) and _same_knob(asked, made, point.rival):
+                if point.size == size and _serves(filled, made, size, point.rival, options.arch):
                     found.setdefault((size, point.rival), point)
     ranks = {path: rank for rank, path in enumerate(asked.kind.paths)}
     keys = sorted(found, key=lambda key: (asked.sizes.index(key[0]), ranks.get(key[1], len(ranks))))
@@ -88,13 +94,18 @@ def bench(asked: Comparison, options: Options) -> Bench:
     )
 
 
+def _amount(size: int) -> str:
+    units = (("GiB", 2**30), ("MiB", 2**20), ("bytes", 1))
+    return next(f"{size // each:,} {unit}" for unit, each in units if size % each == 0)
+
+
 def _gaps(
     asked: Comparison,
     alike: list[tuple[Series, Comparison]],
     found: dict[tuple[int, str], Point],
     skipped: tuple[int, ...],
 ) -> Iterator[str]:
-    kind, path = asked.kind, asked.kind.paths[1]
+    kind = asked.kind
     known = {point.size for series, _ in alike for point in series.points}
 
     def at(sizes: list[int]) -> str:
@@ -103,9 +114,12 @@ def _gaps(
     if unknown := [size for size in skipped if size not in known]:
         yield f"The recording lacks these sizes: {', '.join(map(str, unknown))}."
     if other_rows := [size for size in skipped if size in known]:
-        setting = f"batch={asked.batch}" if asked.batch else f"arrays of {asked.total_bytes} bytes"
-        auto = "square matrices" if kind.square else f"arrays of {alike[0][0].total_bytes / 2**20:,g} MiB"
+        setting = f"batch={asked.batch}" if asked.batch else f"arrays of {_amount(asked.total_bytes or 0)}"
+        auto = "square matrices" if kind.square else f"arrays of {_amount(alike[0][0].total_bytes)}"
         batches = dict.fromkeys(f"batch={made.batch}" if made.batch else f"{auto} (batch=auto)" for _, made in alike)
         yield f"The recording has no times for {setting}{at(other_rows)}: it is of {' and '.join(batches)}."
-    if asked.knob and (other_knob := [s for s in asked.sizes if s not in skipped and (s, path) not in found]):
-        yield f"The recording has no times of {path} for {kind.knob}={asked.knob}{at(other_knob)}."
+    knob = f"{kind.knob}={asked.knob}"
+    for path in kind.paths:
+        if lacking := [size for size in asked.sizes if size not in skipped and (size, path) not in found]:
+            setting = f" for {knob}" if asked.knob and path == kind.paths[1] else ""
+            yield f"The recording has no times of {path}{setting}{at(lacking)}."

@@ -15,7 +15,7 @@ from workbench import measure, runtime, worker
 from workbench.errors import OptionError, UnsupportedError, WorkbenchError
 from workbench.lru import Lru
 from workbench.measure.records import Bench
-from workbench.ops import compare
+from workbench.ops import compare, replay
 from workbench.ops.compare import PathCode
 from workbench.ops.comparison import L2, MEMORY, OPERATIONS, PLACES, Comparison, read_sizes
 from workbench.options import Options
@@ -108,8 +108,8 @@ def _load_fact(shown: PathCode, options: Options) -> Fact:
 def _results(run: _Run, pin: _Run | None) -> Results:
     results = comparisons.results(run, pin)
     notes, asked = results.notes, run.asked
-    recorded = asked.kind.recorded_in_l2 if asked.data == L2 else asked.kind.recorded_sizes
-    if run.bench and run.bench.origin.recorded and not set(asked.sizes) & set(recorded):
+    recorded = replay.sizes(asked) if run.recorded else ()
+    if recorded and not set(asked.sizes) & set(recorded):
         notes = (*notes, f"The recorded sizes are {sizes_text(recorded)}.")
     return dataclasses.replace(results, notes=notes, problems=tuple(filter(None, (run.problem, *results.problems))))
 
@@ -158,6 +158,8 @@ class ComparePanel(Panel):
             return dataclasses.replace(wanted, options=options)
         if name == "size":
             return dataclasses.replace(wanted, size=controls.chosen("size", self._code_sizes(), value))
+        if name == "preset" and value == _OTHER_SIZES:
+            return wanted
         if name == "operation":
             data = asked.data if Comparison(str(value)).kind.recorded_in_l2 else MEMORY
             asked = Comparison(str(value), total_bytes=asked.total_bytes if data == asked.data else None, data=data)
@@ -168,8 +170,6 @@ class ComparePanel(Panel):
             moved = dataclasses.replace(asked, data=str(value))
             own = self._first.asked.total_bytes if moved.data == self._first.asked.data else None
             asked = dataclasses.replace(moved, total_bytes=own)  # A size given for one place does not suit the other.
-        elif name == "preset" and value == _OTHER_SIZES:
-            raise OptionError("Type other lengths in the sizes box, as in 768,3072 or 2**4..2**20.")
         elif name in ("sizes", "preset"):
             listed = read_sizes(asked.operation, str(value)) if str(value).strip() else None
             asked = dataclasses.replace(asked, sizes=listed)
@@ -369,7 +369,7 @@ class ComparePanel(Panel):
             (name,) = build.kernels
             passes[path] += 1
             step = f", pass {passes[path]} of {len(shown.launches)}" if len(shown.launches) > 1 else ""
-            load = _load_fact(shown, self._wanted.options) if current else Fact("load", "–", "not built yet")
+            load = _load_fact(shown, self._wanted.options) if current else Fact("load", "–", "not built")
             view = build.view(name, source=sources.index(build.source))
             facts = tuple(load if fact.label == "load" else fact for fact in view.facts)
             views.append(dataclasses.replace(view, name=f"{path}{step}: {name}", facts=facts, column=path * abreast))
