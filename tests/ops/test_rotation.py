@@ -37,7 +37,7 @@ def test_the_matrix_is_wb_hadamards(device, path, length):
     ],
 )
 def test_a_model_width_takes_one_kernel(device, dtype, path, order, shape):
-    assert files(shape, dtype, path) == ["factored.cu"]
+    assert len(files(shape, dtype, path)) == 1
     x, scale = random(shape, dtype), shape[1] ** -0.5
     assert error(wb.fwt(x, path=path, scale=scale), rotated(x, wb.hadamard(order)) * scale) < BOUND[dtype]
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from workbench import runtime
 from workbench.ops.library import KERNELS
-from workbench.ops.transform import fwt
+from workbench.ops.walsh_hadamard import fwt
 from workbench.options import Options, adopting
 from workbench.runtime.backends.backend import Hardware
 from workbench.runtime.job import Program

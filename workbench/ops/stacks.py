@@ -127,7 +127,6 @@ def stack_pass(stack: Stack, factor: Factor, problem: Problem, scale: float, sli
         "MATRICES": stack.matrices,
         "STRIDED": strided,
         "WARPS": stack.warps,
-        "TENSOR": method.engine == "tensor",
     }
     if method.engine == "tensor":
         knobs["PACKED"] = strided or stack.matrices > 1 or problem.inner > 1
@@ -135,9 +134,9 @@ def stack_pass(stack: Stack, factor: Factor, problem: Problem, scale: float, sli
         knobs["VECTOR"] = stack.vector
     else:
         knobs |= {"SLICES": slices if method.engine == "sliced" else 0, "OUTPUTS": stack.outputs}
-    kernel, defines = f"fwt_factored<{method.element.name}>", (("FACTOR_WORDS", _words(factor)),)
+    name, defines = "factor_mma" if method.engine == "tensor" else "factor_sums", (("FACTOR_WORDS", _words(factor)),)
     return Pass(
-        Variant("factored.cu", kernel, tuple(knobs.items()), defines=defines),
+        Variant(f"{name}.cu", f"fwt_{name}<{method.element.name}>", tuple(knobs.items()), defines=defines),
         matrices * cdiv(width, 1 << stack.width_bits) if strided else cdiv(matrices, stack.matrices),
         stack.warps * _WARP,
         stack.shared,

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from workbench.errors import LaunchError
 from workbench.ops import rotation, transform
-from workbench.runtime.interop import as_dtype
+from workbench.runtime.interop import as_dtype, watchers
 
 _untraced_apply = torch.compiler.disable(transform.apply)
 
@@ -106,9 +106,9 @@ def _recorded(x: Tensor, *others: Any) -> Tensor:
     """By the cheapest way that tells everyone who is watching."""
     way: Callable[..., Tensor] = operator
     if not torch.compiler.is_compiling():
-        if transform.in_function_transform(torch):
+        if watchers.in_function_transform(torch):
             way = _Transform.apply
-        elif not (transform.is_traced(torch, x) or torch._C._functorch.is_legacy_batchedtensor(x)):
+        elif not (watchers.is_traced(torch, x) or torch._C._functorch.is_legacy_batchedtensor(x)):
             way = _Eager.apply if x.requires_grad and torch.is_grad_enabled() else _computed
     return way(x, *others)
 

@@ -1,16 +1,15 @@
-"""`wb.fwt`: the fast Walsh-Hadamard transform."""
+"""Plans the passes of a call of `wb.fwt`, and launches them."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
 import math
-import sys
 from typing import Any
 
 from workbench.errors import LaunchError
 from workbench.ops import factors, library, operands, rotation, stacks
-from workbench.ops.factors import MAX_BITS, Factor
+from workbench.ops.factors import Factor
 from workbench.ops.library import BuiltPass
 from workbench.ops.operands import DType, Workspace
 from workbench.ops.passes import (
@@ -29,8 +28,6 @@ from workbench.ops.shortcuts import Shortcuts
 from workbench.ops.tiles import ELEMENTS
 from workbench.options import Options
 from workbench.runtime import ArrayView
-
-__all__ = ["MAX_BITS", "apply", "fwt", "in_function_transform", "is_traced", "plan"]
 
 _shortcuts = Shortcuts()
 
@@ -91,81 +88,6 @@ def _launches(
     return library.prepare(passes, options)
 
 
-def fwt(
-    x: Any,
-    *,
-    path: str = "auto",
-    scale: float = 1.0,
-    axis: int = -1,
-    out: Any = None,
-    stream: Any = None,
-    factor: Any = None,
-    signs: Any = None,
-    order: str = "natural",
-    inverse: bool = False,
-) -> Any:
-    """The Walsh-Hadamard transform `scale * H @ (signs * x)` along `axis`, where H is `wb.hadamard(length)`.
-
-    On PyTorch's tensors it has derivatives in `x`, and works under `torch.compile`, `torch.vmap` and CUDA graphs.
-
-    Args:
-        x: A float16, bfloat16, float32, float64, complex64 or complex128 array, on the host or a GPU.
-        path: `"fwt"` for butterflies, `"tc"` for tensor cores, or `"auto"` for the faster. Turing has no
-            tensor cores for bfloat16, so there `"tc"` gives way to `"fwt"`, with a warning.
-        scale: Applied before rounding. `length**-0.5` makes the transform orthonormal.
-        axis: Its length is a power of two, or one times a multiple of 4 up to 172, and at most 2**30.
-        out: An array like `x` for the result. `out=x` works in place.
-        stream: A CUDA stream or its handle. By default, the current stream of the library that owns `x`.
-        factor: A K x K matrix of +1 and -1, with K up to 256, for a length K * 2**m. H is then
-            `kron(factor, wb.hadamard(2**m))`.
-        signs: A vector of +1 and -1, as long as the axis. It is cheapest beside `x`, and of the same dtype.
-        order: That of the results, for a power of two: `"natural"` (Sylvester's), `"sequency"` (Walsh's, by the
-            number of sign changes) or `"dyadic"` (Paley's).
-        inverse: Undoes the call that has the same other arguments.
-
-    Returns:
-        `out`, or a new array of the kind, shape and dtype of `x`. On a GPU, nothing waits for it.
-
-    Raises:
-        LaunchError: An array, `axis` or `scale` does not suit, or memory ran out.
-        OptionError: `path` or `order` is unknown.
-
-    Example:
-        >>> wb.fwt([1.0, 2.0, 3.0, 4.0]).tolist()
-        [10.0, -2.0, -4.0, 0.0]
-        >>> wb.fwt([10.0, -4.0, 0.0, -2.0], order="sequency", inverse=True).tolist()
-        [1.0, 2.0, 3.0, 4.0]
-    """
-    if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor) and _is_watched(torch, x):
-        from workbench.ops import torch_fwt
-
-        return torch_fwt.watched(x, out, stream, factor, signs, axis, scale, path, order, inverse)
-    return apply(x, out, stream, factor, signs, axis, scale, path, order, inverse)
-
-
-def _is_watched(torch: Any, x: Any) -> bool:
-    """Whether PyTorch must be told of this call. That costs several launches, so other calls go round it."""
-    return hasattr(torch.library, "register_vmap") and (
-        is_traced(torch, x) or (x.requires_grad and torch.is_grad_enabled()) or in_function_transform(torch)
-    )
-
-
-def is_traced(torch: Any, x: Any) -> bool:
-    """Whether a compiler, a tracer, a dispatch mode or a subclass wants to see an operator."""
-    return bool(
-        torch.compiler.is_compiling()
-        or x.is_meta
-        or type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
-    )
-
-
-def in_function_transform(torch: Any) -> bool:
-    """Whether `torch.vmap`, another part of `torch.func`, or forward-mode differentiation is at work."""
-    return bool(torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0)
-
-
 def apply(
     x: Any,
     out: Any,
@@ -179,7 +101,7 @@ def apply(
     inverse: Any,
     transposed: bool = False,
 ) -> Any:
-    """`fwt` on an array that has memory. If `transposed`, it multiplies by the transpose of that call's matrix."""
+    """`wb.fwt` on an array that has memory. If `transposed`, it multiplies by the transpose of that call's matrix."""
     factor = None if factor is None else rotation.read_factor(factor)
     settings = factor, axis, type(axis), scale, type(scale), path, order, inverse, transposed
     known = (None, 0) if signs is None else rotation.known_signs(signs)

@@ -1,9 +1,13 @@
-// The part of an array that one block of factored.cu transforms: a stack of MATRICES matrices, each with a row for
-// each of the factor's ORDER columns, and 2^WIDTH_BITS elements in a row.
+// What the transforms of a length ORDER x 2^m share. They make y = scale kron(factor, H) x, where the factor is a
+// dense ORDER x ORDER matrix of +1 and -1. With x seen as an ORDER x 2^m matrix X, that is scale factor X H.
 //
-// Each matrix is a whole transform, and they follow each other in memory. Or, if STRIDED, there is one, and it is
-// some neighbouring columns of a wider matrix. The factor mixes each column by itself, so to it the matrices stand
-// side by side, as COLUMNS columns.
+// A block multiplies by the factor on the way from global into shared memory. Its WARPS warps then cut what lies
+// there into tiles, and transform and store each as the kernel for a power of two does. So the array is read once
+// and written once, and x and y may be the same.
+//
+// A block's share is a stack of MATRICES such matrices, with 2^WIDTH_BITS elements in a row, which follow each other
+// in memory. Or, if STRIDED, it is some neighbouring columns of one wider matrix. The factor mixes each column by
+// itself, so to it the matrices stand side by side, as COLUMNS columns.
 #pragma once
 
 #include "tile.cuh"
@@ -14,6 +18,9 @@ __device__ constexpr unsigned FACTOR[ORDER][(ORDER + 31) / 32] = {FACTOR_WORDS};
 constexpr int WIDTH = 1 << WIDTH_BITS;
 constexpr int COLUMNS = MATRICES * WIDTH;
 constexpr int STACK_SIZE = ORDER * COLUMNS;
+constexpr int TILES = (STACK_SIZE + (1 << TILE_BITS) - 1) >> TILE_BITS;
+constexpr int TILES_AT_ONCE = WARPS * 32 / THREADS;
+static_assert(THREADS == 32 || TILES % TILES_AT_ONCE == 0, "every thread must reach each barrier");
 
 template <class T>
 struct Stack {
@@ -33,7 +40,8 @@ struct Stack {
         } else {
             start = (long long)blockIdx.x * STACK_SIZE * BYTES;
             pitch = WIDTH * BYTES;
-            columns = MATRICES == 1 ? WIDTH : min(matrices - (long long)blockIdx.x * MATRICES, (long long)MATRICES) * WIDTH;
+            long long left = matrices - (long long)blockIdx.x * MATRICES;
+            columns = MATRICES == 1 ? WIDTH : min(left, (long long)MATRICES) * WIDTH;
         }
     }
 
@@ -61,6 +69,23 @@ struct Stack {
         // A row's and a column's places share only their bank bits. Where the row is known, the rest is an immediate.
         constexpr int BANKS = (8 << Share::CHUNK_BITS) - 1;
         return shared + (place(column) ^ (place(row * WIDTH) & BANKS)) + (place(row * WIDTH) & ~BANKS);
+    }
+
+    // Once every thread has put its part of the stack into `shared`: calls transform(tile) for each, and stores it.
+    template <class Share, class Word, class Transform>
+    __device__ __forceinline__ void finish(Word* shared, T* y, const void* signs, Transform transform) const {
+        // What the stack leaves of the last tile is transformed too.
+        constexpr int USED = STACK_SIZE >> Share::PAIR_BITS;
+        for (int word = USED + threadIdx.x; word < TILES * Share::BLOCK_WORDS; word += WARPS * 32)
+            shared[Share::shared_index(word)] = 0;
+        __syncthreads();
+#pragma unroll 1
+        for (int number = threadIdx.x / THREADS; number < TILES; number += TILES_AT_ONCE) {
+            Share tile(shared + number * Share::BLOCK_WORDS);
+            tile.load_shared();
+            transform(tile);
+            tile.store((T*)((char*)y + start), window(number), signs);
+        }
     }
 
     // Where the stack's tile of this number lies, from `start`.

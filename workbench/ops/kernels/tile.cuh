@@ -164,7 +164,8 @@ struct Tile {
 #pragma unroll
         for (int r = 0; r < WORDS; ++r) {
             int at = thread ^ place(register_index<PHASES - 1>(r) << PAIR_BITS);
-            if constexpr (PAIR_BITS) v[r] = ((unsigned short*)shared)[at] | ((unsigned short*)shared)[at ^ place(1)] << 16;
+            const auto* halves = (const unsigned short*)shared;
+            if constexpr (PAIR_BITS) v[r] = halves[at] | unsigned(halves[at ^ place(1)]) << 16;
             else v[r] = shared[at];
         }
     }

@@ -1,10 +1,9 @@
-// Multiplies a stack of 16-bit data by the factor on tensor cores, from global into shared memory.
+// The Hadamard transform of 16-bit data of a length ORDER x 2^m, on tensor cores. stack.cuh has the outline.
 //
 // The data is mma's left operand, transposed: a warp holds all the rows of 8 x VECTOR columns, each lane VECTOR
 // neighbours from every fourth pair of rows. The factor is the right operand, eight of its rows at a time. Its
 // entries differ only in their sign bit, so a shift and a mask make a register of two from the table of bits.
-#pragma once
-
+#include "tensor.cu"
 #include "stack.cuh"
 
 constexpr int DEPTH = (ORDER + 15) / 16;  // products that it takes to sum a column
@@ -48,7 +47,8 @@ __device__ __forceinline__ void write_rows(unsigned* shared, int row, int column
             for (int first = 0; first < PAIRS_HELD; first += PIECE) {
                 Vector<unsigned, PIECE> pairs;
 #pragma unroll
-                for (int i = 0; i < PIECE; ++i) pairs.at[i] = narrow<T>(sums[first + i][next], sums[first + i][2 + next]);
+                for (int i = 0; i < PIECE; ++i)
+                    pairs.at[i] = narrow<T>(sums[first + i][next], sums[first + i][2 + next]);
                 *(decltype(pairs)*)Stack<T>::template in_shared<Share>(shared, row + next, column + 2 * first) = pairs;
             }
         }
@@ -99,4 +99,17 @@ __device__ __forceinline__ void factor_by_mma(
             write_rows<T, Share>(shared, top + 2 * t, column, sums);
         }
     }
+}
+
+template <class T>
+__global__ void __maxnreg__(MAX_REGS)
+fwt_factor_mma(const T* x, T* y, long long matrices, long long width, float scale, const void* signs) {
+    extern __shared__ uint4 dynamic[];
+    Stack<T> stack(matrices, width);
+    stack.prefetch_ahead(x);
+    Scale shares = {scale, END_BIT - FIRST_BIT};
+    float share = shares.take_power_of_two(highest_bit(2 * ORDER - 1));
+    factor_by_mma<Pairs<T>>(stack, x, signs, (unsigned*)dynamic, share);
+    stack.template finish<Pairs<T>>(
+        (unsigned*)dynamic, y, signs, [&](Pairs<T>& tile) { tensor_phases<T>(tile, shares); });
 }

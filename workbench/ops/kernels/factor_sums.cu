@@ -1,16 +1,17 @@
-// Multiplies a stack by the factor with additions alone, from global into shared memory.
+// The Hadamard transform of a length ORDER x 2^m, with the factor applied by additions. stack.cuh has the outline.
 //
 // A thread takes a column, and OUTPUTS rows of the result. Four inputs have only eight signed sums, up to their
 // sign, which take 12 additions; each output then needs one addition for the four (the method of Four Russians).
-// The factor is known when this is compiled, so picking a sum costs nothing.
-#pragma once
-
+// The factor is known when this is compiled, so picking a sum costs nothing. The power of two goes by butterflies,
+// or with SLICES on INT8 tensor cores.
+#include "sliced.cu"
 #include "stack.cuh"
 
 constexpr int PARTS = (ORDER + OUTPUTS - 1) / OUTPUTS;
 
 template <class T>
-__device__ __forceinline__ Real<T> read_real(const Stack<T>& stack, const T* x, const void* signs, int row, int column) {
+__device__ __forceinline__ Real<T> read_real(
+    const Stack<T>& stack, const T* x, const void* signs, int row, int column) {
     if constexpr (is_same<T, double>)
         return __longlong_as_double(stack.template read<unsigned long long, 1>(x, signs, row, column).at[0]);
     else if constexpr (is_same<T, float>)
@@ -49,24 +50,46 @@ __device__ __forceinline__ void add_inputs(
     if constexpr (FIRST + 4 < ORDER) add_inputs<TOP, FIRST + 4>(sums, stack, x, signs, column);
 }
 
-template <class Share, int PART = 0, class T>
+// The parts of a column are dealt out to TEAMS threads.
+template <class Share, int TEAMS, int PART = 0, class T>
 __device__ __forceinline__ void sum_column(
-    const Stack<T>& stack, const T* x, const void* signs, Real<T>* shared, int part, int column) {
-    if (PART + 1 == PARTS || part == PART) {
+    const Stack<T>& stack, const T* x, const void* signs, Real<T>* shared, int team, int column) {
+    if (PART % TEAMS == team) {
         constexpr int TOP = PART * OUTPUTS, ROWS = least(OUTPUTS, ORDER - TOP);
         Real<T> sums[ROWS];
         add_inputs<TOP>(sums, stack, x, signs, column);
 #pragma unroll
         for (int r = 0; r < ROWS; ++r) *Stack<T>::template in_shared<Share>(shared, TOP + r, column) = sums[r];
-    } else if constexpr (PART + 1 < PARTS) {
-        sum_column<Share, PART + 1>(stack, x, signs, shared, part, column);
     }
+    if constexpr (PART + 1 < PARTS) sum_column<Share, TEAMS, PART + 1>(stack, x, signs, shared, team, column);
 }
 
 template <class Share, class T>
 __device__ __forceinline__ void factor_by_sums(const Stack<T>& stack, const T* x, const void* signs, Real<T>* shared) {
     static_assert(COLUMNS % 32 == 0, "the lanes of a warp must take the same part");
+    // A large factor has few columns, and takes five times as long to compile inside a loop.
+    if constexpr (COLUMNS <= WARPS * 32) {
+        constexpr int TEAMS = WARPS * 32 / COLUMNS;
+        sum_column<Share, TEAMS>(stack, x, signs, shared, threadIdx.x / COLUMNS, threadIdx.x % COLUMNS);
+    } else {
 #pragma unroll 1
-    for (unsigned item = threadIdx.x; item < PARTS * COLUMNS; item += WARPS * 32)
-        sum_column<Share>(stack, x, signs, shared, item / COLUMNS, item % COLUMNS);
+        for (unsigned column = threadIdx.x; column < COLUMNS; column += WARPS * 32)
+            sum_column<Share, 1>(stack, x, signs, shared, 0, column);
+    }
+}
+
+template <class T>
+__global__ void __maxnreg__(MAX_REGS)
+fwt_factor_sums(const T* x, T* y, long long matrices, long long width, Real<T> scale, const void* signs) {
+    using Share = Tile<T, Real<T>, SLICES ? 2 : 0>;
+    extern __shared__ uint4 dynamic[];
+    Stack<T> stack(matrices, width);
+    stack.prefetch_ahead(x);
+    factor_by_sums<Share>(stack, x, signs, (Real<T>*)dynamic);
+    stack.template finish<Share>((Real<T>*)dynamic, y, signs, [&](Share& tile) {
+        if constexpr (SLICES == 0) butterfly_phases(tile);
+        else sliced_phases(tile);
+#pragma unroll
+        for (auto& value : tile.v) value *= scale;
+    });
 }
