@@ -43,7 +43,12 @@ def test_passes_that_overlap_keep_their_order(cp, checks):
 
 @pytest.mark.parametrize(
     ("keywords", "message"),
-    [({"axis": -1.0}, "no axis"), ({"scale": 1 + 0j}, "real number"), ({"scale": [1.0]}, "real number")],
+    [
+        ({"axis": -1.0}, "no axis"),
+        ({"inverse": 0.0}, "True or False"),
+        ({"scale": 1 + 0j}, "real number"),
+        ({"scale": [1.0]}, "real number"),
+    ],
 )
 def test_arguments_that_only_compare_equal_are_still_refused(cp, keywords, message):
     wb.fwt(x := cp.asarray(X))
@@ -69,4 +74,12 @@ def test_new_options_end_a_shortcut(cp, checks):
     with wb.using(check_out_of_bound=True):
         for _ in range(2):
             assert np.array_equal(wb.fwt(x).get(), transform(X))
+    assert checks == ["x", "x"]
+
+
+def test_one_shape_on_two_cards(cp, checks):
+    for index in (0, 1, 0, 1):
+        with cp.cuda.Device(index):
+            y = wb.fwt(cp.asarray(X), scale=3.0)
+            assert (y.data.device_id, y.get().tolist()) == (index, (3 * transform(X)).tolist())
     assert checks == ["x", "x"]

@@ -171,6 +171,12 @@ def test_a_card_with_less_shared_memory_takes_two_passes(arch):
         assert error(wb.fwt(x, path=path, scale=0.01), rotated(x, wb.hadamard(28)) * 0.01) < BOUND[dtype]
 
 
+def test_a_debug_build_of_a_stack_that_fills_shared_memory():
+    wb.init(device="sim", arch="sm_86", debug=True)
+    x = random((1, 49152), "float16")
+    assert error(wb.fwt(x, scale=0.01), rotated(x, wb.hadamard(12)) * 0.01) < BOUND["float16"]
+
+
 def test_only_tc_multiplies_by_the_factor_on_tensor_cores():
     options = resolve({"arch": "sm_90"})
     sums, products = (plan((4, 20), 1, np.dtype("float16"), path, "sm_90")[0].variant for path in ("fwt", "tc"))

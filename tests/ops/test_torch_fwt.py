@@ -1,5 +1,10 @@
 """`wb.fwt` under autograd, `torch.func` and `torch.compile`: on CPU tensors in the simulator, and on CUDA tensors."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,6 +12,8 @@ import workbench as wb
 from tests.support.hadamard import matrix, ordered_matrix, random_signs
 
 torch = pytest.importorskip("torch")
+
+make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
 
 FACTOR = wb.hadamard(12)
 
@@ -103,6 +110,36 @@ def test_vmap_and_function_transforms(given):
     close(torch.vmap(lambda signs: wb.fwt(x, **{**keywords, "signs": signs}))(many), wanted)
 
 
+@pytest.mark.parametrize("transform", [torch.func.jacfwd, torch.func.jacrev])
+def test_function_transforms_inside_compiled_code(given, transform):
+    x, keywords, h = given
+    jacobian = torch.compile(transform(lambda x: x + wb.fwt(x, **keywords)), fullgraph=True, backend="aot_eager")
+    close(jacobian(x.detach()[0]), h + torch.eye(24).to(h))
+
+
+def test_other_tracers(given):
+    x, keywords, h = given
+    x, signs = x.detach(), keywords["signs"]
+    close(torch.func.functionalize(lambda x: wb.fwt(x, **keywords))(x), x @ h.T)
+    with pytest.raises(wb.LaunchError, match="no derivative for signs"):
+        torch.func.jvp(lambda signs: wb.fwt(x, signs=signs), (signs,), (signs,))
+    traced = make_fx(lambda x: wb.fwt(x, scale=x.shape[-1] ** -0.5), tracing_mode="symbolic")(x)
+    close(traced(x), x @ torch.tensor(wb.hadamard(24)).to(x).T / 24**0.5)
+
+
+@pytest.mark.parametrize(("keywords", "message"), [({"inverse": "no"}, "True or False"), ({"axis": 0.7}, "no axis")])
+def test_compiled_code_refuses_what_eager_code_does(keywords, message):
+    torch._dynamo.reset()
+    with pytest.raises(Exception, match=message):  # Dynamo wraps our error in one of its own.
+        torch.compile(lambda x: wb.fwt(x, **keywords), backend="eager")(torch.ones(8))
+
+
+def test_numpy_signs_in_any_layout_with_a_gradient(place):
+    x, signs = torch.ones(8, device=place, requires_grad=True), random_signs(8)[::-1]
+    wb.fwt(x, signs=signs)[0].backward()
+    assert x.grad.tolist() == signs.tolist()
+
+
 def test_in_place_within_a_graph_of_autograd(given):
     x, keywords, h = given
     y = x * 2
@@ -120,6 +157,8 @@ def test_signs_changed_before_the_backward_pass_are_noticed(given):
 
 def test_meta_tensors_and_export():
     assert wb.fwt(torch.empty(3, 5120, device="meta")).shape == (3, 5120)
+    with pytest.raises(wb.LaunchError, match="12 times a power of two"):
+        wb.fwt(torch.empty(3, 40, device="meta"), factor=FACTOR)
     with pytest.raises(wb.LaunchError, match="nearest lengths"):
         wb.fwt(torch.empty(3, 1000, device="meta"))
 
@@ -134,9 +173,10 @@ def test_meta_tensors_and_export():
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"signs": torch.ones(8, requires_grad=True)}, r"no gradient for signs.*signs.detach\(\)"),
+        ({"signs": torch.ones(8, requires_grad=True)}, r"no derivative for signs.*signs.detach\(\)"),
+        ({"signs": torch.ones(8, device="meta")}, "signs is on the meta device"),
         ({"signs": "abc"}, "signs must be a tensor"),
-        ({"scale": torch.tensor(2.0)}, "scale must be a real number"),
+        ({"scale": torch.tensor(2.0)}, r"scale must be a real number.*Pass float\(scale\)"),
         ({"axis": 0.0}, "no axis"),
         ({"stream": 0}, "no gradient with stream="),
         ({"out": torch.ones(4)}, r"out must be torch.float32 of shape \(8,\)"),
@@ -157,7 +197,7 @@ def test_a_cuda_graph_follows_its_inputs(length):
     )
 
     def rotate():
-        return wb.fwt(wb.fwt(x, signs=signs, factor=factor), signs=signs, factor=factor, scale=0.5, inverse=True)
+        return wb.fwt(wb.fwt(x, signs=signs, factor=factor), signs=signs, factor=factor.T.T, scale=0.5, inverse=True)
 
     rotate()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
@@ -200,4 +240,18 @@ def test_a_factor_on_the_gpu_that_is_changed_in_place(mode):
         x, factor = torch.randn(4, 24, device="cuda"), torch.tensor(FACTOR).cuda()
         first, second = wb.fwt(x, factor=factor), wb.fwt(x, factor=factor)
         assert torch.equal(first, second)
+        assert torch.equal(wb.fwt(x, factor=factor.T), wb.fwt(x, factor=FACTOR.T))
         assert torch.equal(wb.fwt(x, factor=factor.neg_()), -first)
+
+
+def test_compiled_code_may_be_the_first_to_call_it():
+    script = """
+import torch, workbench as wb
+x = torch.ones(4, requires_grad=True)
+y = torch.compile(lambda x: wb.fwt(x * 2), fullgraph=True, backend="aot_eager")(x)
+y.sum().backward()
+print(y.tolist(), x.grad.tolist())
+"""
+    env = os.environ | {"WB_DEVICE": "sim"}
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True, env=env, cwd=Path(__file__).parents[2])
+    assert printed.strip() == "[8.0, 0.0, 0.0, 0.0] [8.0, 0.0, 0.0, 0.0]"

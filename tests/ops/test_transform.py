@@ -143,7 +143,7 @@ ONES = np.ones((2, 8), np.float32)
     [
         (np.ones(1000), {}, "length along axis -1 is 1000.*nearest lengths that have one are 992 and 1024"),
         (np.ones((3, 0)), {}, "length along axis -1 is 0"),
-        (np.broadcast_to(np.float16(0), 1 << 31), {}, r"up to 2\*\*30"),
+        (np.broadcast_to(np.float16(0), 1 << 31), {}, r"at most 2\*\*30\.$"),
         (np.ones(8, np.int32), {}, "x is int32"),
         (np.ones(8, ">f4"), {}, "x is >f4"),
         (np.array(1.0), {}, "no axis of x"),

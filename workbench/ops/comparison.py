@@ -54,10 +54,7 @@ def _why_not_length(length: int) -> str | None:
     if factors.is_length(length):
         return None
     nearest = " or ".join(map(str, factors.nearest_lengths(length)))
-    return (
-        f"a length is a power of two, or one times a multiple of 4 up to {factors.MAX_ORDER}, and at most "
-        f"2**{factors.MAX_BITS}; got {length}. Try {nearest}."
-    )
+    return f"{factors.LENGTHS}; got {length}. Try {nearest}."
 
 
 def _why_not_among(sizes: range, label: str) -> Callable[[int], str | None]:

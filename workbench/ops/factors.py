@@ -18,6 +18,7 @@ from workbench.errors import LaunchError
 
 MAX_BITS = 30
 MAX_ORDER = 172  # Every multiple of 4 up to this has a factor.
+LENGTHS = f"a length is 2**m or K * 2**m, where K is a multiple of 4 up to {MAX_ORDER}, and at most 2**{MAX_BITS}"
 
 _LARGEST_MATRIX = 1 << 15  # 1 GiB.
 _ORDERS = (1, *range(12, MAX_ORDER + 1, 8))  # Four times an odd number. Sylvester's doubling gives the others.
@@ -71,7 +72,7 @@ def hadamard(n: int) -> Matrix:
     """The n x n matrix of +1 and -1 that `wb.fwt` multiplies by, as int8.
 
     Args:
-        n: A power of two, or one times a multiple of 4 up to 172. At most 2**15.
+        n: 2**m or K * 2**m, where K is a multiple of 4 up to 172. At most 2**15.
 
     Returns:
         `np.kron(wb.hadamard(K), wb.hadamard(n // K))`, where K is 1 for a power of two, and otherwise four times the
@@ -116,10 +117,7 @@ def why_no_matrix(length: int) -> str:
     """Ends a sentence that has named the length."""
     nearest = nearest_lengths(length)
     verb = "lengths that have one are" if len(nearest) > 1 else "length that has one is"
-    return (
-        f"and has no Hadamard matrix here. The nearest {verb} {' and '.join(map(str, nearest))}: a length is a "
-        f"power of two, or one times a multiple of 4 up to {MAX_ORDER}, up to 2**{MAX_BITS}."
-    )
+    return f"and has no Hadamard matrix here. The nearest {verb} {' and '.join(map(str, nearest))}: {LENGTHS}."
 
 
 def default_factor(length: int) -> Matrix:

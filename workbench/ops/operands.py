@@ -42,7 +42,7 @@ def view_input(operation: str, name: str, value: Any) -> ArrayView:
     if view is None or isinstance(value, Blank):
         raise LaunchError(f"{operation}: {name} must be an array, not {type(value).__name__}.")
     if view.library.needs_gradient(view.owner):
-        raise LaunchError(f"{operation} records no gradient, and {name} requires one. Pass {name}.detach().")
+        raise LaunchError(f"{operation} records no gradient for {name}, which requires one. Pass {name}.detach().")
     return view
 
 

@@ -227,12 +227,12 @@ def _one_pass(method: Method, tile: Tile, part: Problem, scale: float, packed: b
         "AHEAD": method.ahead(tile),
         "CLUSTER_BITS": cluster_bits,
         "ORDERING": part.ordering,
-        "OVERLAP": method.spread and not cluster_bits,
+        "OVERLAP": method.spread,
         **sign_knobs(part.signs, length),
     }
     if method.engine == "tensor":
         knobs["PACKED"] = packed
-        knobs["KEEP_REST"] = method.spread or (not tile.strided and tile.end_bit > 5 and tile.bits <= 13)
+        knobs["KEEP_REST"] = not tile.strided and tile.end_bit > 5 and (tile.bits <= 13 or method.spread)
     elif method.engine == "sliced":
         knobs["SLICES"] = slices
     kernel = f"fwt_{method.engine}<{method.element.name}>"

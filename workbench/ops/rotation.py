@@ -7,7 +7,6 @@ import numbers
 import operator
 import sys
 import weakref
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -28,6 +27,7 @@ T = TypeVar("T")
 
 LARGEST_FACTOR = 256
 
+_KEPT_VIEWS = 64  # Of one array that holds factors.
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -59,7 +59,7 @@ class _ByArray(Generic[T]):
             self._known[key] = weakref.ref(array, lambda _: self._known.pop(key, None)), value
 
 
-_factors: _ByArray[tuple[ArrayLibrary, Hashable | None, Factor]] = _ByArray()
+_factors: _ByArray[tuple[ArrayLibrary, dict[object, Factor]]] = _ByArray()
 _signs: _ByArray[tuple[object, AddressOf | None]] = _ByArray()
 
 
@@ -68,7 +68,8 @@ def require_types(axis: Any, scale: Any, path: Any, order: Any, inverse: Any) ->
     if not isinstance(axis, int | np.integer):
         raise LaunchError(f"fwt: axis={axis!r} is no axis of x. It must be a whole number.")
     if not isinstance(scale, float | numbers.Real):
-        raise LaunchError(f"fwt: scale must be a real number; got {scale!r}.")
+        hint = " Pass float(scale)." if getattr(scale, "shape", None) == () else ""
+        raise LaunchError(f"fwt: scale must be a real number; got {scale!r}.{hint}")
     require_path(path)
     if not isinstance(order, str) or order not in ORDERS:
         raise OptionError(f'order must be "natural", "sequency" or "dyadic", not {order!r}.')
@@ -101,7 +102,9 @@ def checked(
     if order != "natural" and factor.order > 1:
         raise LaunchError(f'fwt: order="{order}" is for a power of two with no factor, and the length is {length}.')
     if signs is not None and signs.shape != (length,):
-        raise LaunchError(f"fwt: signs must have shape ({length},), as axis {axis} of x has; it has {signs.shape}.")
+        raise LaunchError(
+            f"fwt: signs must have shape ({length},), as axis {axis} of x has; it has {tuple(signs.shape)}."
+        )
     scale = _checked_scale(scale, dtype)
     if inverse:
         scale = _inverse_scale(scale, length, factor, dtype)
@@ -119,7 +122,8 @@ def _is_supported(dtype: DType) -> bool:
 def _suiting(factor: Factor | None, length: int, opening: str) -> Factor:
     if factor is None:
         if not factors.is_length(length):
-            raise LaunchError(f"{opening}, {factors.why_no_matrix(length)} Pad it with zeros, or give a factor.")
+            hint = " Pad it with zeros, or give a factor." if 0 < length < 1 << MAX_BITS else ""
+            raise LaunchError(f"{opening}, {factors.why_no_matrix(length)}{hint}")
         return Factor.of(factors.default_factor(length))
     if length % factor.order or (length // factor.order).bit_count() != 1 or length > 1 << MAX_BITS:
         raise LaunchError(
@@ -177,37 +181,41 @@ def read_factor(value: Any) -> Factor:
     """A factor is compiled into the kernel. One on a GPU is read again unless its library knows it to be unchanged."""
     if type(value) is np.ndarray and value.size <= LARGEST_FACTOR**2 and value.dtype.kind in "if":
         return _factor_from_bytes(value.tobytes(), value.shape, value.dtype)
-    known = _factors.get(value)
-    if known and known[1] is not None and known[0].version(value) == known[1]:
-        return known[2]
+    base = value if getattr(value, "_base", None) is None else value._base  # `factor.T` is a new tensor each time.
+    arrays, known = _factors.get(base) or (None, {})
+    version = arrays and arrays.version(value)
+    if version is not None and version in known:
+        return known[version]
     view = _view_of_signs("factor", value)
     if _is_captured(view):
-        if known and known[1] is None:
-            return known[2]
+        if version in known and base is value:
+            return known[version]
         raise LaunchError(
             "fwt: a factor on the GPU cannot be read while a CUDA graph is captured. "
-            "Make the call once before the capture, or keep the factor on the host."
+            "Make the call once before the capture, with this very array, or keep the factor on the host."
         )
-    _require_square(view.shape)
+    square(view.shape)
     values = operands.host_copy(view)
     factor = _factor_from_bytes(values.tobytes(), values.shape, values.dtype)
     if view.device is not None:
-        _factors.put(value, (view.library, view.library.version(value), factor))
+        latest = dict(list(known.items())[-_KEPT_VIEWS:])
+        _factors.put(base, (view.library, latest | {view.library.version(value): factor}))
     return factor
 
 
-def _require_square(shape: tuple[int, ...]) -> None:
+def square(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A factor's shape, checked."""
     if len(shape) != 2 or shape[0] != shape[1] or not 1 <= shape[0] <= LARGEST_FACTOR:
         raise LaunchError(
             f"fwt: factor must be a square matrix of up to {LARGEST_FACTOR} rows, and has shape {shape}. It is the "
             "small matrix in kron(factor, wb.hadamard(2**m)), not the whole."
         )
+    return shape
 
 
 @functools.lru_cache(maxsize=64)
 def _factor_from_bytes(data: bytes, shape: tuple[int, ...], dtype: DType) -> Factor:
-    _require_square(shape)
-    values = np.frombuffer(data, dtype).reshape(shape)
+    values = np.frombuffer(data, dtype).reshape(square(shape))
     _require_signs("factor", values)
     return Factor.of(values)
 

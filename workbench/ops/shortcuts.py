@@ -23,7 +23,7 @@ class Shortcuts:
     """An operation's shortcuts, by its input's type, shape and dtype, and its other arguments."""
 
     def __init__(self) -> None:
-        self._known: dict[object, tuple[object, Shortcut]] = {}
+        self._known: dict[object, tuple[object, dict[int, Shortcut]]] = {}
 
     def take(self, settings: object, x: Any, out: Any, stream: Any, signs: int = 0) -> Any:
         """The result, or None. `settings` must compare equal only if they mean the same, which True and 1 may not."""
@@ -31,22 +31,24 @@ class Shortcuts:
             known = self._known.get((type(x), x.shape, x.dtype, settings))
         except (AttributeError, TypeError, RuntimeError):  # It is no array, or an argument cannot be a key.
             return None
-        return known[1](x, out, stream, signs) if known and known[0] == stamp() else None
+        for shortcut in known[1].values() if known and known[0] == stamp() else ():
+            if (result := shortcut(x, out, stream, signs)) is not None:
+                return result
+        return None
 
     def add(
-        self,
-        settings: object,
-        launches: Sequence[BuiltPass],
-        source: ArrayView,
-        result: ArrayView,
-        sign_bytes: int = 0,
+        self, settings: object, launches: Sequence[BuiltPass], source: ArrayView, result: ArrayView, sign_bytes: int = 0
     ) -> None:
         """After `launches` have read the caller's dense array `source`, and written straight into `result`."""
-        if shortcut := _shortcut(launches, source, result, sign_bytes):
+        if source.device is None or source.library.address_reader(source, "dense") is None:
+            return
+        key = type(source.owner), source.owner.shape, source.owner.dtype, settings
+        known = self._known.get(key)
+        by_gpu = known[1] if known and known[0] == stamp() else {}
+        if source.device not in by_gpu and (shortcut := _shortcut(launches, source, result, sign_bytes)):
             if len(self._known) >= _KEPT:
                 self._known.clear()
-            x = source.owner
-            self._known[type(x), x.shape, x.dtype, settings] = stamp(), shortcut
+            self._known[key] = stamp(), by_gpu | {source.device: shortcut}
 
 
 def _shortcut(launches: Sequence[BuiltPass], source: ArrayView, result: ArrayView, sign_bytes: int) -> Shortcut | None:

@@ -17,6 +17,8 @@ from workbench.runtime.limits import capability, limits
 _WARP, _MOST_WARPS = 32, 16
 _SUM_BYTES = 176  # Of the sums that a thread holds at once.
 _STRIDED_BYTES = 24 << 10  # Of a stack that is a part of a wider matrix.
+# The sums of a larger factor outgrow the instruction cache. The more warps share each fetch, the faster they go.
+_LONG_CODE_FROM = 112
 _SMALLEST_BYTES = 8 << 10
 _LARGE_BYTES = 100 << 10  # Few such stacks share a multiprocessor, so each thread may have more registers.
 _AHEAD_BYTES = 2 << 20  # Wider elements keep memory busy by themselves, and lose by a prefetch.
@@ -67,6 +69,9 @@ def _by_sums(method: Method, order: int, width_bits: int) -> Stack:
     outputs = cdiv(order, cdiv(order, _SUM_BYTES >> method.word_bits))
     row_bytes = order << method.word_bits
     columns = max(1 << width_bits, _WARP, 1 << (cdiv(_SMALLEST_BYTES, row_bytes) - 1).bit_length())
+    if order > _LONG_CODE_FROM:
+        room = limits(method.arch).shared_per_block * 7 // 8 // row_bytes
+        columns = max(columns, min(256 if method.widened else 128, 1 << room.bit_length() >> 1))
     alone = columns * row_bytes > _LARGE_BYTES and method.engine == "butterfly" and not method.widened
     reg_bits = 7 - method.word_bits + alone
     warps = min(1 << (cdiv(order * columns, _WARP << reg_bits) - 1).bit_length(), _MOST_WARPS)
@@ -117,6 +122,7 @@ def stack_pass(stack: Stack, factor: Factor, problem: Problem, scale: float, sli
     tile = Tile(stack.tile_bits, column_bits, first_bit, 0 if strided else stack.width_bits)
     stack_bytes = stack.size * method.element.size
     prefetches = capability(method.arch) == 90 and not strided and method.element.size == 2
+    prefetches &= method.engine == "tensor" or factor.order <= _LONG_CODE_FROM
     knobs = tile_knobs(tile, stack.reg_bits, stack.max_registers) | {
         "ALIGNED": problem.aligned and (width if strided else problem.size) * method.element.size % 16 == 0,
         "WHOLE": False,

@@ -122,7 +122,7 @@ class Method:
         if self.spread and self.cluster_bits(tile):  # The bits that name a block must start in registers.
             return self.element.vector_bits + _LARGEST_CLUSTER
         if self.spread:
-            return min(5, 7 - self.word_bits)
+            return 5 if self.element.size == 2 else 4
         if self.engine == "tensor":
             return 7 if held >= 16 else 6 if held == 15 else 5
         if self.engine == "sliced":

@@ -8,12 +8,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from workbench.errors import LaunchError
 from workbench.ops import rotation, transform
+from workbench.ops.factors import Factor
 from workbench.runtime.interop import as_dtype, watchers
+
+_NO_DERIVATIVE = "fwt has no derivative for {0}, which asks for one. Pass {0}.detach()."
 
 _untraced_apply = torch.compiler.disable(transform.apply)
 
@@ -42,8 +46,11 @@ def operator(
 
 @operator.register_fake
 def _shape_rule(x: Tensor, factor: Tensor | None, signs: Tensor | None, axis: int, *settings: Any) -> Tensor:
-    if factor is None and not any(isinstance(each, torch.SymInt | torch.SymFloat) for each in (*x.shape, *settings)):
-        rotation.checked(tuple(x.shape), as_dtype(x.dtype), None, None, axis, *settings)
+    sizes = [size for tensor in (x, factor, signs) if tensor is not None for size in tensor.shape]
+    if not any(isinstance(each, torch.SymInt | torch.SymFloat) for each in (*sizes, *settings)):
+        scale, path, order, _, _ = settings
+        like = None if factor is None else Factor.of(np.ones(rotation.square(tuple(factor.shape))))
+        rotation.checked(tuple(x.shape), as_dtype(x.dtype), like, signs, axis, scale, path, order, False, False)
     return x.new_empty(x.shape)
 
 
@@ -76,14 +83,20 @@ class _Transform(torch.autograd.Function):
         _, factor, signs, *ctx.settings, ctx.transposed = inputs
         ctx.save_for_backward(factor, signs)
         ctx.save_for_forward(factor, signs)
+        ctx.set_materialize_grads(False)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> tuple[Tensor | None, ...]:
         """The transform is linear, so its gradient is its transpose, and that one's is the transform again."""
+        if gradients[0] is None:
+            return (None,) * 9
         return _recorded(gradients[0], *ctx.saved_tensors, *ctx.settings, not ctx.transposed), *[None] * 8
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        for name, tangent in zip(("factor", "signs"), tangents[1:], strict=False):
+            if tangent is not None:
+                raise LaunchError(_NO_DERIVATIVE.format(name))
         return _recorded(tangents[0], *ctx.saved_tensors, *ctx.settings, ctx.transposed)
 
 
@@ -105,26 +118,38 @@ class _Eager(torch.autograd.Function):
 def _recorded(x: Tensor, *others: Any) -> Tensor:
     """By the cheapest way that tells everyone who is watching."""
     way: Callable[..., Tensor] = operator
-    if not torch.compiler.is_compiling():
-        if watchers.in_function_transform(torch):
+    if watchers.in_function_transform(torch):
+        layers = {layer.key().name for layer in torch._C._functorch.get_interpreter_stack() or ()}
+        if layers & {"Grad", "Jvp"} or torch.autograd.forward_ad._current_level >= 0:
             way = _Transform.apply
-        elif not (watchers.is_traced(torch, x) or torch._C._functorch.is_legacy_batchedtensor(x)):
-            way = _Eager.apply if x.requires_grad and torch.is_grad_enabled() else _computed
+    elif not (watchers.is_traced(torch, x) or torch._C._functorch.is_legacy_batchedtensor(x)):
+        way = _Eager.apply if x.requires_grad and torch.is_grad_enabled() else _computed
     return way(x, *others)
 
 
-def _constant(name: str, value: Any) -> Tensor | None:
+@torch.compiler.allow_in_graph
+def _entered(x: Tensor, factor: Tensor | None, signs: Tensor | None, *settings: Any) -> Tensor:
+    """Dynamo leaves this to the next stage, which runs it under the function transforms that surround the call."""
+    axis, scale, path, order, inverse = settings
+    scale = float(scale) if isinstance(scale, torch.SymFloat) else scale  # The kernel's plan depends on it.
+    rotation.require_types(axis, scale, path, order, inverse)
+    return _recorded(x, factor, signs, int(axis), float(scale), path, order, bool(inverse), False)
+
+
+def _constant(name: str, value: Any, x: Tensor) -> Tensor | None:
     if value is None:
         return None
-    tensor = value if isinstance(value, Tensor) else _as_tensor(name, value)
+    tensor = value if isinstance(value, Tensor) else _on_host(name, value)
     if tensor.requires_grad and torch.is_grad_enabled():
-        raise LaunchError(f"fwt has no gradient for {name}, which requires one. Pass {name}.detach().")
+        raise LaunchError(_NO_DERIVATIVE.format(name))
+    if tensor.is_meta and not x.is_meta:
+        raise LaunchError(f"fwt: {name} is on the meta device, and so has no values.")
     return tensor
 
 
-def _as_tensor(name: str, value: Any) -> Tensor:
+def _on_host(name: str, value: Any) -> Tensor:
     try:
-        return torch.as_tensor(value) if torch.compiler.is_compiling() else torch.tensor(value)
+        return torch.as_tensor(value.copy() if isinstance(value, np.ndarray) else value, device="cpu")
     except (TypeError, ValueError, RuntimeError):
         kind = type(value).__name__
         raise LaunchError(f"fwt: {name} must be a tensor, or an array that makes one; this {kind} does not.") from None
@@ -152,8 +177,9 @@ def watched(
             f"fwt: out must be {x.dtype} of shape {tuple(x.shape)} on {x.device}, "
             f"and is {out.dtype} of shape {tuple(out.shape)} on {out.device}."
         )
-    if not torch.compiler.is_compiling():
-        rotation.require_types(axis, scale, path, order, inverse)
-    settings = int(axis), float(scale), path, order, bool(inverse), False
-    result = _recorded(x, _constant("factor", factor), _constant("signs", signs), *settings)
+    if torch.compiler.is_compiling() and isinstance(scale, np.ndarray):  # As Dynamo holds NumPy's numbers.
+        scale = float(scale)
+    result = _entered(
+        x, _constant("factor", factor, x), _constant("signs", signs, x), axis, scale, path, order, inverse
+    )
     return result if out is None else out.copy_(result)

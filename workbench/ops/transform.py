@@ -103,7 +103,7 @@ def apply(
 ) -> Any:
     """`wb.fwt` on an array that has memory. If `transposed`, it multiplies by the transpose of that call's matrix."""
     factor = None if factor is None else rotation.read_factor(factor)
-    settings = factor, axis, type(axis), scale, type(scale), path, order, inverse, transposed
+    settings = factor, axis, type(axis), scale, type(scale), path, order, inverse, type(inverse), transposed
     known = (None, 0) if signs is None else rotation.known_signs(signs)
     if known and (done := _shortcuts.take((settings, known[0]), x, out, stream, known[1])) is not None:
         return done

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 from workbench.ops.transform import apply
@@ -31,7 +30,7 @@ def fwt(
         path: `"fwt"` for butterflies, `"tc"` for tensor cores, or `"auto"` for the faster. Turing has no
             tensor cores for bfloat16, so there `"tc"` gives way to `"fwt"`, with a warning.
         scale: Applied before rounding. `length**-0.5` makes the transform orthonormal.
-        axis: Its length is a power of two, or one times a multiple of 4 up to 172, and at most 2**30.
+        axis: Its length is 2**m or K * 2**m, where K is a multiple of 4 up to 172, and at most 2**30.
         out: An array like `x` for the result. `out=x` works in place.
         stream: A CUDA stream or its handle. By default, the current stream of the library that owns `x`.
         factor: A K x K matrix of +1 and -1, with K up to 256, for a length K * 2**m. H is then
@@ -54,7 +53,7 @@ def fwt(
         >>> wb.fwt([10.0, -4.0, 0.0, -2.0], order="sequency", inverse=True).tolist()
         [1.0, 2.0, 3.0, 4.0]
     """
-    if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor) and is_watched(torch, x):
+    if hasattr(x, "__torch_function__") and is_watched(x):  # Some versions of Dynamo fail on `sys.modules`.
         from workbench.ops import torch_fwt
 
         return torch_fwt.watched(x, out, stream, factor, signs, axis, scale, path, order, inverse)

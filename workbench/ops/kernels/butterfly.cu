@@ -37,7 +37,8 @@ __device__ __forceinline__ void butterfly_phases(Share& tile) {
 
 template <class T>
 __global__ void CLUSTER_DIMS __maxnreg__(MAX_REGS)
-fwt_butterfly(const T* x, T* y, long long rows, long long columns, Real<T> scale, const void* signs) {
+fwt_butterfly(const T* x, T* y, long long rows, long long columns, Real<T> scale,
+              const void* __restrict__ signs) {
     Window<T> window(rows, columns);
     Tile<T, Real<T>, 0> tile;
     tile.load(x, window, signs);

@@ -103,7 +103,8 @@ __device__ __forceinline__ void factor_by_mma(
 
 template <class T>
 __global__ void __maxnreg__(MAX_REGS)
-fwt_factor_mma(const T* x, T* y, long long matrices, long long width, float scale, const void* signs) {
+fwt_factor_mma(const T* x, T* y, long long matrices, long long width, float scale,
+               const void* __restrict__ signs) {
     extern __shared__ uint4 dynamic[];
     Stack<T> stack(matrices, width);
     stack.prefetch_ahead(x);

@@ -80,7 +80,8 @@ __device__ __forceinline__ void factor_by_sums(const Stack<T>& stack, const T* x
 
 template <class T>
 __global__ void __maxnreg__(MAX_REGS)
-fwt_factor_sums(const T* x, T* y, long long matrices, long long width, Real<T> scale, const void* signs) {
+fwt_factor_sums(const T* x, T* y, long long matrices, long long width, Real<T> scale,
+                const void* __restrict__ signs) {
     using Share = Tile<T, Real<T>, SLICES ? 2 : 0>;
     extern __shared__ uint4 dynamic[];
     Stack<T> stack(matrices, width);

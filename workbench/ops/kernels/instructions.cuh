@@ -112,11 +112,10 @@ __device__ __forceinline__ void scheduling_fence() { asm volatile("pmevent 0;");
 // Makes the compiler finish a value here, and not where it is next used.
 __device__ __forceinline__ void pin(unsigned& value) { asm volatile("" : "+r"(value)); }
 
-// Programmatic dependent launch (sm_90 and up): waits until the kernel ahead has ended and its writes can be seen,
-// and lets the next one be set up meanwhile. In an ordinary launch there is nothing to wait for.
-__device__ __forceinline__ void follow_kernel_ahead() {
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" : : : "memory");
-}
+// Programmatic dependent launch (sm_90 and up). A kernel that is launched so may start early, and must wait until the
+// one ahead has ended and its writes can be seen. In an ordinary launch there is nothing to wait for.
+__device__ __forceinline__ void wait_for_kernel_ahead() { asm volatile("griddepcontrol.wait;" : : : "memory"); }
+__device__ __forceinline__ void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
 
 // The barrier of a cluster (sm_90 and up). cluster_arrive publishes no writes; cluster_sync does.
 __device__ __forceinline__ void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;"); }

@@ -143,7 +143,8 @@ __device__ __forceinline__ void sliced_phases(Sliced<T>& tile) {
 
 template <class T>
 __global__ void CLUSTER_DIMS __maxnreg__(MAX_REGS)
-fwt_sliced(const T* x, T* y, long long rows, long long columns, T scale, const void* signs) {
+fwt_sliced(const T* x, T* y, long long rows, long long columns, T scale,
+           const void* __restrict__ signs) {
     Window<T> window(rows, columns);
     Sliced<T> tile;
     tile.load(x, window, signs);

@@ -81,7 +81,7 @@ struct Stack {
         __syncthreads();
 #pragma unroll 1
         for (int number = threadIdx.x / THREADS; number < TILES; number += TILES_AT_ONCE) {
-            Share tile(shared + number * Share::BLOCK_WORDS);
+            Share tile(shared, number * Share::BLOCK_WORDS);
             tile.load_shared();
             transform(tile);
             tile.store((T*)((char*)y + start), window(number), signs);

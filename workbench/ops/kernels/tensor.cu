@@ -144,7 +144,7 @@ __device__ __forceinline__ void tensor_phases(Pairs<T>& tile, Scale scale) {
     // Transforms that are PACKED into one product meet in its zeros, and 0 x Inf is NaN.
     if (mma && PACKED) mma = !near_overflow(tile, scale.left);
 
-    Pairs<T> rest;
+    Pairs<T> rest(tile.shared);
     if (mma) {
         step<T, PHASE, 0, true>(tile, rest, scale);
         step<T, PHASE, 1, true>(tile, rest, scale);
@@ -160,7 +160,8 @@ __device__ __forceinline__ void tensor_phases(Pairs<T>& tile, Scale scale) {
 
 template <class T>
 __global__ void CLUSTER_DIMS __maxnreg__(MAX_REGS)
-fwt_tensor(const T* x, T* y, long long rows, long long columns, float scale, const void* signs) {
+fwt_tensor(const T* x, T* y, long long rows, long long columns, float scale,
+           const void* __restrict__ signs) {
     Window<T> window(rows, columns);
     Pairs<T> tile;
     tile.load(x, window, signs);

@@ -42,9 +42,12 @@ struct Tile {
     template <int PHASE> static constexpr unsigned LANE_WORK = PLAN.phase[PHASE].work / WORDS;
 
     Word v[WORDS];
-    Word* shared;  // BLOCK_WORDS of shared memory
+    // The tile has BLOCK_WORDS from shared[origin]. Were `origin` part of the pointer, a loop over tiles would keep
+    // every swizzled offset in a register of its own.
+    Word* shared;
+    int origin;
 
-    __device__ __forceinline__ Tile(Word* shared = own_shared()) : shared(shared) {}
+    __device__ __forceinline__ Tile(Word* shared = own_shared(), int origin = 0) : shared(shared), origin(origin) {}
 
     // Sends the bits of `number` to the index bits that COUNT slots from FIRST stand for.
     template <int PHASE, int FIRST, int COUNT>
@@ -73,7 +76,8 @@ struct Tile {
     __device__ __forceinline__ void load(const T* x, const Window<T>& window, const void* signs) {
         if constexpr (BLOCKS > 1) cluster_arrive();
         int thread = thread_index<0>() << PAIR_BITS;
-        if constexpr (OVERLAP) follow_kernel_ahead();
+        if constexpr (OVERLAP) wait_for_kernel_ahead();
+        if constexpr (OVERLAP && COLUMN_BITS == TILE_BITS) let_next_kernel_start();  // a strided pass is the last
         uint4 vectors[WORDS >> VECTOR_BITS];
 #pragma unroll
         for (int r = 0; r < WORDS; r += 1 << VECTOR_BITS)
@@ -160,7 +164,7 @@ struct Tile {
             index = natural_index(index);
             return swizzle(index >> PAIR_BITS) << PAIR_BITS | (index & PAIR_BITS);
         };
-        int thread = place(thread_index<PHASES - 1>() << PAIR_BITS);
+        int thread = (origin << PAIR_BITS) + place(thread_index<PHASES - 1>() << PAIR_BITS);
 #pragma unroll
         for (int r = 0; r < WORDS; ++r) {
             int at = thread ^ place(register_index<PHASES - 1>(r) << PAIR_BITS);
@@ -181,7 +185,7 @@ struct Tile {
         constexpr Layout layout = PLAN.phase[PHASE];
         constexpr int width = layout.bit[0] == 0 ? 1 << run_length(layout, 0, CHUNK_BITS) : 1;
         constexpr int bank_mask = (8 << CHUNK_BITS) - 1;
-        int thread = swizzle(thread_index<PHASE>() & (BLOCK_WORDS - 1));
+        int thread = origin + swizzle(thread_index<PHASE>() & (BLOCK_WORDS - 1));
 #pragma unroll
         for (int r = 0; r < WORDS; r += width) {
             // thread ^ reg, written so that all but the bank bits become an immediate offset.

@@ -99,8 +99,9 @@ struct Window {
             static_assert(ALIGNED && LENGTH * BYTES % 16 == 0);
             Vector<Bits<BYTES == 8 ? 8 : 4>, BYTES == 8 ? 2 : 4> units;
             memcpy(&units, &bytes, 16);
-            unsigned long long place = start + offset(thread) + offset(reg);
-            multiply_by_signs<BYTES>(units, signs, place / BYTES % LENGTH);
+            // 32 bits are enough: LENGTH divides 2^32, or else `start` counts from that of a stack.
+            unsigned place = (unsigned long long)(start + offset(thread) + offset(reg)) / BYTES;
+            multiply_by_signs<BYTES>(units, signs, place % unsigned(LENGTH));
             memcpy(&bytes, &units, 16);
             return bytes;
         }

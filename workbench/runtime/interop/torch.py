@@ -67,8 +67,10 @@ class PyTorch(ArrayLibrary):
             return super().write_marker()
         return marker
 
-    def allocator(self, source: ArrayView, result: ArrayView) -> Allocate:
+    def allocator(self, source: ArrayView, result: ArrayView) -> Allocate | None:
         torch, shape, dtype = sys.modules["torch"], result.shape, result.owner.dtype
+        if type(source.owner) not in (torch.Tensor, torch.nn.Parameter):  # It would make one of its own class.
+            return None
         alike = (source.shape, source.dtype) == (shape, result.dtype)
         make = torch.empty_like if alike else lambda like: like.new_empty(shape, dtype=dtype)
 
@@ -101,7 +103,7 @@ class PyTorch(ArrayLibrary):
         sys.modules["torch"].autograd.graph.increment_version(array)
 
     def version(self, array: Any) -> Hashable | None:
-        return None if array.is_inference() else (array._version, array.data_ptr(), array.stride())
+        return None if array.is_inference() else (array._version, array.data_ptr(), array.shape, array.stride())
 
     def needs_gradient(self, array: Any) -> bool:
         return bool(array.requires_grad and sys.modules["torch"].is_grad_enabled())

@@ -5,10 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 
-def is_watched(torch: Any, x: Any) -> bool:
+def is_watched(x: Any) -> bool:
     """Whether PyTorch must be told of this call. That costs several launches, so other calls go round it."""
-    return hasattr(torch.library, "register_vmap") and (
-        is_traced(torch, x) or (x.requires_grad and torch.is_grad_enabled()) or in_function_transform(torch)
+    import torch
+
+    return (
+        isinstance(x, torch.Tensor)
+        and hasattr(torch.library, "register_vmap")
+        and (is_traced(torch, x) or (x.requires_grad and torch.is_grad_enabled()) or in_function_transform(torch))
     )
 
 
