@@ -54,4 +54,4 @@ def test_loads_inlined_from_a_header_point_at_their_call():
     source = library.KERNELS / step.variant.file
     module = wb.compile(source, knobs=dict(step.variant.knobs), instantiate=step.variant.kernel, arch="sm_90")
     (line,) = lines_of(compiler.sass_listing(module.build, module.build.entries[0]), "LDG")
-    assert source.read_text().splitlines()[line - 1].strip() == "tile.load(x, window);"
+    assert source.read_text().splitlines()[line - 1].strip() == "tile.load(x, window, signs);"

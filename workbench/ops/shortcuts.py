@@ -51,6 +51,12 @@ class Shortcuts:
             self._known[key] = stamp(), by_gpu | {source.device: shortcut}
 
 
+def given_stream(stream: Any, current: int, out: Any) -> int | None:
+    """Its handle; or None if a new result would have to come from another stream's pool than the current one's."""
+    handle = streams.stream_handle(stream)
+    return handle if handle == current or out is not None else None
+
+
 def _shortcut(launches: Sequence[BuiltPass], source: ArrayView, result: ArrayView, sign_bytes: int) -> Shortcut | None:
     arrays, device = source.library, source.device
     if device is None or result.device != device or result.library is not arrays:
@@ -79,11 +85,9 @@ def _shortcut(launches: Sequence[BuiltPass], source: ArrayView, result: ArrayVie
         start = read_x(x)
         if start is None or start & 15 or needs_gradient(x):
             return None
-        handle = current_stream(device)
-        if stream is not None and streams.stream_handle(stream) != handle:
-            if out is None:  # Its memory must come from that stream's pool.
-                return None
-            handle = streams.stream_handle(stream)
+        handle = current_stream(device) if stream is None else given_stream(stream, current_stream(device), out)
+        if handle is None:
+            return None
         if out is None:
             if (made := allocate(x)) is None:
                 return None

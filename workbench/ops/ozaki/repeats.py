@@ -10,9 +10,9 @@ from workbench.errors import LaunchError
 from workbench.ops.operands import Workspace
 from workbench.ops.ozaki.launchers import PackedKernels, PackedLauncher
 from workbench.ops.ozaki.product import Product
+from workbench.ops.shortcuts import given_stream
 from workbench.options import stamp
 from workbench.runtime import ArrayView
-from workbench.runtime.interop import streams
 
 # Takes `a`, `b`, `out` and `stream`. It gives the result, or None if the caller must take the checked path.
 _Repeat = Callable[[Any, Any, Any, Any], Any]
@@ -72,11 +72,9 @@ def _repeat(product: Product, kernels: PackedKernels, a: ArrayView, b: ArrayView
             return None
         if any(getattr(each, "requires_grad", False) for each in (a, b, out)):
             return None
-        handle = current_stream(device)
-        if stream is not None and streams.stream_handle(stream) != handle:
-            if out is None:  # Its memory must come from that stream's pool.
-                return None
-            handle = streams.stream_handle(stream)
+        handle = current_stream(device) if stream is None else given_stream(stream, current_stream(device), out)
+        if handle is None:
+            return None
         if out is not None:
             c, target = out, read_out(out) if type(out) is kind else None
         else:

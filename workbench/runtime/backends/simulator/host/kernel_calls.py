@@ -157,7 +157,9 @@ class KernelCalls:
         # CUDA 13 has dropped the status of its own.
         status = Status.INVALID_VALUE if "__cudaLaunchKernel" in self._code.imports else Status.INVALID_CONFIGURATION
         try:
-            shape = checked_shape(entry, self._arch, *vars(asked).values())
+            shape = checked_shape(
+                entry, self._arch, asked.grid, asked.block, asked.shared, asked.cluster, asked.cooperative
+            )
         except LaunchError as error:
             raise Refused(f"failed: {str(error).removeprefix(f'{entry.name}: ')}", status) from None
         if not shape.blocks:
