@@ -232,7 +232,7 @@ def _one_pass(method: Method, tile: Tile, part: Problem, scale: float, packed: b
     }
     if method.engine == "tensor":
         knobs["PACKED"] = packed
-        knobs["KEEP_REST"] = not tile.strided and tile.end_bit > 5 and (tile.bits <= 13 or method.spread)
+        knobs["KEEP_REST"] = method.keeps_rest(tile)
     elif method.engine == "sliced":
         knobs["SLICES"] = slices
     kernel = f"fwt_{method.engine}<{method.element.name}>"

@@ -221,7 +221,9 @@ def _factor_from_bytes(data: bytes, shape: tuple[int, ...], dtype: DType) -> Fac
 
 
 def known_signs(value: Any) -> tuple[object, int] | None:
-    """For signs that kernels have read in place: all that a launch depends on but their address, and that."""
+    """A key for a shortcut, and the signs' address or 0. None unless kernels have read these signs in place."""
+    if value is None:
+        return None, 0
     kind, read = _signs.get(value) or (None, None)
     address = read and read(value)
     return (kind, address) if address and address % 16 == 0 else None

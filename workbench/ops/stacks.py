@@ -136,7 +136,7 @@ def stack_pass(stack: Stack, factor: Factor, problem: Problem, scale: float, sli
     }
     if method.engine == "tensor":
         knobs["PACKED"] = strided or stack.matrices > 1 or problem.inner > 1
-        knobs["KEEP_REST"] = tile.end_bit > 5 and tile.bits <= 13
+        knobs["KEEP_REST"] = method.keeps_rest(tile)
         knobs["VECTOR"] = stack.vector
     else:
         knobs |= {"SLICES": slices if method.engine == "sliced" else 0, "OUTPUTS": stack.outputs}

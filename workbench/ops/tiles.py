@@ -140,6 +140,10 @@ class Method:
             return min(128, 65536 >> (tile.bits - self.cluster_bits(tile) - self.reg_bits(tile)))
         return min(128, max(48, data * (4 if self.engine == "tensor" else 2)))
 
+    def keeps_rest(self, tile: Tile) -> bool:
+        """Whether 16-bit products carry on what their first step rounds away. Large tiles lack the registers."""
+        return not tile.strided and tile.end_bit > 5 and (tile.bits <= 13 or self.spread)
+
     def run_bytes(self, tile: Tile) -> int:
         """How much of the tile is contiguous in global memory."""
         return 1 << (tile.column_bits + self.element.size_bits)

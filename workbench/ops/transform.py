@@ -104,7 +104,7 @@ def apply(
     """`wb.fwt` on an array that has memory. If `transposed`, it multiplies by the transpose of that call's matrix."""
     factor = None if factor is None else rotation.read_factor(factor)
     settings = factor, axis, type(axis), scale, type(scale), path, order, inverse, type(inverse), transposed
-    known = (None, 0) if signs is None else rotation.known_signs(signs)
+    known = rotation.known_signs(signs)
     if known and (done := _shortcuts.take((settings, known[0]), x, out, stream, known[1])) is not None:
         return done
 
@@ -118,7 +118,7 @@ def apply(
         readable = vector and rotation.signs_for_kernels(space, vector, source, given)
         result = given or space.empty(source.shape, source.dtype, like=source)
         direct = _transform(space, source, result, readable, asked, fresh=given is None)
-        if direct and (known := (None, 0) if signs is None else rotation.known_signs(signs)):
+        if direct and (known := rotation.known_signs(signs)):
             _shortcuts.add(
                 (settings, known[0]), direct, source, result, vector.size * vector.dtype.itemsize if vector else 0
             )

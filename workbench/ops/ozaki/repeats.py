@@ -52,8 +52,7 @@ def _repeat(product: Product, kernels: PackedKernels, a: ArrayView, b: ArrayView
     if device is None or b.library is not arrays or c.library is not arrays:
         return None
     read_a, read_b, read_out = (arrays.address_reader(view, "same") for view in (a, b, c))
-    # A result is dense even where a transposed `a` has its shape.
-    allocate = arrays.allocator(dataclasses.replace(a, shape=()), c)
+    allocate = arrays.allocator(a, c)
     if not (read_a and read_b and read_out and allocate):
         return None
     current_stream, mark, cuda = arrays.stream_reader(), arrays.write_marker(), kernels.cuda

@@ -73,8 +73,8 @@ class ArrayLibrary(Protocol):
     def allocator(self, source: ArrayView, result: ArrayView) -> Allocate | None:
         """With `address_reader`, for a library operation that is repeated.
 
-        The function takes a dense array like `source`. It gives a new dense one like `result`, for the current stream,
-        and its address; or None if memory ran out.
+        The function takes an array laid out as `source`. It gives a new dense one like `result`, for the current
+        stream, and its address; or None if memory ran out.
         """
         return None
 

@@ -71,7 +71,7 @@ class PyTorch(ArrayLibrary):
         torch, shape, dtype = sys.modules["torch"], result.shape, result.owner.dtype
         if type(source.owner) not in (torch.Tensor, torch.nn.Parameter):  # It would make one of its own class.
             return None
-        alike = (source.shape, source.dtype) == (shape, result.dtype)
+        alike = source.contiguous and (source.shape, source.dtype) == (shape, result.dtype)
         make = torch.empty_like if alike else lambda like: like.new_empty(shape, dtype=dtype)
 
         def allocate(like: Any) -> tuple[Any, int] | None:
