@@ -10,6 +10,7 @@ import pytest
 
 import workbench as wb
 from tests.support.hadamard import matrix, ordered_matrix, random_signs
+from tests.support.kernels import DELAY
 
 torch = pytest.importorskip("torch")
 
@@ -185,6 +186,28 @@ def test_meta_tensors_and_export():
 def test_bad_input_is_refused_by_name(keywords, message):
     with pytest.raises(wb.LaunchError, match=message):
         wb.fwt(torch.ones(8, requires_grad=True), **keywords)
+
+
+def test_signs_that_come_to_require_a_gradient_are_refused(place):
+    x, signs = torch.ones(2, 64, device=place), torch.ones(64, device=place)
+    for _ in range(2):
+        assert wb.fwt(x, signs=signs)[0, 0] == 64
+    with pytest.raises(wb.LaunchError, match=r"signs\.detach\(\)"):
+        wb.fwt(x, signs=signs.requires_grad_())
+
+
+@pytest.mark.gpu
+def test_a_repeated_call_waits_for_signs_of_another_library():
+    import cupy
+
+    source = "__global__ void late_flip(float* s) { delay(100000000); s[threadIdx.x] = -s[threadIdx.x]; }"
+    late_flip = wb.compile(DELAY + source)["late_flip"]
+    x, signs = torch.ones(2, 64, device="cuda"), cupy.ones(64, np.float32)
+    torch.cuda.synchronize()
+    with cupy.cuda.Stream(non_blocking=True):
+        for sign in (-1, 1, -1):
+            late_flip[1, 64](signs)
+            assert wb.fwt(x, signs=signs)[0, 0] == 64 * sign
 
 
 @pytest.mark.gpu

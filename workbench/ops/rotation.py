@@ -60,7 +60,7 @@ class _ByArray(Generic[T]):
 
 
 _factors: _ByArray[tuple[ArrayLibrary, dict[object, Factor]]] = _ByArray()
-_signs: _ByArray[tuple[object, AddressOf | None]] = _ByArray()
+_signs: _ByArray[tuple[object, AddressOf | None, ArrayLibrary]] = _ByArray()
 
 
 def require_types(axis: Any, scale: Any, path: Any, order: Any, inverse: Any) -> None:
@@ -224,8 +224,8 @@ def known_signs(value: Any) -> tuple[object, int] | None:
     """A key for a shortcut, and the signs' address or 0. None unless kernels have read these signs in place."""
     if value is None:
         return None, 0
-    kind, read = _signs.get(value) or (None, None)
-    address = read and read(value)
+    kind, read, arrays = _signs.get(value) or (None, None, None)
+    address = read and arrays and not arrays.needs_gradient(value) and read(value)
     return (kind, address) if address and address % 16 == 0 else None
 
 
@@ -245,7 +245,8 @@ def signs_for_kernels(space: Workspace, signs: ArrayView, x: ArrayView, out: Arr
         _require_signs("signs", operands.host_copy(signs))
     if signs.device is not None and not capturing:
         kind = type(signs.owner), signs.shape, signs.dtype, signs.device
-        _signs.put(signs.owner, (kind, signs.library.address_reader(signs, "same") if signs.contiguous else None))
+        read = signs.library.address_reader(signs, "same") if signs.contiguous else None
+        _signs.put(signs.owner, (kind, read, signs.library))
     if signs.device != space.device:
         return space.converted(signs, signs.dtype)
     if signs.contiguous and signs.address % 16 == 0 and not (out and operands.overlap(signs, out)):

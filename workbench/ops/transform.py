@@ -118,7 +118,8 @@ def apply(
         readable = vector and rotation.signs_for_kernels(space, vector, source, given)
         result = given or space.empty(source.shape, source.dtype, like=source)
         direct = _transform(space, source, result, readable, asked, fresh=given is None)
-        if direct and (known := rotation.known_signs(signs)):
+        one_stream = vector is None or vector.library is source.library  # A shortcut waits for no other library's.
+        if direct and one_stream and (known := rotation.known_signs(signs)):
             _shortcuts.add(
                 (settings, known[0]), direct, source, result, vector.size * vector.dtype.itemsize if vector else 0
             )
