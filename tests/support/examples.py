@@ -1,4 +1,4 @@
-"""Reads and runs the manual's examples and the tutorials. Each is a script: a list of `[mark, code]`."""
+"""Reads and runs the manual's examples and the tutorials. A script is a list of `[mark, code]`."""
 
 import contextlib
 import os
@@ -20,6 +20,7 @@ from tests.support import ipykernels
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NEEDS_A_GPU = "needs a GPU"
+PLANNED_ERROR = r"(Compile|Launch|OutOfBounds|UndefinedVariable)Error|DeviceFault"
 
 
 def page_script(page):
@@ -82,38 +83,38 @@ def assert_page_runs(script, directory, monkeypatch):
             assert type(error).__name__ == expected, f"{code}\n{error}"
 
 
-def _tagged(notebook, tag):
+def tagged(notebook, tag):
     (cell,) = (cell for cell in notebook.cells if tag in cell.metadata.get("tags", ()))
     return cell
 
 
-def tutorial_script(path):
-    """Its code cells, marked by their tags; then its exercise's solution, and again the cell that marks that."""
-    notebook = nbformat.read(path, as_version=4)
-    solution = re.search(r"```\w+\n(.*?)```", _tagged(notebook, "solution").source, re.DOTALL)[1]
-    cells = (cell for cell in notebook.cells if cell.cell_type == "code")
-    script = [[" ".join(cell.metadata.get("tags", ())), cell.source] for cell in cells]
-    return [*script, ["", solution], ["solved", _tagged(notebook, "mark").source]]
+def verdict(cell):
+    """The last thing that a cell showed: its error's name, or else its result as text."""
+    last = cell.outputs[-1] if cell.outputs else {}
+    return last.get("ename") or last.get("data", {}).get("text/plain", "")
 
 
-def _verdict(cell):
-    last = cell.outputs[-1]
-    return last.ename if last.output_type == "error" else last.data["text/plain"]
-
-
-def assert_tutorial_runs(script, device, directory, monkeypatch):
+def run_notebook(notebook, device, directory, monkeypatch):
+    """Runs it in place, in a new kernel. Only a cell tagged `raises-exception` may raise."""
     monkeypatch.setenv("WB_DEVICE", "sim" if device == "sim" else os.environ.get("WB_DEVICE") or "0")
     _import_this_checkout(monkeypatch)
-    cells = [nbformat.v4.new_code_cell(code, metadata={"tags": mark.split()}) for mark, code in script]
-    notebook = nbformat.v4.new_notebook(cells=cells)
-
     with ipykernels.sockets() as sockets:
         specs = KernelSpecManager(kernel_dirs=[])
         this_python = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=specs, **sockets)
         NotebookClient(notebook, this_python, timeout=300).execute(cwd=str(directory), cleanup_kc=True)
 
-    for cell in notebook.cells:
-        if "raises-exception" in cell.metadata.tags:
-            assert re.fullmatch(r"(Compile|OutOfBounds|UndefinedVariable)Error|DeviceFault", _verdict(cell))
-    assert not _verdict(_tagged(notebook, "mark")).startswith("ok")
-    assert _verdict(_tagged(notebook, "solved")).startswith("ok (")
+
+def assert_planned_errors(cells):
+    for cell in cells:
+        if "raises-exception" in cell.metadata.get("tags", ()):
+            assert re.fullmatch(PLANNED_ERROR, verdict(cell)), cell.source
+
+
+def assert_tutorial_runs(script, device, directory, monkeypatch):
+    """The script is a tutorial's code cells, marked by their tags, then its solution and a `solved` check of that."""
+    cells = [nbformat.v4.new_code_cell(code, metadata={"tags": mark.split()}) for mark, code in script]
+    notebook = nbformat.v4.new_notebook(cells=cells)
+    run_notebook(notebook, device, directory, monkeypatch)
+    assert_planned_errors(notebook.cells)
+    assert not verdict(tagged(notebook, "mark")).startswith("ok")
+    assert verdict(tagged(notebook, "solved")).startswith("ok (")
