@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PATHS = ["tests/mockgpu", "tests/runtime", "tests/measure/test_runs.py", "tests/measure/test_tuner.py"]
+PATHS = ["tests/mockgpu", "tests/runtime", *(f"tests/measure/test_{name}.py" for name in ("runs", "tuner", "limits"))]
 # These spend their time in a compiler, and reach no more of the backend. `pytest --mockgpu` alone runs them too.
 SLOW = ["debug", "planted_bug", "legal_code", "bounds_elsewhere", "numba", "malloc"]
 

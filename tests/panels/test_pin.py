@@ -66,7 +66,7 @@ def test_pinned_counts_follow_their_lines():
     case = wb.Case((np.zeros(1024, np.float32),), grid=1, block=32)
     figure = after_edit(wb.compile("\n".join(lines)), wb.compile("\n".join(edited)), case).results.figures[0]
     bars = {series.name: {figure.x.labels[mark.x]: mark.y for mark in series.marks} for series in figure.series}
-    assert bars == {"k": {"4: sectors": 4}, "k (pinned)": {"4: sectors": 4, "old 4: sectors": 32}}
+    assert bars == {"k": {"4: global": 1}, "k (pinned)": {"4: global": 1, "old 4: global": 8}}
 
 
 def test_a_macro_and_a_header_are_named(tmp_path):

@@ -54,14 +54,21 @@ def test_a_pin_adds_its_curves_but_not_another_cards_times():
 
 def test_the_simulator_gives_counts_and_no_speed():
     counted = LineCounts(
-        3, 10, global_requests=2, global_sectors=64, global_bytes=256, branches=4, divergent_branches=1
+        3,
+        10,
+        global_requests=2,
+        global_sectors=64,
+        needed_sectors=8,
+        global_bytes=256,
+        branches=4,
+        divergent_branches=1,
     )
     results = plots.results(Bench(SIMULATOR, (Point("k", 64, check=panels.checked(0), counts=(counted,)),)))
     assert [figure.title for figure in results.figures] == [
-        "Global sectors and shared bank conflicts",
+        "Memory traffic over what is needed",
         "Error against the reference",
     ]
-    assert results.figures[0].series[0].marks[0].y == 32
+    assert results.figures[0].series[0].marks[0].y == 8
     assert [(count.line, count.text, count.warn) for count in results.counts] == [
         (3, "! 32 sect/req · ! 25% div", True)
     ]

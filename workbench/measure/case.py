@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.errors import LaunchError
+from workbench.measure import limits
 from workbench.measure.records import Size
 from workbench.runtime import HostFunction, Kernel
 from workbench.runtime.interop import Blank, as_dtype
@@ -125,6 +126,9 @@ class Case:
         arrays: "torch" gives the baselines, `reference` and `compare` tensors.
         globals: Values of the module's variables.
         bytes, flops: The work of one run.
+        limits: The most that a rival may use, or its check fails: a kernel's `registers`, `spill_bytes`,
+            `stack_bytes` and `shared_bytes`; the run's `bank_conflicts`, `global_requests` and `global_atomics`; and
+            the `sectors_per_request` of its worst access. The simulator counts the last four, beside a GPU too.
     Raises:
         LaunchError: The arguments do not go together.
     Example:
@@ -149,6 +153,7 @@ class Case:
     flops: float | None = None
     rtol: float | Mapping[Any, float] | None = None
     atol: float | Mapping[Any, float] | None = None
+    limits: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         if problem := self._problem():
@@ -169,7 +174,7 @@ class Case:
         runs = self.run.values() if isinstance(self.run, Mapping) else [] if self.run is None else [self.run]
         if self.run is not None and not ((runs or self.baselines) and all(map(_is_run, runs))):
             return "run must be a Launch or a Call, a list of them, or a dict of rivals that are such."
-        for name in ("expect", "baselines", "globals"):
+        for name in ("expect", "baselines", "globals", "limits"):
             if not isinstance(getattr(self, name), Mapping | None):
                 return f"{name} must be a dict by name."
         for name, function in (self.baselines or {}).items():
@@ -182,7 +187,7 @@ class Case:
         for name, value in amounts.items():
             if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
                 return f"{name} must be a finite number of at least 0, not {value!r}."
-        return self._problem_with_functions()
+        return limits.problem_with(self.limits or {}) or self._problem_with_functions()
 
     def _problem_with_functions(self) -> str | None:
         if self.arrays is not None and not (isinstance(self.arrays, str) and self.arrays == "torch"):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from workbench import worker
 from workbench.errors import LaunchError
 from workbench.measure.baselines import Baseline, Travelling, arrived, on_host, results_in
-from workbench.measure.records import Check, Mismatch, Timing
+from workbench.measure.records import NO_ELEMENT, Check, Timing
 from workbench.measure.timing import time_work
 from workbench.measure.verdict.inputs import Inputs
 from workbench.measure.verdict.judge import Output, Verdict
@@ -90,10 +90,11 @@ def evaluate(evaluation: Evaluation, l2: str | None) -> Result:
     patience = 2 + 4 * (time.perf_counter() - began)  # On moved inputs, a kernel's loop may never end.
 
     def result(*why_unsettled: str) -> Result:
-        check = dataclasses.replace(verdict.check(*why_unsettled), modelled=report.modelled) if outputs else None
-        return Result(
-            report, _with_findings(_with_rounding(check, job), report, job), timing, time.perf_counter() - began
-        )
+        check = None
+        if outputs:
+            check = dataclasses.replace(verdict.check(*why_unsettled), modelled=report.modelled)
+            check = with_findings(_with_rounding(check, job), report, job)
+        return Result(report, check, timing, time.perf_counter() - began)
 
     def rerun(moved: Job) -> list[Output]:
         limited = job.options.replace(
@@ -108,22 +109,22 @@ def evaluate(evaluation: Evaluation, l2: str | None) -> Result:
     return result()
 
 
-def _with_rounding(check: Check | None, job: Job) -> Check | None:
+def _with_rounding(check: Check, job: Job) -> Check:
     """Names a compiler's own rounding to TF32, in a failure that is small enough to come from that."""
     said = next(filter(None, (step.entry.metadata.get("rounding") for step in job.launches)), None)
-    if check is None or check.mismatch is None or not said or not check.rel_l2 < _TF32_ERROR:
+    if check.mismatch is None or not said or not check.rel_l2 < _TF32_ERROR:
         return check
     return dataclasses.replace(check, mismatch=dataclasses.replace(check.mismatch, reason=said))
 
 
-def _with_findings(check: Check | None, report: Report, job: Job) -> Check | None:
+def with_findings(check: Check, report: Report, job: Job) -> Check:
     """A race makes a check wrong even if this order of the threads gave the right values."""
     found = [finding.message for finding in report.findings]
-    if check is None or not found:
+    if not found:
         return check
     if job.options.sim_checks == "warn":
         return dataclasses.replace(check, warnings=(*found, *check.warnings))
-    mismatch = dataclasses.replace(check.mismatch or Mismatch("", (), "", "", 0, 0), finding=found[0])
+    mismatch = dataclasses.replace(check.mismatch or NO_ELEMENT, finding=found[0])
     return dataclasses.replace(check, ok=False, mismatch=mismatch, warnings=(*found[1:], *check.warnings))
 
 

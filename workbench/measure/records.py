@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -69,8 +70,16 @@ class Mismatch:
     reason: str = ""  # What else may have made it fail.
     objection: str = ""  # What the case's `compare` said, if that is what failed it.
     finding: str = ""  # A race or an undefined value that the simulator found. With no `count`, no element is wrong.
+    limits: str = ""  # Which of the case's limits it is over, or could not be held to.
+
+    @property
+    def of_results(self) -> bool:
+        """Whether anything is wrong beside the limits."""
+        return bool(self.count or self.finding or self.objection)
 
     def __str__(self) -> str:
+        if self.limits:
+            return f"{replace(self, limits='')}\nAnd " * self.of_results + self.limits
         if self.finding:
             return self.finding + f"\nAnd {replace(self, finding='')}" * bool(self.count)
         if self.objection:
@@ -84,6 +93,9 @@ class Mismatch:
         return text + (f"; {self.reason}" if self.reason else "")
 
 
+NO_ELEMENT = Mismatch("", (), "", "", 0, 0)  # To fill in, for a failure that is no element's.
+
+
 @dataclass(frozen=True, repr=False)
 class Check:
     """A result held against its reference. With several outputs or rivals, each figure is the worst.
@@ -91,6 +103,7 @@ class Check:
     `max_ulp` is in units of the result's own dtype. `modelled` marks a simulated run that used approximate
     instructions, whose last bits may differ from a GPU's. `tolerance_used` is the largest share of its tolerance that
     any element took, so above 1 is wrong; it is None under `compare`. `warnings` say what deserves a look.
+    A case that has `limits` and expects nothing gives NaN for each error.
     """
 
     ok: bool
@@ -111,7 +124,14 @@ class Check:
             return "\n".join(f"{name}: {rival!r}" for name, rival in self.rivals.items())
         figures = f"max abs {self.max_abs:.3g}, relative L2 {self.rel_l2:.3g}, max {self.max_ulp:.3g} ulp"
         modelled = "; approximate instructions were modelled" if self.modelled else ""
-        verdict = f"{'ok' if self.ok else f'WRONG: {self.mismatch}'} ({figures}{modelled})"
+        compared = not math.isnan(self.max_ulp)
+        if self.mismatch and self.mismatch.limits:
+            right = "the results are right, but " * (compared and not self.mismatch.of_results)
+            verdict = f"WRONG: {right}{self.mismatch}"
+        elif compared:
+            verdict = f"{'ok' if self.ok else f'WRONG: {self.mismatch}'} ({figures}{modelled})"
+        else:
+            verdict = "ok (within the limits; no results were compared)" if self.ok else f"WRONG: {self.mismatch}"
         return "\n".join([verdict, *(f"Warning: {warning}" for warning in self.warnings)])
 
 
@@ -213,7 +233,7 @@ class Bench(exports.Exports):
         }
 
     def __repr__(self) -> str:
-        header = ["size", "rival", "time", "GB/s", "of copy", "GFLOP/s", "sectors/request", "bank conflicts"]
+        header = ["size", "rival", "time", "GB/s", "of copy", "GFLOP/s", "mean sectors/request", "bank conflicts"]
         copy = self.ceilings.copy if self.ceilings else None
         lines = table([*header, "relative L2", "status"], [_row(point, copy) for point in self.points])
         if self.ceilings:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import sys
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -14,21 +16,23 @@ from workbench.errors import (
     CompileError,
     DeviceFault,
     LaunchError,
+    MachineError,
     OutOfBoundsError,
     UnsupportedError,
     WorkbenchError,
 )
-from workbench.measure import timing
+from workbench.measure import limits, timing
 from workbench.measure.case import CaseSource, make_case
-from workbench.measure.evaluation import Evaluation, Result, evaluate
+from workbench.measure.evaluation import Evaluation, Result, evaluate, with_findings
 from workbench.measure.plan import Plan, Target, module_of
-from workbench.measure.records import Bench, Check, Point, Size, Status
+from workbench.measure.records import NO_ELEMENT, Bench, Check, Point, Size, Status
 from workbench.measure.sizes import one_size, size_list
 from workbench.measure.verdict.judge import worst
 from workbench.options import Options, at_launch
 from workbench.runtime import Module, program_output, run_on_device
 from workbench.runtime.backends import backend_for, counting
 from workbench.runtime.backends.backend import warn_of, warn_once
+from workbench.runtime.job import Job, Report
 from workbench.runtime.progress import progress_line
 from workbench.runtime.shape import Shape
 
@@ -92,28 +96,111 @@ def run(
     return result
 
 
-def point_of(plan: Plan, evaluation: Evaluation, result: Result, size: Size) -> Point:
+@dataclasses.dataclass(frozen=True)
+class Limited:
+    """How a rival stands against its case's limits. `line` is the first `failure`'s, in the module's own source."""
+
+    failure: str = ""
+    warning: str = ""
+    line: int | None = None
+    effort: float = 0.0  # Seconds in the simulator, beside a GPU.
+
+    def added_to(self, check: Check) -> Check:
+        if self.failure:
+            mismatch = dataclasses.replace(check.mismatch or NO_ELEMENT, limits=self.failure)
+            check = dataclasses.replace(check, ok=False, mismatch=mismatch)
+        return dataclasses.replace(check, warnings=(*check.warnings, self.warning)) if self.warning else check
+
+
+def _count(job: Job) -> tuple[Report, WorkbenchError | None]:
+    return backend_for(job.options).count(job)
+
+
+def _simulated_beside(
+    plan: Plan, evaluation: Evaluation, seconds: float, on_event: Callable[[Any], None] | None
+) -> tuple[Report, WorkbenchError | None]:
+    """The counts of a rival that has run on a GPU, for as much of it as the simulator runs in `seconds`."""
+    options = counting(evaluation.job.options).replace({"launch_timeout": seconds, "sim_checks": "off"})
+
+    def listen(event: Any) -> None:
+        if on_event and not isinstance(event, program_output.Printed):  # The GPU's run has printed it.
+            on_event(event)
+
+    try:
+        job = plan.evaluation(evaluation.rival, options, counts=True, checked=False).job
+        return run_on_device(options, _count, job, on_event=listen, subject=evaluation.rival)
+    except MachineError:
+        raise
+    except (*FAILURES, UnsupportedError) as error:
+        return Report(), error
+
+
+def hold_to_limits(
+    plan: Plan,
+    evaluation: Evaluation,
+    result: Result,
+    on_event: Callable[[Any], None] | None = None,
+    seconds: float | None = None,
+) -> Limited:
+    """Beside a GPU, the simulator gets `seconds` to count, and what it leaves undecided is a warning.
+
+    With no `seconds` it gets `launch_timeout`, and that is a failure. So, always, is code that it cannot run.
+    """
+    job, report, error, began = evaluation.job, result.report, None, time.perf_counter()
+    if not (given := plan.case.limits) or evaluation.baseline:
+        return Limited()
+    uncounted = [] if job.counts else limits.simulated(given, job)
+    allowed = min(job.options.launch_timeout, math.inf if seconds is None else seconds)
+    if uncounted and allowed:
+        report, error = _simulated_beside(plan, evaluation, allowed, on_event)
+    effort = time.perf_counter() - began
+    found = limits.exceeded(given, limits.Usage.of(job, report), partial=error is not None)
+    failures, warning = [message for message, _ in found.values()], ""
+    if (error or not allowed) and (names := " and ".join(name for name in uncounted if name not in found)):
+        if error and status_of(error) != "timeout":
+            failures.append(f"{names} could not be checked, since the simulator cannot run it: {error}")
+        elif seconds is None:
+            failures.append(
+                f"{names} could not be checked: the simulator, which counts beside a GPU too, did not finish within "
+                f"launch_timeout ({allowed:g} s). Use a smaller size, or raise launch_timeout."
+            )
+        elif error:
+            warning = f"{names} held for the {allowed:g} s that the simulator was given; the rest was not checked."
+        else:
+            warning = f"{names} went unchecked, since this size is too large for the simulator."
+    line = next((_own_line(plan, line, message) for message, line in found.values()), None)
+    return Limited("\nAnd ".join(failures), warning, line, effort)
+
+
+def point_of(plan: Plan, evaluation: Evaluation, result: Result, size: Size, limited: Limited | None = None) -> Point:
+    limited = limited or Limited()
     findings = result.report.findings if evaluation.job.options.sim_checks != "warn" else ()
-    reason = result.check.mismatch if result.check is not None else next((each.message for each in findings), "")
-    wrong = bool(findings) or (result.check is not None and not result.check.ok)
+    verdict = limited.added_to(_verdict(evaluation, result))
     shape = next(iter([*result.report.shapes.values(), *(step.shape for step in evaluation.job.launches)]), None)
     counted, source = result.report.counts_by_source, plan.module.build.request.source
     return Point(
         evaluation.rival,
         size,
-        status="wrong" if wrong else "ok",
-        message=str(reason) if wrong else "",
+        status="ok" if verdict.ok else "wrong",
+        message=str(verdict.mismatch or limited.warning * (result.check is None)),
         timing=result.timing,
-        check=result.check,
+        check=None if result.check is None else verdict,
         bytes=plan.bytes,
         flops=None if plan.case.flops is None else round(plan.case.flops),
         baseline=evaluation.baseline is not None,
         block=shape.threads if shape else None,
         shared=shape.shared if shape else 0,
-        line=_own_line(plan, findings[0].line, findings[0].message) if findings else None,
+        line=_own_line(plan, findings[0].line, findings[0].message) if findings else limited.line,
         counts=result.report.counts,
         own_counts=counted.get(source, ()) if counted.keys() - {source} else None,
     )
+
+
+def _verdict(evaluation: Evaluation, result: Result) -> Check:
+    """Where the case expects nothing, one with no figures."""
+    if result.check is not None:
+        return result.check
+    return with_findings(Check(True, math.nan, math.nan, math.nan), result.report, evaluation.job)
 
 
 def _own_line(plan: Plan, line: int | None, message: str) -> int | None:
@@ -123,7 +210,9 @@ def _own_line(plan: Plan, line: int | None, message: str) -> int | None:
 
 
 def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
-    """Runs each rival once, and holds its results against the case's reference. Baselines run where there is a GPU.
+    """Runs each rival once, and holds its results against the case's reference, and what it uses against its limits.
+
+    Baselines run where there is a GPU.
 
     Args:
         target: A module from `wb.compile`, or one of its kernels.
@@ -140,16 +229,17 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
     module = module_of(target)
     options = at_launch(module.options)
     plan = Plan(target, make_case(case, one_size(size), module.knobs))
-    if not plan.case.checked:
-        raise LaunchError("The case has no expect= or reference=, so there is nothing to check.")
+    if not plan.case.checked and not (plan.case.limits and plan.launches):
+        raise LaunchError("The case has no expect= or reference=, and no limits=, so there is nothing to check.")
     (backend := backend_for(options)).announce(options)
     checks = {}
-    for rival in plan.rivals if backend.hardware else plan.launches:
+    for rival in plan.rivals if backend.hardware and plan.case.checked else plan.launches:
         with progress_line() as show:
-            result = run(plan, plan.evaluation(rival, options), None, show)
+            evaluation = plan.evaluation(rival, options, counts=backend.counts and bool(plan.case.limits))
+            result = run(plan, evaluation, None, show)
+            limited = hold_to_limits(plan, evaluation, result, show)
         sys.stdout.write(result.report.output)
-        assert result.check is not None
-        checks[rival] = result.check
+        checks[rival] = limited.added_to(_verdict(evaluation, result))
     return dataclasses.replace(worst(checks.values()), rivals=checks)
 
 
@@ -201,7 +291,8 @@ class BenchRun:
 
     def measure(self, plan: Plan, size: Size) -> bool:
         """Adds a point for each rival. False if the simulator's budget leaves this size out."""
-        simulate = (not self.timed or self.counts) and self.budget.allows(_simulated_work(plan))
+        wanted = not self.timed or self.counts or bool(plan.case.limits)
+        simulate = wanted and self.budget.allows(_simulated_work(plan))
         if not self.timed and not simulate:
             return False
         if not self.timed and plan.baselines:
@@ -214,7 +305,7 @@ class BenchRun:
         points = [self._point(plan, rival, size) for rival in plan.launches if rival not in stopped]
         if self.timed and not self._withholds_baselines(plan, points, stopped):
             points += [self._point(plan, rival, size) for rival in plan.baselines if rival not in stopped]
-        if self.timed and simulate:
+        if self.timed and self.counts and simulate:
             points = [self._counted(plan, point) for point in points]
         elif self.timed and self.counts:
             self.notes[f"Counts stop where the simulator would pass {SIMULATOR_BUDGET_SECONDS:g} s."] = None
@@ -240,6 +331,8 @@ class BenchRun:
         try:
             evaluation = plan.evaluation(rival, self.options, counts=not self.timed)
             result = run(plan, evaluation, self.l2, self.on_event, self.echo)
+            seconds = 0 if self.budget.spent else SIMULATOR_BUDGET_SECONDS
+            limited = hold_to_limits(plan, evaluation, result, self.on_event, seconds)
         except (*FAILURES, UnsupportedError) as error:
             self.errors.append(error)
             if status_of(error) == "timeout":
@@ -248,10 +341,14 @@ class BenchRun:
             return Point(rival, size, status_of(error), str(error), baseline=baseline, line=line)
         if not self.timed:
             self.budget.charge(result.effort)
+        elif limited.effort and not self.counts:
+            self.budget.charge(limited.effort)
+        if limited.warning and result.check is None:
+            self.notes[f"For {rival} at size {size}, {limited.warning}"] = None
         self.targets |= {step.program.build.arch for step in evaluation.job.steps}
         self.shapes = {**result.report.shapes, **self.shapes}
         self.outputs.setdefault(rival, result.report.output)
-        return point_of(plan, evaluation, result, size)
+        return point_of(plan, evaluation, result, size, limited)
 
     def _counted(self, plan: Plan, point: Point) -> Point:
         if point.baseline or point.timing is None:

@@ -157,6 +157,7 @@ class Report:
     findings: tuple[Finding, ...] = ()  # The simulator's, that did not stop the run.
     returned: Any = None  # By the last host function.
     shapes: Mapping[str, Shape] = field(default_factory=dict)  # Of each kernel's first simulated launch.
+    kernels: tuple[tuple[Entry, int], ...] = ()  # Each that the simulator launched, with its dynamic shared bytes.
 
     @property
     def counts(self) -> tuple[LineCounts, ...]:

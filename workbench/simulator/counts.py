@@ -29,12 +29,23 @@ class LineCounts:
     branches: int = 0
     divergent_branches: int = 0
     flops: int = 0
+    needed_sectors: int = 0  # The fewest that could hold the bytes of each request.
+    shared_wavefronts: int = 0  # Passes through the banks, the conflicts included.
+    global_atomics: int = 0  # By thread, not by warp.
+    # Not totals: the most sectors of any one request. An atomic counts as a store, and a bulk copy as neither.
+    widest_load: int = 0
+    widest_store: int = 0
+
+
+_MAXIMA = ("widest_load", "widest_store")
 
 
 def total(lines: Iterable[LineCounts], line: int | None = None) -> LineCounts:
     listed = list(lines)
-    names = [field.name for field in fields(LineCounts) if field.name != "line"]
-    return LineCounts(line, **{name: sum(getattr(each, name) for each in listed) for name in names})
+    names = [field.name for field in fields(LineCounts) if field.name not in ("line", *_MAXIMA)]
+    sums = {name: sum(getattr(each, name) for each in listed) for name in names}
+    maxima = {name: max((getattr(each, name) for each in listed), default=0) for name in _MAXIMA}
+    return LineCounts(line, **sums, **maxima)
 
 
 def by_line(lines: Iterable[LineCounts]) -> tuple[LineCounts, ...]:

@@ -46,6 +46,7 @@ BEYOND = {
         "test_cupy_loads_the_cubin",
         "test_run_prints_the_programs_output",
         "tests/host/",
+        "test_the_launches_of_a_host_call",
     ),
 }
 

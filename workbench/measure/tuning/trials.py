@@ -39,6 +39,7 @@ from workbench.simulator.counts import total
 _FAILURES = (*runs.FAILURES, UnsupportedError, UnknownNameError, OptionError)
 _KEPT_CASES = 2
 _REMOTE_IN_FLIGHT = 64
+_COUNTING_SECONDS = 1.0  # In the simulator, for the limits of a trial that a GPU has run.
 
 # A point's trials from a file, to be verified. With none, the point is to be run.
 Stored = Sequence[Trial]
@@ -184,7 +185,9 @@ class Experiment:
             if kernel and isinstance(launch, Launch):
                 shape = plan.shape(launch)
                 trial = dataclasses.replace(trial, occupancy=kernel.occupancy(shape.block, shape.shared))
-            point = runs.point_of(plan, evaluation, runs.run(plan, evaluation, self.l2), self.size)
+            result = runs.run(plan, evaluation, self.l2)
+            limited = runs.hold_to_limits(plan, evaluation, result, seconds=_COUNTING_SECONDS)
+            point = runs.point_of(plan, evaluation, result, self.size, limited)
         except MachineError:
             raise
         except _FAILURES as error:

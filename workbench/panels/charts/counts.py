@@ -10,8 +10,6 @@ from workbench.panels.charts import axes
 from workbench.panels.payload import Count, Figure, Mark, Series
 from workbench.simulator.counts import LineCounts, total
 
-_SECTOR = 32
-
 
 def _sectors(counted: LineCounts) -> float | None:
     return counted.global_sectors / counted.global_requests if counted.global_requests else None
@@ -19,6 +17,16 @@ def _sectors(counted: LineCounts) -> float | None:
 
 def _conflicts(counted: LineCounts) -> float | None:
     return counted.bank_conflicts / counted.shared_requests if counted.shared_requests else None
+
+
+def _global_waste(counted: LineCounts) -> float | None:
+    """Sectors moved over sectors needed. A wide access moves many in one request, and wastes none."""
+    return counted.global_sectors / counted.needed_sectors if counted.needed_sectors else None
+
+
+def _shared_waste(counted: LineCounts) -> float | None:
+    taken = counted.shared_wavefronts
+    return taken / (taken - counted.bank_conflicts) if taken else None
 
 
 def _divergence(counted: LineCounts) -> float | None:
@@ -35,12 +43,13 @@ def _column(measure: Callable[[LineCounts], float | None]) -> Callable[[Point], 
 
 MEASURES: dict[str, Callable[[LineCounts], float | None]] = {
     "sectors/request": _sectors,
+    "sectors/needed": _global_waste,
     "conflicts/request": _conflicts,
     "% divergent": _divergence,
     "global bytes": lambda counted: counted.global_bytes,
     "flops": lambda counted: counted.flops or None,
 }
-COLUMNS = {name: _column(measure) for name, measure in MEASURES.items()}
+COLUMNS = {"mean " * name.endswith("/request") + name: _column(measure) for name, measure in MEASURES.items()}
 
 
 def _last(bench: Bench) -> dict[str, Point]:
@@ -48,21 +57,33 @@ def _last(bench: Bench) -> dict[str, Point]:
     return {point.rival: point for point in bench.points if point.counts}
 
 
+def _global_detail(counted: LineCounts) -> list[str]:
+    requests, sectors = counted.global_requests, counted.global_sectors
+    detail = [
+        f"{units.count(requests, 'global request')} for {counted.global_bytes:,} bytes touch "
+        f"{units.count(sectors, 'sector')}, and need {counted.needed_sectors:,}"
+    ]
+    widest = {"load": counted.widest_load, "store": counted.widest_store}
+    if requests > 1 and sectors != requests * max(widest.values()):
+        worst = " and ".join(f"the worst {verb} touches {most}" for verb, most in widest.items() if most)
+        detail.append(f"{units.figure(sectors / requests)} a request is an average" + f": {worst}" * bool(worst))
+    return detail
+
+
+def _shared_detail(counted: LineCounts) -> str:
+    requests, conflicts = counted.shared_requests, counted.bank_conflicts
+    mean = f", {units.figure(conflicts / requests)} a request on average" * (conflicts > 0 and requests > 1)
+    return f"{units.count(requests, 'shared request')} with {units.count(conflicts, 'bank conflict')}{mean}"
+
+
 def _count(point: Point, line: int, counted: LineCounts) -> Count:
     short, long = [], [units.count(counted.instructions, "warp instruction")]
     if (sectors := _sectors(counted)) is not None:
-        used = counted.global_bytes / max(counted.global_sectors * _SECTOR, 1)
-        short.append((f"{units.figure(sectors)} sect/req", used < 0.5 and sectors > 2))
-        long.append(
-            f"{units.count(counted.global_requests, 'global request')} for {counted.global_bytes:,} bytes "
-            f"touch {units.count(counted.global_sectors, 'sector')}, {min(used, 1):.0%} used"
-        )
+        short.append((f"{units.figure(sectors)} sect/req", (_global_waste(counted) or 1) > 2 and sectors > 2))
+        long += _global_detail(counted)
     if (conflicts := _conflicts(counted)) is not None:
         short.append((f"{units.figure(conflicts)} confl", conflicts > 0))
-        long.append(
-            f"{units.count(counted.shared_requests, 'shared request')} with "
-            f"{units.count(counted.bank_conflicts, 'bank conflict')}"
-        )
+        long.append(_shared_detail(counted))
     if divergence := _divergence(counted):
         short.append((f"{divergence:.{'2g' if divergence < 10 else '0f'}}% div", divergence >= 25))
         long.append(f"{counted.divergent_branches:,} of {counted.branches:,} branches diverge")
@@ -82,7 +103,7 @@ def gutter(bench: Bench) -> tuple[Count, ...]:
     )
 
 
-_PLOTTED = {"sectors": _sectors, "conflicts": _conflicts}
+_PLOTTED = {"global": _global_waste, "shared": _shared_waste}
 
 
 def _place(line: int, kind: str) -> str:
@@ -112,7 +133,7 @@ def figure(bench: Bench, pinned: Bench | None = None) -> Figure | None:
         marks = (Mark(places.index(place), value, hover.replace("; ", "\n")) for place, (value, hover) in own.items())
         series.append(Series(name, tuple(marks), colour, "bars"))
     x = axes.categories("source line" if by_line else "over all lines", [_place(*place) for place in places])
-    y = axes.linear("for each warp's request", (value for own in bars.values() for value, _ in own.values()))
+    y = axes.linear("moved ÷ needed", (value for own in bars.values() for value, _ in own.values()))
     size = next(iter(now.values())).size
     origin = "counted by the simulator" + ("" if size is None else f" at size {units.size(size)}")
-    return Figure("Global sectors and shared bank conflicts", f"{origin}; lower is better", x, y, tuple(series))
+    return Figure("Memory traffic over what is needed", f"{origin}; 1 is no waste", x, y, tuple(series))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from workbench.compiler.host import Function, HostCode
 from workbench.compiler.model import Entry, Parameter
-from workbench.errors import WorkbenchWarning
+from workbench.errors import WorkbenchError, WorkbenchWarning
 from workbench.options import Options
 from workbench.runtime.backends.counters import LaunchCounters
 from workbench.runtime.binding.arguments import Binding, Reference
@@ -162,6 +162,10 @@ class Backend(Protocol):
 
     def trace(self, job: Job, seconds: float, first_block: bool) -> tuple[Traced, ...]:
         """Where it `counts`: runs as many blocks of each step as fit in about `seconds`, or the first block alone."""
+        raise NotImplementedError
+
+    def count(self, job: Job) -> tuple[Report, WorkbenchError | None]:
+        """Where it `counts`: runs the job, and reports on as much as ran, with the error that ended it early."""
         raise NotImplementedError
 
     def initial_variables(self, program: Program) -> dict[str, bytes]:

@@ -22,11 +22,22 @@ def _distinct(rows: Array) -> tuple[Array, Array]:
     return rows, first
 
 
-def touched(group: Group, offsets: Array, unit: int = SECTOR_BYTES) -> Array:
+def touched(group: Group, offsets: Array, unit: int) -> Array:
     """How many aligned pieces of `unit` bytes the offsets fall in."""
     if len(offsets) == 1:
         return np.ones(len(group.warps), np.int64)
     return np.asarray(_distinct(group.by_warp(offsets >> unit.bit_length() - 1, ABSENT))[1].sum(axis=1))
+
+
+def sectors(group: Group, offsets: Array, width: int) -> tuple[Array, Array]:
+    """The sectors touched, and the fewest that could hold the bytes. Lanes at one address share theirs."""
+    if len(offsets) == 1:
+        return (np.ones(len(group.warps), np.int64),) * 2
+    cells, first = _distinct(group.by_warp(offsets >> width.bit_length() - 1, ABSENT))
+    needed = -(-first.sum(axis=1) * width // SECTOR_BYTES)
+    cells >>= max(SECTOR_BYTES // width, 1).bit_length() - 1
+    first[:, 1:] &= cells[:, 1:] != cells[:, :-1]
+    return first.sum(axis=1), needed
 
 
 def _in_busiest_bank(cells: Array, banks: int) -> Array:

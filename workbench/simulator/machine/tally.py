@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from workbench.simulator.access import Access, Provenance
-from workbench.simulator.counts import LineCounts, by_line
+from workbench.simulator.counts import SECTOR_BYTES, LineCounts, by_line
 from workbench.simulator.group import Group
 from workbench.simulator.machine import requests
 from workbench.simulator.memory.regions import Region
@@ -40,18 +40,30 @@ class Tally:
         self, op: Provenance, line: int | None, access: Access, region: Region, group: Group, offsets: Array
     ) -> None:
         if region.space == "global":
-            self._lines[line].update(
+            counts, (touched, needed) = self._lines[line], requests.sectors(group, offsets, access.width)
+            counts.update(
                 global_requests=len(group.warps),
-                global_sectors=int(requests.touched(group, offsets).sum()),
+                global_sectors=int(touched.sum()),
+                needed_sectors=int(needed.sum()),
                 global_bytes=access.width * group.size,
+                global_atomics=group.size * (access.verb == "updates"),
             )
+            widest = "widest_load" if access.verb == "reads" else "widest_store"
+            counts[widest] = max(counts[widest], int(touched.max()))
         elif region.space == "shared":
             taken, needed, _ = requests.wavefronts(group, offsets, access.width, access.verb == "reads")
-            self._lines[line].update(shared_requests=len(group.warps), bank_conflicts=int((taken - needed).sum()))
+            self._lines[line].update(
+                shared_requests=len(group.warps),
+                shared_wavefronts=int(taken.sum()),
+                bank_conflicts=int((taken - needed).sum()),
+            )
 
     def bulk_copy(self, line: int | None, copies: int, sectors: int, size: int) -> None:
         """The traffic of TMA copies in global memory, each of which counts as one request."""
-        self._lines[line].update(global_requests=copies, global_sectors=sectors, global_bytes=size)
+        needed = min(max(-(-size // SECTOR_BYTES), copies), sectors)
+        self._lines[line].update(
+            global_requests=copies, global_sectors=sectors, needed_sectors=needed, global_bytes=size
+        )
 
     def counts(self) -> tuple[LineCounts, ...]:
         return by_line(LineCounts(line, **counted) for line, counted in self._lines.items())

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench import ptx
 from workbench.simulator.access import Access, Provenance
-from workbench.simulator.counts import SECTOR_BYTES, AccessCounts, LaunchCounts, LineWork, WarpAccess
+from workbench.simulator.counts import AccessCounts, LaunchCounts, LineWork, WarpAccess
 from workbench.simulator.group import Group
 from workbench.simulator.launch import Launch
 from workbench.simulator.machine import requests
@@ -91,8 +91,8 @@ class Trace(Tally):
         site.ops.add(id(op))
         space: Literal["global", "shared"] = "global" if region.space == "global" else "shared"
         if space == "global":
-            moved, together = requests.touched(group, offsets), np.full(len(group.warps), WARP)
-            ideal = -(-requests.touched(group, offsets, access.width) * access.width // SECTOR_BYTES)
+            moved, ideal = requests.sectors(group, offsets, access.width)
+            together = np.full(len(group.warps), WARP)
         else:
             moved, ideal, together = requests.wavefronts(group, offsets, access.width, access.verb == "reads")
         site.totals.update(

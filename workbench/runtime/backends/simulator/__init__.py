@@ -9,9 +9,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from workbench.compiler.host import HostCode
+from workbench.errors import MachineError, WorkbenchError
 from workbench.options import Options
 from workbench.runtime.backends.backend import Backend, Session
-from workbench.runtime.job import Job, Program, Traced
+from workbench.runtime.job import Job, Program, Report, Traced
 
 _NO_GPU = "No NVIDIA GPU was found"
 
@@ -32,6 +33,18 @@ class Simulator(Backend):
 
         with contextlib.closing(tracing.TracingSession(job)) as session:
             return session.trace(seconds, first_block)
+
+    def count(self, job: Job) -> tuple[Report, WorkbenchError | None]:
+        from workbench.runtime.backends.simulator import session
+
+        with contextlib.closing(session.SimulatedSession(job)) as opened:
+            try:
+                opened.run()
+            except MachineError:
+                raise
+            except WorkbenchError as error:
+                return opened.report(), error
+            return opened.report(), None
 
     def link_host(self, code: HostCode) -> bytes:
         from workbench.runtime.backends.simulator.host import stubs

@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench import worker
 from workbench.compiler.bounds import stores
+from workbench.compiler.model import Entry
 from workbench.errors import DeviceFault, UnsupportedError, WorkbenchError
 from workbench.runtime import program_output
 from workbench.runtime.backends.backend import Session
@@ -62,6 +63,7 @@ class SimulatedSession(Session):
         self._findings: dict[object, Finding] = {}
         self._unchecked: dict[str | None, None] = {}
         self._shapes: dict[str, Shape] = {}
+        self._kernels: dict[tuple[Entry, int], None] = {}
         self._programs: dict[str, device.Program] = {}
         self._hosts: HostPrograms | None = None
 
@@ -83,6 +85,10 @@ class SimulatedSession(Session):
             said += program_output.last_lines(self._device.output)
             error.args = ("\n".join([str(error), *said]),) if said else error.args
             raise
+        return self.report(returned)
+
+    def report(self, returned: Any = None) -> Report:
+        """Of all that has run so far."""
         return Report(
             self._device.output,
             counts_by_source=self._device.counts,
@@ -91,6 +97,7 @@ class SimulatedSession(Session):
             findings=tuple(dict.fromkeys(self._findings.values())),
             returned=returned,
             shapes=self._shapes,
+            kernels=tuple(self._kernels),
         )
 
     def _run_steps(self) -> Any:
@@ -121,6 +128,7 @@ class SimulatedSession(Session):
     def _run_launch(self, step: Step, arguments: Mapping[stores.Place, Argument]) -> None:
         options = self._job.options
         self._shapes.setdefault(step.name, step.shape)
+        self._kernels[step.entry, step.shape.shared] = None
         self._checked_seconds += self._checks.seconds
         self._checks = checks = Checks(
             step.name, options.sim_checks, options.launch_timeout / 4 - self._checked_seconds
