@@ -8,6 +8,9 @@ import os
 import stat
 from pathlib import Path
 
+# In the package once it is installed, and beside it in a checkout.
+TUTORIALS = tuple(parent / "notebooks" for parent in Path(__file__).resolve().parents[:2])
+
 
 def write(path: str | os.PathLike[str], data: str | bytes) -> None:
     """Replaces the file that `path` names or links to, in one step. Text is UTF-8. An `OSError` names `path`.

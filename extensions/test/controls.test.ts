@@ -10,7 +10,7 @@ function make(fields: Partial<Control>) {
   const move = vi.fn();
   const controls = new Controls(move);
   const update = (changes: Partial<Control>, takeValues = true) =>
-    controls.update([readControl({ id: "id", ...fields, ...changes })], true, takeValues);
+    controls.update([readControl({ id: "id", ...fields, ...changes })], () => true, takeValues);
   update({});
   document.body.replaceChildren(controls.node);
   return { node: controls.node, input: one<HTMLInputElement>(controls.node, "input"), move, update };

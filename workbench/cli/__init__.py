@@ -20,7 +20,7 @@ COMMANDS = {
     "lab": "open JupyterLab on a writable copy of the tutorials",
     "compile": "build a .cu file, and print its resources, PTX or SASS",
     "run": "run a notebook, and save it as a web page",
-    "record": "measure the library's kernels on this card",
+    "record": "measure a notebook's panels, or the library's kernels, on this card",
     "doctor": "check the GPU, the driver, the tools and the options",
     "config": "show or change the saved options",
     "cache": "show or clear the disk cache",

@@ -24,9 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def tutorials() -> Path:
-    """In the package once it is installed, and beside it in a checkout."""
-    package = Path(__file__).resolve().parents[1]
-    for directory in (package / "notebooks", package.parent / "notebooks"):
+    for directory in files.TUTORIALS:
         if any(directory.glob("*.ipynb")):
             return directory
     raise UnsupportedError("This installation has no tutorials. Install kernel-workbench again.")

@@ -1,5 +1,9 @@
-"""Check and time the library's kernels, and the workbench's own overheads, on this card.
+"""Measure on this card, for readers who have none.
 
+Given notebooks, it runs each, and saves it with its outputs and with each panel's code, times and profile at every
+setting of the knobs. A cell's --record flag narrows those, or adds init options.
+
+Given none, it checks and times the library's kernels, and the workbench's own overheads.
 The recording that ships with the package, which %fwt_compare shows where there is no GPU, is
   workbench record -o workbench/ops/recording.json
 """
@@ -11,17 +15,21 @@ import os
 from pathlib import Path
 
 from workbench import files
+from workbench.cli import record_notebook
 from workbench.errors import OptionError, WorkbenchError, explaining_files
 from workbench.measure.records import Bench
-from workbench.ops import compare, l2, record, recording
-from workbench.ops.comparison import L2, read_sizes
+from workbench.ops import compare, record, recording
+from workbench.ops.comparison import read_sizes
 from workbench.options import resolve
 
 _MOST_COMPILERS = 16
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", type=Path, default=Path("recording.json"), metavar="FILE")
+    parser.add_argument("notebooks", type=Path, nargs="*", metavar="NOTEBOOK", help="an .ipynb file")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="default: the notebook itself, or recording.json"
+    )
     parser.add_argument("--operation", action="append", default=[], choices=compare.OPERATIONS, help="default: all")
     parser.add_argument("--dtype", action="append", default=[], help="default: all")
     parser.add_argument("--sizes", help="of one operation, as in 2**4..2**15, 3072,5120 or model-widths")
@@ -32,7 +40,7 @@ def report(asked: compare.Comparison, bench: Bench) -> None:
     kind = asked.kind
     settings = {"data": asked.data, "batch": asked.batch, kind.knob: asked.knob}
     print(f"\n{kind.title}, {asked.dtype}", *(f"{name}={value}" for name, value in settings.items() if value), sep=", ")
-    unit, scale, rivals = ("µs", 1e3, (*kind.paths, l2.COPY)) if asked.data == L2 else ("ms", 1, kind.paths)
+    unit, scale, rivals = compare.time_columns(asked)
     print(f"{kind.size_label:>10}" + "".join(f"{f'{rival} {unit}':>12}{'error':>10}" for rival in rivals))
     for row in compare.table(bench):
         times = (f"{row.ms[rival] * scale:.3f}" if rival in row.ms else "-" for rival in rivals)
@@ -44,6 +52,11 @@ def report(asked: compare.Comparison, bench: Bench) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.notebooks:
+        if args.operation or args.dtype or args.sizes:
+            raise OptionError("--operation, --dtype and --sizes are for the library. A notebook's cells say their own.")
+        return record_notebook.record(args.notebooks, args.output, args.device)
+    args.output = args.output or Path("recording.json")
     options = resolve({"device": args.device}, "--device")
     if "num_compile_threads" not in options.given:  # There are hundreds of kernels, and nothing else to do meanwhile.
         options = options.replace({"num_compile_threads": min(os.cpu_count() or 1, _MOST_COMPILERS)})

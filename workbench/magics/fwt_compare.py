@@ -27,6 +27,7 @@ FLAGS = (
     Flag("--slices", "N", "INT8 slices of the tensor-core path for wide types: fewer are faster and less exact."),
     Flag("--moduli", "N", "Moduli of ozaki_gemm: fewer are faster and less exact."),
     Flag("--code-at", "SIZE", "The size whose kernels are shown."),
+    Flag("--record", "slices=3,5", "The slices or moduli at which `workbench record` measures it."),
     *flags.OPTION_FLAGS,
 )
 
@@ -65,4 +66,4 @@ def fwt_compare(line: str, namespace: MutableMapping[str, Any]) -> None:
     )
     if (code_at := number("--code-at")) is not None:
         Comparison(operation, sizes=[code_at])  # Refuses a size that the operation does not have.
-    ComparePanel(asked, options.resolve(parsed.options, parsed.origin), code_at).show()
+    ComparePanel(asked, options.resolve(parsed.options, parsed.origin), code_at, parsed.value("--record") or "").show()

@@ -23,6 +23,7 @@ CELL_FLAGS = (
     Flag("--sizes", "2**12..2**24", "a..b doubles, a..b:step adds, a,b,c lists; or the name of a Python list."),
     Flag("--where", "EXPR", "A condition on the knobs; Tune leaves out the points that fail it."),
     Flag("--profile", None, "Says why the case is slow, at its line, after each move of a widget."),
+    Flag("--record", "'NAME=A,B'", "For `workbench record`: the values of some knobs, and of any init options."),
     Flag("--name", "VAR", "Binds the module to this name too."),
     Flag("--panel", "VAR", "Binds the panel to this name, for its .bench and .widget."),
     Flag("--quiet", None, "Shows no panel."),
@@ -130,7 +131,13 @@ class Cell:
             bind=self.bind,
         )
         panel = panels.KernelPanel(
-            module, case=self.case, sizes=self.sizes, where=where, cell=link, profile=self.parsed.has("--profile")
+            module,
+            case=self.case,
+            sizes=self.sizes,
+            where=where,
+            cell=link,
+            profile=self.parsed.has("--profile"),
+            record=self.parsed.value("--record") or "",
         )
         if name := self.parsed.value("--panel"):
             self.namespace[name] = panel

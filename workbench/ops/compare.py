@@ -116,6 +116,11 @@ def measure(
     return _sweep(asked, options, Bench(l2.origin(options), (), None, large, notes), on_progress, paths)
 
 
+def time_columns(asked: Comparison) -> tuple[str, float, tuple[str, ...]]:
+    """For a table: the unit of time, how many of it make a millisecond, and the rivals that are timed."""
+    return ("µs", 1e3, (*asked.kind.paths, l2.COPY)) if asked.data == L2 else ("ms", 1, asked.kind.paths)
+
+
 def simulated_part(asked: Comparison) -> Comparison:
     """What the simulator runs in its place: a few rows, wherever the data is."""
     few = _FEWEST_SIMULATED * as_dtype(asked.dtype).itemsize

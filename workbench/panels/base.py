@@ -54,7 +54,7 @@ class Panel(PanelState):
             OSError: The file cannot be written.
         """
         file = Path(path)
-        files.write(file, page.panel_page(self.wait()))
+        files.write(file, page.panel_page(self.wait(), self))
         return file
 
     def _ipython_display_(self) -> None:

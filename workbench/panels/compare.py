@@ -7,11 +7,11 @@ import dataclasses
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench import measure, runtime, worker
+from workbench import __version__, measure, runtime, worker
 from workbench.errors import OptionError, UnsupportedError, WorkbenchError
 from workbench.lru import Lru
 from workbench.measure.records import Bench
@@ -19,12 +19,16 @@ from workbench.ops import compare, replay
 from workbench.ops.compare import PathCode
 from workbench.ops.comparison import L2, MEMORY, OPERATIONS, PLACES, Comparison, read_sizes
 from workbench.options import Options
-from workbench.panels import controls, machine, units
+from workbench.panels import controls, machine, points, units
 from workbench.panels.base import Panel, download
 from workbench.panels.charts import comparisons
 from workbench.panels.charts.comparisons import Figures
 from workbench.panels.inspection import Inspection
 from workbench.panels.payload import Action, Control, Fact, KernelView, Pane, Payload, Results, Status
+from workbench.panels.recorded import recorder
+from workbench.panels.recorded.identity import Identity, Settings, option_settings
+from workbench.panels.recorded.replay import Moves, Recordable, Replayed
+from workbench.panels.recorded.stored import Measured
 from workbench.panels.running import Run
 from workbench.panels.state import describe
 
@@ -56,6 +60,14 @@ class _Run(Figures):
     options: Options = field(kw_only=True)
     problem: str = ""
     done: bool = False
+    on_record: bool = False  # The cell's recording holds this setting.
+
+    @property
+    def settings(self) -> Settings:
+        return {name: str(value) for name, value in vars(self.asked).items()} | option_settings(self.options)
+
+    def replay(self, recorded: Replayed) -> None:
+        self.bench, self.in_notebook, self.on_record = recorded.measured.bench, True, True
 
     @property
     def measurements(self) -> Bench | None:
@@ -114,8 +126,21 @@ def _results(run: _Run, pin: _Run | None) -> Results:
     return dataclasses.replace(results, notes=notes, problems=tuple(filter(None, (run.problem, *results.problems))))
 
 
-class ComparePanel(Panel):
-    def __init__(self, asked: Comparison, options: Options, size: int | None = None) -> None:
+def _recorded_knob(asked: Comparison, record: str) -> list[str]:
+    """The values that `--record` names."""
+    axes, knob = controls.axes_in(record, points.FLAG), asked.kind.knob
+    if (other := next((name for name in axes if name != knob), None)) or (axes and not asked.knob_value):
+        takes = f"only {knob}" if asked.knob_value else f"nothing in {asked.dtype}"
+        raise OptionError(f"{points.FLAG}: {asked.operation} can vary {takes}; got {other or knob}.")
+    values = asked.kind.knob_values(asked.dtype)
+    return list(dict.fromkeys(str(controls.chosen(knob, values, word)) for word in axes.get(knob, ())))
+
+
+class ComparePanel(Panel, Recordable):
+    """A notebook records it only at the values in `record`. The shipped recording serves for the rest."""
+
+    def __init__(self, asked: Comparison, options: Options, size: int | None = None, record: str = "") -> None:
+        self._recorded_knob = _recorded_knob(asked, record)
         super().__init__()
         self._first = self._wanted = _Wanted(asked, size or _middle(asked), options)
         self._code: _Code | None = None
@@ -131,10 +156,34 @@ class ComparePanel(Panel):
 
     def _new_run(self, asked: Comparison, options: Options) -> _Run:
         run = _Run(asked, options=options)
+        found, _ = self._replayed(run.settings)
+        run.on_record = found is not None
         if not machine.can_time(options):  # Recorded times are at hand, and are shown while the simulator works.
             with contextlib.suppress(WorkbenchError):  # Measuring will report it.
                 run.bench = compare.measure(asked, options)
+            if found:
+                run.replay(found)
         return self._runs.put((asked, options), run)
+
+    def identity(self) -> Identity:
+        return Identity({"library": __version__})
+
+    def points(self) -> list[Moves]:
+        return [{"compare:knob": value} for value in self._recorded_knob]
+
+    def take(self, card: str, date: str) -> Replayed | None:
+        run = self._run
+        if run.problem or not (run.bench and self._code and self._code.builds) or run.recorded:
+            return None
+        build = self._code.builds[0][1].build
+        run.replay(taken := recorder.taken(card, date, run.settings, build.arch, build.compiler, Measured(run.bench)))
+        return taken
+
+    def offer(self, recordings: Sequence[Any], *, own_cell: bool) -> None:
+        super().offer(recordings, own_cell=own_cell)
+        if recordings:
+            self._run = self._new_run(self._wanted.asked, self._wanted.options)
+            self._publish()
 
     def _move(self, control: str, value: Any) -> None:
         self._request(self._moved(control, value))
@@ -392,4 +441,5 @@ class ComparePanel(Panel):
             stacked=True,
             results=self._current_results(),
             notes=tuple(self._code.notes) if self._code else (),
+            recording=self._recording_id(self._run.on_record),
         )

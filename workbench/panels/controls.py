@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from workbench import compiler
-from workbench.compiler.knobs import spell
+from workbench.compiler.knobs import spell, split_values
 from workbench.errors import OptionError
 from workbench.options import OPTIONS, Option, Options, kinds
 from workbench.panels import machine
@@ -26,10 +26,19 @@ def in_order(values: Sequence[Any]) -> Sequence[Any]:
     return sorted(values) if _slides(values) else values
 
 
+def _switches(values: Sequence[Any]) -> bool:
+    return len(values) == 2 and all(isinstance(value, bool) for value in values)
+
+
+def value_text(values: Sequence[Any], current: Any) -> str:
+    """As the widget of these values shows it."""
+    return ("on" if current else "off") if _switches(values) else spell(current)
+
+
 def choice_control(id: str, label: str, values: Sequence[Any], current: Any, *, changed: bool = False) -> Control:
     """A switch for true and false, a slider for a run of numbers, and otherwise a menu."""
-    if len(values) == 2 and all(isinstance(value, bool) for value in values):
-        return Control(id, label, "switch", "on" if current else "off", changed=changed)
+    if _switches(values):
+        return Control(id, label, "switch", value_text(values, current), changed=changed)
     kind: Any = "slider" if _slides(values) else "select"
     return Control(id, label, kind, spell(current), tuple(map(spell, in_order(values))), changed)
 
@@ -42,6 +51,14 @@ def chosen(label: str, values: Sequence[Any], given: Any) -> Any:
         if word in words:
             return words[word]
     raise OptionError(f"{label} cannot be {given!r}. Give one of {', '.join(words)}.")
+
+
+def axes_in(text: str, user: str) -> dict[str, list[str]]:
+    """Of `fast_math=off,on TILE=Tile<4,4>,Tile<8,8>`."""
+    words = [word.partition("=") for word in text.split()]
+    if not all(name and values for name, _, values in words):
+        raise OptionError(f"{user} cannot sweep {text!r}. Write it as in: fast_math=off,on gpu_max_reg=32,64")
+    return {name: split_values(values) for name, _, values in words}
 
 
 def option_text(name: str, value: Any) -> str:

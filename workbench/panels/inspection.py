@@ -194,6 +194,8 @@ class Inspection:
         else:
             linked = f"and {units.milliseconds(timings.link)} to link" if timings.link else ""
             compiled = Fact("compile", units.milliseconds(timings.compile), linked or self.build.compiler)
+        if (recorded := self.run and self.run.recorded) and (load := recorded.measured.load) is not None:
+            return compiled, Fact("load", units.milliseconds(load), f"recorded on {recorded.card}")
         if not machine.can_time(self.module.options):
             return compiled, Fact("load", "–", "needs a GPU")
         if timings.load is not None:

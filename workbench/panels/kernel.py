@@ -18,13 +18,15 @@ from workbench.measure.records import Bench, Size
 from workbench.measure.reuse import KeptCases
 from workbench.measure.sizes import size_list
 from workbench.options import OPTIONS, Options, at_launch
-from workbench.panels import ahead, controls, machine, pin
+from workbench.panels import ahead, controls, machine, pin, points
 from workbench.panels.base import Panel, download
 from workbench.panels.inspection import Inspection, family
 from workbench.panels.payload import Action, Control, KernelView, Payload, Results, Status
 from workbench.panels.preview import Preview, in_force
 from workbench.panels.profiler import Profiler
 from workbench.panels.profiling import Profiling
+from workbench.panels.recorded import identity, recorder
+from workbench.panels.recorded.replay import Moves, Recordable, Replayed
 from workbench.panels.running import Run
 from workbench.panels.state import describe
 from workbench.panels.tuning import Tuning
@@ -47,10 +49,11 @@ class CellLink:
     bind: Callable[[Module], None]
 
 
-class KernelPanel(Panel):
+class KernelPanel(Panel, Recordable):
     """Widgets are a preview: they never change the module that the panel was given.
 
-    A magic adds `where`, a constraint for Tune, the `cell` that Keep in cell rewrites, and `profile`.
+    A magic adds `where`, a constraint for Tune, the `cell` that Keep in cell rewrites, `profile`, and the
+    values to `record`.
     """
 
     def __init__(
@@ -62,13 +65,15 @@ class KernelPanel(Panel):
         where: Any = None,
         cell: CellLink | None = None,
         profile: bool = False,
+        record: str = "",
     ) -> None:
         if not isinstance(target, Module | Kernel):
             raise OptionError(f"A panel shows a module from wb.compile or one of its kernels, not {target!r:.80}.")
+        self._base = target.module if isinstance(target, Kernel) else target
+        self._recorded_axes, self._where = points.named_axes(self._base, record), where
         if sizes is not None and case is None:
             raise OptionError("sizes were given with no case to run at those sizes. Pass case= as well.")
         super().__init__()
-        self._base = target.module if isinstance(target, Kernel) else target
         self._only = target.name if isinstance(target, Kernel) else None
         self._case, self._cases, self._cell = case, KeptCases(case), cell
         self._sizes: list[Size] = [None] if sizes is None else size_list(sizes)
@@ -85,6 +90,7 @@ class KernelPanel(Panel):
         self._last_results = Results()
         self._profiler = Profiler(profile)
         self._failure: BaseException | None = None
+        self._counts_quickly = True
 
         self._builds = self._queue("build", grace=1.0)
         self._disassembly = self._queue("disassemble", grace=600.0, delay=_HEAD_START)
@@ -101,10 +107,13 @@ class KernelPanel(Panel):
 
     @property
     def bench(self) -> Bench | None:
-        """The measurements at the widgets' values, after a `wait`. None with no case, or if nothing could be run."""
+        """The measurements at the widgets' values, after a `wait`. None with no case, or if nothing could be run.
+
+        With no GPU they are the recorded ones, if the panel shows any. `.origin.recorded` then has their date.
+        """
         self.wait()
         with self._lock:
-            return self._shown.run.bench if self._current and self._shown.run else None
+            return self._shown.run.measurements if self._current and self._shown.run else None
 
     @property
     def profile(self) -> Profile | None:
@@ -125,6 +134,47 @@ class KernelPanel(Panel):
                 self._pin = earlier._pin
                 self._publish()
 
+    # Recording
+
+    def identity(self) -> identity.Identity:
+        case = None if self._case is WHOLE_PROGRAM else self._case  # On a GPU, `main` runs outside the panel.
+        return identity.identify(self._base, self._only, case, self._sizes)
+
+    def points(self) -> list[Moves]:
+        waits_for_launch = self._shown.waiting and not self._shown.kernels
+        return [] if waits_for_launch else points.moves(self._base, self._recorded_axes, self._where)
+
+    def ways_to_show(self) -> Mapping[str, Sequence[str]]:
+        return {} if self._case is None else {Profiler.CONTROL: ("on", "off")}
+
+    def take(self, card: str, date: str) -> Replayed | None:
+        build = self._shown
+        if not self._current or (run := build.run) is None:
+            return None
+        measured, settings = run.on_card(build.module.timings.load), identity.settings_of(build.module)
+        taken = recorder.taken(card, date, settings, build.build.arch, build.build.compiler, measured)
+        if measured.bench:  # With no kernel, a reader has no simulator either.
+            run.bench = run.simulated(self._sizes[0]) if self._counts_quickly else None
+            self._counts_quickly = run.bench is not None
+        run.replay(taken)
+        return taken
+
+    def _look_up(self, build: Inspection, run: Run) -> None:
+        found, why_not = self._replayed(identity.settings_of(build.module))
+        run.on_record = found is not None
+        if machine.can_time(run.options):
+            return
+        if found:
+            run.replay(found)
+        else:
+            run.unrecorded = why_not
+
+    def offer(self, recordings: Sequence[Any], *, own_cell: bool) -> None:
+        super().offer(recordings, own_cell=own_cell)
+        if run := self._shown.run:  # It has run before it is shown.
+            self._look_up(self._shown, run)
+            self._publish()
+
     # What the widgets ask for
 
     def _move(self, control: str, value: Any) -> None:
@@ -140,7 +190,7 @@ class KernelPanel(Panel):
         if action == "keep":
             return self._keep()
         if action == "save_bench":
-            return download(self._shown.run.bench if self._shown.run else None, "csv")
+            return download(self._shown.run.measurements if self._shown.run else None, "csv")
         if action == "save_profile":
             return download(self._shown.run.profiling.profile if self._shown.run else None, "csv")
         if action.startswith("save_"):
@@ -316,6 +366,7 @@ class KernelPanel(Panel):
             awaited = (each.run for each in self._unmeasured())
             return build.module is self._in_cell or (not self._building and run in awaited)
 
+        self._look_up(build, run)
         case, echo = self._cases.source(), self._case is WHOLE_PROGRAM and build.module is self._in_cell
         return run.fill(self._target(build), case, self._sizes, self._base, counts, self._publish, wanted, echo)
 
@@ -336,7 +387,7 @@ class KernelPanel(Panel):
             "tune": runs and not self._tuning.running,
             "cancel": working and self._active and not self._crash,
             "rerun": bool(self._crash or self._failure or (runs and self._current and self._shown.measured)),
-            "save_bench": bool(run and run.done and run.bench and self._current),
+            "save_bench": bool(run and run.done and run.measurements and self._current),
             "save_profile": bool(self._profiler.on and run and run.profiling.rivals and self._current),
             "load": self._tuning.downloadable,
             "save_csv": self._tuning.downloadable,
@@ -385,14 +436,14 @@ class KernelPanel(Panel):
     def _awaiting_results(self) -> bool:
         """Until the first size has run, the last build's plots stay, dimmed."""
         run = self._shown.run
-        return bool(self._last_results.figures) and not (run and (run.done or run.bench))
+        return bool(self._last_results.figures) and not (run and (run.done or run.measurements))
 
     def _results(self) -> Results:
         if not self._awaiting_results:
-            run, pinned = self._shown.run, None
-            if (old := self._compared) and old.run and old.run.bench:
-                pinned = pin.on_present_lines(old.run.bench, old.build.request.source, self._shown.build.request.source)
-            self._last_results = run.results(self._sizes, pinned) if run else Results()
+            run, build, old, pinned = self._shown.run, self._shown.build, self._compared, None
+            if old and old.run and old.run.bench:
+                pinned = pin.on_present_lines(old.run.bench, old.build.request.source, build.request.source)
+            self._last_results = run.results(self._sizes, build, pinned, old.run if old else None) if run else Results()
         return self._last_results
 
     def _outdated(self) -> Iterator[str]:
@@ -432,6 +483,7 @@ class KernelPanel(Panel):
             loaded=self._tuning.keys_at(self._wanted),
             notes=(*self._outdated(), *(note for note in build.notes if note not in shown.waiting.values())),
             log=(build.log if self.module.options.ptxas_verbose else compiler.warnings_of(build)).strip(),
+            recording=self._recording_id(self._current and shown.run is not None and shown.run.on_record),
         )
 
 

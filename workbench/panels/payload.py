@@ -262,7 +262,8 @@ class Status:
 class Payload:
     """`pinned` describes the pinned build. With `stacked`, the plots lead and rivals are shown together.
 
-    `loaded` has the keys of the sweep's trials that the widgets now describe.
+    `loaded` has the keys of the sweep's trials that the widgets now describe. `recording` is the id of the cell's
+    recording, if that holds this setting: with no kernel, the widgets turn through it.
     """
 
     title: str
@@ -280,6 +281,7 @@ class Payload:
     loaded: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     log: str = ""
+    recording: str = ""
     revision: int = 0
     schema: int = SCHEMA
 

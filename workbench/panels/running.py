@@ -8,22 +8,30 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from workbench import measure, worker
-from workbench.errors import UnsupportedError
+from workbench.compiler.model import Build
+from workbench.errors import UnsupportedError, WorkbenchError
 from workbench.measure.case import CaseSource
 from workbench.measure.records import Bench, Size
-from workbench.measure.runs import BenchRun
+from workbench.measure.runs import SIMULATOR_BUDGET_SECONDS, BenchRun
 from workbench.options import Options, at_launch
-from workbench.panels.charts import plots
+from workbench.panels.charts import plots, replays
 from workbench.panels.payload import Results
 from workbench.panels.profiling import Profiling, Subject
+from workbench.panels.recorded.replay import Replayed
+from workbench.panels.recorded.stored import Measured
 from workbench.panels.state import describe
 from workbench.runtime import Kernel, Module
+from workbench.runtime.backends import counting
 from workbench.runtime.progress import Position, position_of
 
 
 @dataclass(eq=False)
 class Run:
-    """`options` are those that it ran under. `remark` says why the device cannot run it, which is no failure."""
+    """`options` are those that it ran under. `remark` says why the device cannot run it, which is no failure.
+
+    With no GPU, `recorded` stands in for the card's measurements, or else `unrecorded` may say why none does.
+    `on_record` says that the cell's recording holds this setting, on a GPU too.
+    """
 
     options: Options
     shapes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
@@ -35,6 +43,36 @@ class Run:
     subject: Subject | None = None
     profiling: Profiling = field(default_factory=Profiling)
     done: bool = False
+    recorded: Replayed | None = None
+    unrecorded: str = ""
+    on_record: bool = False
+
+    @property
+    def measurements(self) -> Bench | None:
+        """The recorded ones, if there are any."""
+        return (self.recorded and self.recorded.measured.bench) or self.bench
+
+    def replay(self, recorded: Replayed) -> None:
+        self.recorded, self.unrecorded, self.on_record = recorded, "", True
+        if profiles := recorded.measured.profiles:
+            self.profiling = Profiling(profiles, recorded.measured.notes, done=True)
+
+    def on_card(self, load: float | None) -> Measured:
+        """Without what the simulator gave, which a reader's own simulator will give again."""
+        rivals, notes = self.profiling.rivals, (*self.profiling.notes, *self.profiling.problems)
+        counted = {name: each for name, each in rivals.items() if not each.origin.simulated}
+        timed = self.bench is not None and not self.bench.origin.simulated
+        return Measured(self.bench if timed else None, load, counted, notes if counted else ())
+
+    def simulated(self, size: Size) -> Bench | None:
+        """The simulator's counts at one size, or None if it fails or is not soon done."""
+        assert self.subject is not None
+        options = counting(self.options).replace({"launch_timeout": SIMULATOR_BUDGET_SECONDS})
+        try:
+            bench = BenchRun(options, "cold", False, lambda _: None).over([size], *self.subject, lambda _: None)
+        except (WorkbenchError, MemoryError):
+            return None
+        return bench if all(point.status in ("ok", "wrong") for point in bench.points) else None
 
     @property
     def sizes_done(self) -> int:
@@ -112,8 +150,13 @@ class Run:
         self.done = True
         return failure
 
-    def results(self, sizes: Sequence[Size], pinned: Bench | None) -> Results:
-        """While it runs, the axes already span every size."""
-        results = plots.results(self.bench, pinned, () if self.done else sizes) if self.bench else Results()
-        notes, problems = (self.remark, *results.notes), (self.problem, *results.problems)
+    def results(self, sizes: Sequence[Size], build: Build, pinned: Bench | None, old: Run | None) -> Results:
+        """While it runs, the axes already span every size. `pinned` is the bench of `old`, at the present lines."""
+        if self.recorded and (timed := self.recorded.measured.bench):
+            results = replays.results(timed, self.bench, old.measurements if old else None, pinned)
+            remarks = self.recorded.note(build.arch, build.compiler), self.remark
+        else:
+            results = plots.results(self.bench, pinned, () if self.done else sizes) if self.bench else Results()
+            remarks = self.unrecorded, self.remark
+        notes, problems = (*remarks, *results.notes), (self.problem, *results.problems)
         return dataclasses.replace(results, notes=tuple(filter(None, notes)), problems=tuple(filter(None, problems)))

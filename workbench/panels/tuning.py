@@ -12,7 +12,7 @@ from workbench import measure
 from workbench.errors import OptionError
 from workbench.measure.records import Size
 from workbench.measure.tuning.sweep import Sweep, Trial
-from workbench.panels import units
+from workbench.panels import controls, units
 from workbench.panels.base import download
 from workbench.panels.charts import sweeps, trials
 from workbench.panels.payload import Control, Results
@@ -23,13 +23,6 @@ from workbench.runtime import Kernel, Module
 
 # Trials can end faster than plots can be drawn.
 _REDRAW_SECONDS = 0.3
-
-
-def _option_axes(text: str) -> dict[str, list[str]]:
-    words = [word.partition("=") for word in text.split()]
-    if not all(name and values for name, _, values in words):
-        raise OptionError(f"Tune cannot sweep {text!r}. Write it as in: fast_math=off,on gpu_max_reg=32,64")
-    return {name: values.split(",") for name, _, values in words}
 
 
 class Tuning:
@@ -74,7 +67,7 @@ class Tuning:
         if name not in self._settings or (name == "size" and text not in ("auto", *self._sizes)):
             raise OptionError(f"Tune's {name} cannot be {value!r}.")
         if name == "options":
-            _option_axes(text)
+            controls.axes_in(text, "Tune")
         self._settings[name] = text
 
     def start(self, target: Callable[[], Module | Kernel], around: Preview, on_gpu: bool) -> None:
@@ -133,7 +126,7 @@ class Tuning:
             sweep = measure.tune(
                 target(),
                 self._case,
-                knobs=knobs | _option_axes(self._settings["options"]),
+                knobs=knobs | controls.axes_in(self._settings["options"], "Tune"),
                 where=self._where,
                 budget=int(budget) if budget.isdecimal() else budget or None,
                 size=size,

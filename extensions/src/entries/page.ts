@@ -7,8 +7,8 @@ import { EXPORTED } from "../view/state";
 const host = { plotly: async () => (window as unknown as { Plotly: Plotly }).Plotly };
 
 for (const place of document.querySelectorAll<HTMLElement>(".wb-embedded")) {
-  const view = new PanelView(host);
   const saved = JSON.parse(place.dataset.payload ?? "{}");
+  const view = new PanelView({ ...host, recordings: () => [saved.recorded] });
   place.replaceChildren(view.node);
   view.addStyles();
   view.show(saved);

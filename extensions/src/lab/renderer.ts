@@ -45,6 +45,7 @@ export class PanelRenderer extends Widget implements IRenderMime.IRenderer {
     this.view = new PanelView({
       plotly: () => oncePerPage("plotly", plotly),
       rewriteCell: (old, line) => this.rewriteCell(old, line),
+      recordings: () => [Object(this.cell()?.getMetadata("workbench")).recordings].flat(),
     });
     this.node.append(this.view.node);
     this.view.addStyles();
@@ -74,6 +75,7 @@ export class PanelRenderer extends Widget implements IRenderMime.IRenderer {
   }
 
   protected override onAfterAttach(): void {
+    if (!this.liveId) this.view.disconnect(SAVED); // Only now can it see its cell, and so a recording.
     this.connect();
   }
 

@@ -84,13 +84,13 @@ export class Controls {
   }
 
   /** `takeValues` is false while a move is pending: the reply to an earlier move would pull the widget back. */
-  update(controls: Control[], enabled: boolean, takeValues: boolean): void {
+  update(controls: Control[], enabled: (control: Control) => boolean, takeValues: boolean): void {
     const views = new Map<string, ControlView>();
     const grouped = new Map<string, HTMLElement[]>([["", []]]);
     for (const control of controls) {
       const key = JSON.stringify([control.id, control.label, control.kind, control.choices]);
       const view = this.views.get(key) ?? new ControlView(control, this.move);
-      view.update(control, enabled, takeValues || !this.views.has(key));
+      view.update(control, enabled(control), takeValues || !this.views.has(key));
       views.set(key, view);
       grouped.set(control.group, [...(grouped.get(control.group) ?? []), view.node]);
     }

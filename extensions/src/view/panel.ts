@@ -5,11 +5,12 @@ import type { Answer, Connection, Saved } from "./connection";
 import { Controls } from "./controls";
 import { arrange, button, download, fill, h, watcher } from "./dom";
 import { KernelView, slotOf } from "./kernel";
-import { type Payload, readPayload, SCHEMA } from "./payload";
+import { type Control, type Payload, readPayload, SCHEMA } from "./payload";
 import type { Plotly } from "./plot";
 import { ProfileView } from "./profile";
+import { Recording } from "./recording";
 import { ResultsView } from "./results";
-import { CONNECTING, LABELS, type Offline, stateOf } from "./state";
+import { CONNECTING, DISCONNECTED, LABELS, type Offline, stateOf, turning } from "./state";
 import abreastStyles from "./styles/abreast.css";
 import chartStyles from "./styles/charts.css";
 import codeStyles from "./styles/code.css";
@@ -21,6 +22,8 @@ export interface Host {
   plotly(): Promise<Plotly>;
   /** Replaces the cell's magic line, and says whether it could. */
   rewriteCell?(old: string, line: string): boolean;
+  /** Those that are stored with the cell. */
+  recordings?(): unknown[];
 }
 
 type Action = Payload["actions"][number];
@@ -71,7 +74,9 @@ export class PanelView {
   private readonly picker = h("div", { class: "wb-picker", role: "group", "aria-label": "Kernel" });
   private readonly body = h("div", "wb-body");
   private readonly foot = h("div", "wb-foot");
-  private readonly controls = new Controls((name, value) => void this.request({ type: "set", name, value }));
+  private readonly controls = new Controls((name, value) =>
+    this.connection ? void this.request({ type: "set", name, value }) : void this.turn(name, value),
+  );
   private readonly abreast = new AbreastView();
   private readonly results: ResultsView;
   private readonly sweep: ResultsView;
@@ -79,6 +84,9 @@ export class PanelView {
   readonly node: HTMLElement;
 
   private payload: Payload = readPayload({});
+  private saved: Saved = {};
+  private recording: Recording | null = null;
+  private turns: Promise<void> = Promise.resolve();
   private connection: Connection | null = null;
   private offline: Offline | null = CONNECTING;
   private pending = 0;
@@ -149,7 +157,7 @@ export class PanelView {
 
   show(saved: Saved): void {
     const first = this.payload.schema === 0;
-    this.payload = readPayload(saved);
+    [this.saved, this.recording, this.payload] = [saved, null, readPayload(saved)];
     if (this.payload.schema !== SCHEMA) {
       const error = `This panel was saved with schema ${this.payload.schema}, and this version reads schema ${SCHEMA}. Run the cell again, or update Kernel Workbench.`;
       this.payload = readPayload({ schema: SCHEMA, title: this.payload.title, status: { error } });
@@ -160,10 +168,11 @@ export class PanelView {
 
   connect(connection: Connection): void {
     [this.connection, this.offline] = [connection, null];
-    this.draw();
+    if (this.recording) this.show(this.saved);
+    else this.draw();
   }
 
-  /** The widgets then only show their values. */
+  /** The widgets then only show their values, but for those that a recording turns. */
   disconnect(why: Offline): void {
     [this.connection, this.offline] = [null, why];
     this.draw();
@@ -175,6 +184,30 @@ export class PanelView {
     this.results.dispose();
     this.sweep.dispose();
     this.profile.results.dispose();
+  }
+
+  /** What the widgets turn through, while no kernel is there or on its way. */
+  private standIn(): Recording | null {
+    if (!this.offline || this.offline.waiting) return null;
+    const id = readPayload({ recording: this.saved.recording }).recording;
+    return id ? (this.recording ??= Recording.among(this.host.recordings?.() ?? [], id)) : null;
+  }
+
+  /** In order, since the first waits for the views to be unpacked. */
+  private turn(name: string, value: string): Promise<void> {
+    const step = async () => {
+      const recording = this.standIn();
+      if (!recording) return;
+      const [saved, moved] = await recording.turn(this.saved, this.payload, name, value);
+      if (recording !== this.standIn()) return;
+      this.payload = readPayload(saved);
+      this.notify(...(moved.length ? [`That was not recorded, so ${moved.join(" and ")} moved too.`] : []));
+    };
+    this.turns = this.turns
+      .then(step)
+      .catch((error) => this.notify(`The recording cannot be read. ${Object(error).message}`))
+      .then(() => this.draw());
+    return this.turns;
   }
 
   private async request(message: object): Promise<Answer> {
@@ -249,7 +282,10 @@ export class PanelView {
       fill(this.heading, h("strong", { title }, title), h("span", {}, context.join(" · ")));
     }
     this.drawStatus();
-    this.controls.update(controls, live, this.pending === 0);
+    const recording = this.standIn();
+    const widgets = recording ? controls.map((control) => recording.narrowed(control)) : controls;
+    const enabled = (control: Control) => live || Boolean(recording?.turns(control));
+    this.controls.update(widgets, enabled, this.pending === 0);
     const offered = live ? actions : [];
     this.drawActions(this.actions, ACTIONS, offered);
     this.drawActions(this.results.actions, CASE_ACTIONS, offered);
@@ -267,7 +303,12 @@ export class PanelView {
   private drawStatus(): void {
     const { status, controls, actions } = this.payload;
     const unanswered = this.overdue ? "overdue" : this.pending ? "recent" : "none";
-    const [state, detail] = stateOf(this.payload, this.offline, unanswered);
+    const recording = this.offline === DISCONNECTED ? null : this.standIn();
+    const [state, detail] = stateOf(
+      this.payload,
+      recording ? turning(recording.card) : this.offline,
+      unanswered,
+    );
     const working = state === "working";
     this.node.dataset.state = state;
     this.node.setAttribute("aria-busy", String(working));

@@ -102,5 +102,6 @@ export const readPayload = record({
   "pin_previous", "tune", "cancel", "load", "save_csv", "save_json", "keep", "reset", "export", "save_bench",
   "rerun", "save_profile"), status: readStatus, pinned: text, sources: list(readPane),
   kernels: list(readKernelView), stacked: flag, results: readResults, sweep: readResults,
-  profiles: readProfiles, loaded: list(text), notes: list(text), log: text, revision: number, schema: number,
+  profiles: readProfiles, loaded: list(text), notes: list(text), log: text, recording: text, revision: number,
+  schema: number,
 });

@@ -13,6 +13,9 @@ export interface Offline {
 export const SAVED: Offline = { reason: "run the cell to use the widgets" };
 export const COPY: Offline = { reason: "a copy; run the cell to use the widgets" };
 export const EXPORTED: Offline = { reason: "exported" };
+export const turning = (card: string): Offline => ({
+  reason: `the knobs turn through a recording on ${card}`,
+});
 export const DISCONNECTED: Offline = { reason: "the connection to the kernel is lost" };
 export const CONNECTING: Offline = { reason: "waiting for the kernel, which is busy", waiting: true };
 

@@ -32,7 +32,7 @@ _STATEFUL = (np.random.Generator, np.random.RandomState, random.Random, type(thr
 _BOOKKEEPING = {
     *("__annotations__", "__builtins__", "__cached__", "__dataclass_fields__", "__dataclass_params__", "__dict__"),
     *("__doc__", "__firstlineno__", "__loader__", "__slotnames__", "__spec__", "__warningregistry__", "__weakref__"),
-    "_abc_impl",
+    *("__file__", "__path__", "__static_attributes__", "_abc_impl"),
 }
 
 
@@ -54,7 +54,7 @@ class Fingerprints:
 
     def of(self, value: Any) -> str:
         if type(value) in _ATOMS:
-            return digest(value, stamp(value) if isinstance(value, str) and _names_file(value) else None)
+            return digest(*self._atom(value))
         if id(value) not in self._seen:
             self._seen[id(value)] = value, "cycle"
             try:
@@ -63,6 +63,13 @@ class Fingerprints:
                 found = uuid.uuid4().hex[:16]
             self._seen[id(value)] = value, found
         return self._seen[id(value)][1]
+
+    def _atom(self, value: Any) -> tuple[Any, ...]:
+        return value, stamp(value) if isinstance(value, str) and names_file(value) else None
+
+    def _release(self, module: str) -> Any:
+        package = sys.modules.get(module.partition(".")[0])
+        return module, str(vars(package).get("__version__")) if package else ""
 
     def _all(self, *values: Any) -> list[str]:
         return [self.of(value) for value in values]
@@ -80,10 +87,10 @@ class Fingerprints:
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, ModuleType):
-            return _release(value.__name__) if is_installed(value) else self._members(value)
+            return self._release(value.__name__) if is_installed(value) else self._members(value)
         if isinstance(value, type):
             if is_installed(sys.modules.get(value.__module__)):
-                return value.__qualname__, _release(value.__module__)
+                return value.__qualname__, self._release(value.__module__)
             return self.of(value.__bases__), self._members(value)
         return self._instance(value)
 
@@ -97,10 +104,8 @@ class Fingerprints:
         if is_installed(sys.modules.get(home)):
             # A library's decorator keeps the user's function in a closure.
             cells = [cell.cell_contents for cell in function.__closure__ or ()]
-            return code.co_qualname, _release(home), self._all(*cells)
-        outer = bytecode.outer_values(function)
-        if {"eval", "exec", "globals", "__import__"} & {*bytecode.globals_read(code)} - outer.keys():
-            raise LookupError("Its code does not name what it reads.")
+            return code.co_qualname, self._release(home), self._all(*cells)
+        outer = values_read(function)
         imported = list(_imports(code, function.__globals__.get("__package__")))
         return self._all(code, function.__defaults__, function.__kwdefaults__, vars(function), outer, imported)
 
@@ -130,18 +135,21 @@ class Fingerprints:
         # Anything else is what pickle would take it apart into.
         parts = copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
         if isinstance(parts, str):
-            return parts, _release(getattr(value, "__module__", None) or kind.__module__)
+            return parts, self._release(getattr(value, "__module__", None) or kind.__module__)
         return self._all(kind, *(list(part) if isinstance(part, Iterator) else part for part in parts))
 
 
-def _names_file(text: str) -> bool:
+def values_read(function: FunctionType) -> dict[str, Any]:
+    """Its globals and closure, by name. Raises `LookupError` if it may read others too."""
+    outer = bytecode.outer_values(function)
+    if {"eval", "exec", "globals", "__import__"} & {*bytecode.globals_read(function.__code__)} - outer.keys():
+        raise LookupError("Its code does not name what it reads.")
+    return outer
+
+
+def names_file(text: str) -> bool:
     """A bare word is more likely an argument's name."""
     return ("." in text or "/" in text) and os.path.isfile(text)
-
-
-def _release(module: str) -> tuple[str, str]:
-    package = sys.modules.get(module.partition(".")[0])
-    return module, str(vars(package).get("__version__")) if package else ""
 
 
 def _imports(code: CodeType, package: str | None) -> Iterator[ModuleType]:

@@ -23,6 +23,7 @@ class Figures:
     bench: Bench | None = None
     simulated: Bench | None = None
     remark: str = ""
+    in_notebook: bool = False  # A recorded bench is the notebook's own, and not the shipped one.
 
     @property
     def recorded(self) -> bool:
@@ -52,7 +53,7 @@ def _table(figures: Figures) -> Table | None:
     checked = {(p.size, p.rival.removesuffix(_RECORDED)): p for p in (errors.points if errors else ())}
     times = {row.size: row for row in compare.table(bench)} if bench else {}
     paths, names = asked.kind.paths, [path.upper() if len(path) < 4 else path for path in asked.kind.paths]
-    unit, scale, rivals = ("µs", 1e3, (*paths, l2.COPY)) if asked.data == L2 else ("ms", 1, paths)
+    unit, scale, rivals = compare.time_columns(asked)
 
     def speeds(size: Size) -> list[str]:
         ms, speedup = (times[size].ms, times[size].speedup) if size in times else ({}, None)
@@ -132,7 +133,12 @@ def results(now: Figures, pin: Figures | None) -> Results:
         benches = benches[1:]
     elif now.recorded:
         recorded = "times" if now.asked.kind.simulated else "times and errors"
-        notes.append(f"No GPU is in use here, so nothing was timed: the {recorded} are the shipped recording's.")
+        nothing_timed = "No GPU is in use here, so nothing was timed: the"
+        notes.append(
+            f"The {recorded} were recorded with this notebook."
+            if now.in_notebook
+            else f"{nothing_timed} {recorded} are the shipped recording's."
+        )
     notes += [note for each in benches for note in each.notes]
     if bench and any(point.timing for point in bench.points):
         notes.append(_method(now.asked, bench))

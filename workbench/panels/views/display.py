@@ -10,8 +10,11 @@ from collections import deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from workbench import serial
 from workbench.panels import activity
 from workbench.panels.payload import MIME, Payload, to_json
+from workbench.panels.recorded import lookup, recorder, stored
+from workbench.panels.recorded.replay import Recordable
 from workbench.panels.state import PanelState
 from workbench.panels.views import static, text
 
@@ -72,18 +75,24 @@ def _show_live(panel: PanelState, request: dict[str, Any]) -> None:
 
 
 class _SavedOutput:
-    """A panel in a headless run of a notebook. It is finished before its cell ends."""
+    """A panel in a headless run of a notebook. It is finished before its cell ends.
 
-    def __init__(self, panel: PanelState) -> None:
+    If it is to `record`, the recording leaves in the output's metadata, and `workbench record` moves it from there.
+    """
+
+    def __init__(self, panel: PanelState, record: bool) -> None:
         from IPython.display import DisplayHandle
 
         self._panel = panel
         self._handle: Any = DisplayHandle()  # type: ignore[no-untyped-call]
+        metadata = {}
         try:
+            if record and isinstance(panel, Recordable) and (made := recorder.record(panel)):
+                metadata[stored.KEY] = serial.to_json(made)
             panel.wait()
         finally:
             self._shown = panel.payload
-            self._handle.display(bundle(self._shown), raw=True)  # type: ignore[no-untyped-call]
+            self._handle.display(bundle(self._shown), raw=True, metadata=metadata)  # type: ignore[no-untyped-call]
 
     def refresh(self) -> None:
         if (payload := self._panel.wait()) is not self._shown:
@@ -100,8 +109,8 @@ def _refresh_saved(_: Any) -> None:
         output.refresh()
 
 
-def _show_saved(panel: PanelState) -> None:
-    output = _SavedOutput(panel)
+def _show_saved(panel: PanelState, record: bool) -> None:
+    output = _SavedOutput(panel, record)
     if panel.follows_launches:
         if not _saved:
             sys.modules["IPython"].get_ipython().events.register("post_run_cell", _refresh_saved)
@@ -112,10 +121,16 @@ def show(panel: PanelState) -> None:
     request = _execute_request()
     if request is None:
         print(panel)
-    elif request.get("content", {}).get("allow_stdin") is False:
+        return
+    metadata = request.get("metadata") or {}
+    record = metadata.get(stored.KEY) == {stored.RECORD: True}
+    if isinstance(panel, Recordable) and not record:
+        own = lookup.knows_cell(metadata)
+        panel.offer(stored.in_cell(metadata) if own else lookup.nearby(panel.payload.title), own_cell=own)
+    if request.get("content", {}).get("allow_stdin") is False:
         # A headless run (nbclient, nbconvert, papermill) allows no stdin. Nobody will move a widget,
         # and whatever is not in the output when the cell ends is lost.
-        _show_saved(panel)
+        _show_saved(panel, record)
     else:
         _show_live(panel, request)
 

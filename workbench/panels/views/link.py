@@ -104,7 +104,7 @@ class Link:
         if kind == "act" and name == "export":
             payload = self.panel.payload
             stem = re.sub(r"\W+", "_", payload.title).strip("_")[:60] or "panel"
-            return {"file": f"{stem}.html", "text": page.panel_page(payload)}
+            return {"file": f"{stem}.html", "text": page.panel_page(payload, self.panel)}
         if kind == "act":
             return self.panel.act(name, str(message.get("value", "")))
         raise OptionError(f"The panel got a request that it does not know: {kind!r}.")

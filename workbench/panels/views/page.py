@@ -6,13 +6,15 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from string import Template
 from typing import Any
 
 from markupsafe import Markup
 
+from workbench import serial
 from workbench.panels.payload import Payload, to_json
+from workbench.panels.recorded.stored import FOR_BROWSER
 from workbench.panels.views import assets, static
 from workbench.panels.views.markup import Content, join, tag
 
@@ -23,7 +25,15 @@ def embedded(saved: Mapping[str, Any], fallback: str) -> Markup:
 
 
 def has_plots(saved: Mapping[str, Any]) -> bool:
-    return any(saved.get(part, {}).get("figures") for part in ("results", "sweep"))
+    return "recorded" in saved or any(saved.get(part, {}).get("figures") for part in ("results", "sweep"))
+
+
+def with_recording(saved: Mapping[str, Any], recordings: Iterable[Any]) -> Mapping[str, Any]:
+    """With the views of the recording that it names, if that is among these, which are JSON."""
+    for each in recordings:
+        if isinstance(each, Mapping) and "recording" in saved and each.get("id") == saved["recording"]:
+            return {**saved, "recorded": {name: each.get(name) for name in FOR_BROWSER}}
+    return saved
 
 
 def _inline(script: str) -> str:
@@ -63,6 +73,7 @@ def document(
     )
 
 
-def panel_page(payload: Payload) -> str:
-    saved = to_json(payload)
+def panel_page(payload: Payload, panel: object = None) -> str:
+    """`panel` is the one that gave the payload, and may have a recording."""
+    saved = with_recording(to_json(payload), [serial.to_json(getattr(panel, "recording", None))])
     return document(payload.title, embedded(saved, static.html(payload)), plots=has_plots(saved))

@@ -20,15 +20,20 @@ def _functions(text: str) -> list[Function]:
         return []
 
 
-def find(code: CodeType, text: str) -> Function | None:
-    """The definition of `code` in the text of its file. It is shared: copy it before changing it."""
-    found = [
+def definitions_at(code: CodeType, text: str) -> list[Function]:
+    """Those that may be of `code`, in the text of its file. One line can hold several lambdas."""
+    return [
         node
         for node in _functions(text)
         if getattr(node, "name", "<lambda>") == code.co_name
         if min(each.lineno for each in [node, *getattr(node, "decorator_list", ())]) == code.co_firstlineno
         if tuple(each.arg for each in (*node.args.posonlyargs, *node.args.args)) == code.co_varnames[: code.co_argcount]
     ]
+
+
+def find(code: CodeType, text: str) -> Function | None:
+    """The definition of `code` in the text of its file. It is shared: copy it before changing it."""
+    found = definitions_at(code, text)
     return found[0] if len(found) == 1 else None
 
 

@@ -18,6 +18,7 @@ from nbconvert import HTMLExporter
 from traitlets.config import Config
 
 from workbench.panels.payload import MIME
+from workbench.panels.recorded import stored
 from workbench.panels.views import assets
 from workbench.panels.views import page as pages
 from workbench.panels.views.notebook import fragments, outputs
@@ -43,10 +44,10 @@ def _cell(cell: Mapping[str, Any], number: int, directory: Path) -> dict[str, An
     if kind != "code":
         return shown | {"cell_type": "raw"}
     count = cell.get("execution_count")
-    return shown | {
-        "execution_count": count,
-        "outputs": [each for output in cell.get("outputs", ()) if (each := outputs.shown(output, count, directory))],
-    }
+    listed = [each for output in cell.get("outputs", ()) if (each := outputs.shown(output, count, directory))]
+    for data in (each["data"] for each in listed if MIME in each.get("data", ())):
+        data[MIME] = pages.with_recording(data[MIME], stored.in_cell(metadata))
+    return shown | {"execution_count": count, "outputs": listed}
 
 
 def _heading_level(cell: Tag) -> int:
