@@ -15,9 +15,13 @@ GOOD = "%%cuda_kernel --quiet\n__global__ void k(float* o) { o[0] = 1; }"
 
 @pytest.fixture(scope="module")
 def notebook():
-    def run(text, meanwhile=None):
+    def run(text, meanwhile=None, cell_id=None):
         """The reply's content. `meanwhile` gets the kernel's manager once the cell has been sent."""
-        sent = client.execute(text, stop_on_error=False)
+        content = {"code": text, "silent": False, "stop_on_error": False}
+        client.shell_channel.send(
+            request := client.session.msg("execute_request", content, metadata={"cellId": cell_id})
+        )
+        sent = request["header"]["msg_id"]
         if meanwhile:
             meanwhile(kernel)
         while (reply := client.get_shell_msg(timeout=60))["parent_header"]["msg_id"] != sent:
@@ -39,6 +43,20 @@ def test_a_syntax_error_shows_its_line_and_no_traceback(notebook):
         "      |               ^",
     ]
     assert notebook("assert k is good")["status"] == "ok"
+
+
+def test_a_check_knows_a_failed_cell_by_the_id_that_the_front_end_sends(notebook):
+    check = "import workbench as wb\nassert wb.check(k, wb.Case((wb.out(1, 'f4'),), grid=1, block=1, expect={0: 1})).ok"
+    for text, cell_id, status in (
+        (GOOD, "exercise", "ok"),
+        (GOOD.replace("k(", "renamed(") + "}", "other", "error"),
+        (check, "mark", "ok"),
+        (GOOD.replace("k(", "renamed(") + "}", "exercise", "error"),
+        (check, "mark", "error"),
+        (GOOD + "\n", "exercise", "ok"),
+        (check + "\ngood = k", "mark", "ok"),
+    ):
+        assert notebook(text, cell_id=cell_id)["status"] == status, text
 
 
 def test_interrupt_ends_a_long_compile_and_loses_no_variable(notebook):

@@ -33,7 +33,7 @@ def register(shell: InteractiveShell) -> None:
 
     compiler.warm_up()  # First, so that it starts while the rest is imported.
 
-    from workbench.magics import completion, cuda_kernel, fwt_compare, hooks, kernel_init, py_kernel
+    from workbench.magics import completion, cuda_kernel, fwt_compare, hooks, kernel_init, py_kernel, stale
 
     magics: dict[str, tuple[Callable[..., None], Sequence[Flag]]] = {
         "%%cuda_kernel": (cuda_kernel.cuda_kernel, cuda_kernel.FLAGS),
@@ -43,6 +43,7 @@ def register(shell: InteractiveShell) -> None:
         "%fwt_compare": (fwt_compare.fwt_compare, fwt_compare.FLAGS),
     }
     hooks.register(shell)
+    stale.register(shell)
     running = _RunningCell()
     shell.events.register("pre_run_cell", running.note)
     for name, (function, table) in magics.items():

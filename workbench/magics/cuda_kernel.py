@@ -8,12 +8,22 @@ from typing import Any
 
 from workbench import compiler
 from workbench.errors import CompileError, OptionError
-from workbench.magics import build_flags, flags, program
+from workbench.magics import build_flags, flags, program, stale
 from workbench.magics.kernel_cell import CELL_FLAGS, Cell
 
 FLAGS = (*build_flags.BUILD_FLAGS, *CELL_FLAGS, *flags.OPTION_FLAGS)
 
 _PYTHON = re.compile(r"^@[\w.]*(jit|rawkernel)\b|^def \w+\(", re.MULTILINE)
+
+
+def _build(request: compiler.Request) -> compiler.Build:
+    try:
+        return compiler.build(request)
+    except CompileError as error:
+        if not _PYTHON.search(request.source.text):
+            raise
+        hint = "This cell is Python, and %%cuda_kernel takes CUDA C++. For Triton, Numba or CuPy, use %%py_kernel."
+        raise CompileError(f"{hint}\n{error}", log=error.log, line=error.line) from None
 
 
 def cuda_kernel(line: str, body: compiler.Source, namespace: MutableMapping[str, Any]) -> None:
@@ -24,23 +34,19 @@ def cuda_kernel(line: str, body: compiler.Source, namespace: MutableMapping[str,
     """
     from workbench import runtime
 
-    parsed = flags.parse(line, FLAGS, "%%cuda_kernel", namespace)
-    request = build_flags.request_of(parsed, body)
-    simulated = parsed.has("--run") and program.has_main(request) and not runtime.backend_for(request.options).hardware
-    # With no case of its own, the panel runs the program, and so has the counts of its launches.
-    in_panel = simulated and not parsed.has("--quiet") and not parsed.has("--case")
-    cell = Cell.read(line, parsed, namespace, whole_program=in_panel)
-    if not parsed.has("--quiet") and (cell.case is not None or runtime.backend_for(request.options).hardware):
-        runtime.warm_up(request.options)  # It starts while the compiler works.
-    try:
-        build = compiler.build(request)
-    except CompileError as error:
-        if not _PYTHON.search(body.text):
-            raise
-        hint = "This cell is Python, and %%cuda_kernel takes CUDA C++. For Triton, Numba or CuPy, use %%py_kernel."
-        raise CompileError(f"{hint}\n{error}", log=error.log, line=error.line) from None
-    module = runtime.make_module(build, build_flags.knobs_of(parsed))
-    cell.bind(module)
+    with stale.watching(line, body.text, namespace) as built:
+        parsed = flags.parse(line, FLAGS, "%%cuda_kernel", namespace)
+        request = build_flags.request_of(parsed, body)
+        runs_main = parsed.has("--run") and program.has_main(request)
+        simulated = runs_main and not runtime.backend_for(request.options).hardware
+        # With no case of its own, the panel runs the program, and so has the counts of its launches.
+        in_panel = simulated and not parsed.has("--quiet") and not parsed.has("--case")
+        cell = Cell.read(line, parsed, namespace, whole_program=in_panel)
+        if not parsed.has("--quiet") and (cell.case is not None or runtime.backend_for(request.options).hardware):
+            runtime.warm_up(request.options)  # It starts while the compiler works.
+        module = runtime.make_module(_build(request), build_flags.knobs_of(parsed))
+        cell.bind(module)
+        built(module)
     cell.show(module)
     if not in_panel:
         program.run_if_asked(module, parsed.has("--run"))

@@ -35,7 +35,7 @@ class Family:
 
     def __init__(self, name: str, module: Module, members: list[str]) -> None:
         self._name = name
-        self._module = module
+        self.module = module
         self._members = members
 
     def __getitem__(self, which: str) -> Kernel:
@@ -43,7 +43,7 @@ class Family:
             example = self._members[0]
             raise LaunchError(f"{self!r} is several kernels. Pick one: {self._name}[{example!r}][grid, block](...).")
         spellings = (f"{self._name}<{which}>", f"{self._name}({which})", self._name + which)
-        return self._module[next((each for each in spellings if each in self._module), which)]
+        return self.module[next((each for each in spellings if each in self.module), which)]
 
     def __repr__(self) -> str:
         return f"<{self._name}: {'; '.join(self._members)}>"

@@ -14,7 +14,7 @@ from workbench.compiler.frontends.python import capture, decorators, frontend, r
 from workbench.compiler.frontends.python.cell import PythonCell
 from workbench.compiler.frontends.python.dialect import Dialect, Jitted
 from workbench.compiler.frontends.python.script import Script
-from workbench.errors import LaunchError, UnsupportedError, WorkbenchError
+from workbench.errors import CompileError, LaunchError, UnsupportedError, WorkbenchError
 from workbench.magics import build_flags, py_host_memory
 from workbench.magics.flags import Parsed
 from workbench.runtime import Kernel, Module, backend_for, make_module
@@ -181,6 +181,16 @@ class PythonRun:
         return self._unnamed[jitted]
 
     def execute(self) -> Module:
+        """If the cell fails to compile, each name that held a kernel holds it again."""
+        earlier = {name: value for name, value in self._namespace.items() if issubclass(type(value), Kernel)}
+        try:
+            return self._execute()
+        except CompileError:
+            made = {name for name in earlier if any(self._namespace.get(name) is each for each in self._made)}
+            self._namespace.update({name: earlier[name] for name in made})
+            raise
+
+    def _execute(self) -> Module:
         self._warming.start()
         self._running = True
         try:

@@ -6,7 +6,7 @@ import dataclasses
 from typing import Any
 
 from workbench import compiler
-from workbench.magics import build_flags, flags
+from workbench.magics import build_flags, flags, stale
 from workbench.magics.flags import Flag
 from workbench.magics.kernel_cell import CELL_FLAGS, Cell
 
@@ -27,12 +27,14 @@ def py_kernel(line: str, body: compiler.Source, namespace: dict[str, Any]) -> No
     from workbench import runtime
     from workbench.magics.py_cell import PythonRun
 
-    parsed = flags.parse(line, FLAGS, "%%py_kernel", namespace)
-    cell = Cell.read(line, parsed, namespace)
-    run = PythonRun(parsed, body, namespace)
-    if not parsed.has("--quiet") and (cell.case is not None or runtime.backend_for(run.options).hardware):
-        runtime.warm_up(run.options)  # It starts while the compiler works.
-    module = run.execute()
-    cell = dataclasses.replace(cell, binding=run.bind)
-    cell.bind(module)
+    with stale.watching(line, body.text, namespace) as built:
+        parsed = flags.parse(line, FLAGS, "%%py_kernel", namespace)
+        cell = Cell.read(line, parsed, namespace)
+        run = PythonRun(parsed, body, namespace)
+        if not parsed.has("--quiet") and (cell.case is not None or runtime.backend_for(run.options).hardware):
+            runtime.warm_up(run.options)  # It starts while the compiler works.
+        module = run.execute()
+        cell = dataclasses.replace(cell, binding=run.bind)
+        cell.bind(module)
+        built(module)
     cell.show(module)

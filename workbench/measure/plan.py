@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from workbench.compiler import symbols
+from workbench.compiler.frontends.python.dialect import Jitted
 from workbench.compiler.host import Kind
 from workbench.errors import LaunchError, UnknownNameError, explaining_memory
 from workbench.measure.baselines import Baseline, Travelling, sent
@@ -39,9 +41,23 @@ _RESULT = "result"  # By this name a case speaks of what a host function returns
 def module_of(target: Target) -> Module:
     if isinstance(target, Kernel):
         return target.module
+    if isinstance(target, Jitted):
+        raise LaunchError(
+            f"{target.function.__name__} is not built, since its cell has failed or is still running. "
+            "Run that cell to its end, and use the kernel in a later one."
+        )
     if not isinstance(target, Module):
         raise LaunchError(f"Give a module from wb.compile, or one of its kernels, not a {type(target).__name__}.")
     return target
+
+
+def staleness(held: Target | HostFunction) -> str:
+    """Why it is an earlier build than its cell's, if it is."""
+    if isinstance(held, Module):
+        return held.staleness.module and f"The module is out of date: {held.staleness.module}"
+    stale = cast(Module, held.module).staleness
+    reason = stale.kernels.get(symbols.bare_name(held.name)) if isinstance(held, Kernel) else stale.module
+    return f"{held.name} is out of date: {reason}" if reason else ""
 
 
 def counterpart(kernel: Kernel, module: Module) -> Kernel:
@@ -164,6 +180,13 @@ class Plan:
 
     def module_for(self, step: Launch | Call) -> Module:
         return cast(Module, self._callee(step).module)
+
+    def staleness(self, rival: str) -> str:
+        """That of the target, or of a kernel or function that the case itself holds."""
+        steps = self.launches.get(rival, ()) if self.case.run is not None else ()
+        named = (step.kernel if isinstance(step, Launch) else step.function for step in steps)
+        held = [self.target, *(each for each in named if not isinstance(each, str))]
+        return next(filter(None, map(staleness, held)), "")
 
     def kernel_launches(self) -> list[Launch]:
         return [step for steps in self.launches.values() for step in steps if isinstance(step, Launch)]

@@ -71,6 +71,7 @@ class Mismatch:
     objection: str = ""  # What the case's `compare` said, if that is what failed it.
     finding: str = ""  # A race or an undefined value that the simulator found. With no `count`, no element is wrong.
     limits: str = ""  # Which of the case's limits it is over, or could not be held to.
+    stale: str = ""  # Why nothing was run: the kernel is from before its cell's last run.
 
     @property
     def of_results(self) -> bool:
@@ -78,6 +79,8 @@ class Mismatch:
         return bool(self.count or self.finding or self.objection)
 
     def __str__(self) -> str:
+        if self.stale:
+            return self.stale
         if self.limits:
             return f"{replace(self, limits='')}\nAnd " * self.of_results + self.limits
         if self.finding:
@@ -120,7 +123,7 @@ class Check:
         return self.ok
 
     def __repr__(self) -> str:
-        if len(self.rivals) > 1:
+        if len(self.rivals) > 1 and not (self.mismatch and self.mismatch.stale):
             return "\n".join(f"{name}: {rival!r}" for name, rival in self.rivals.items())
         figures = f"max abs {self.max_abs:.3g}, relative L2 {self.rel_l2:.3g}, max {self.max_ulp:.3g} ulp"
         modelled = "; approximate instructions were modelled" if self.modelled else ""

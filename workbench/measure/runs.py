@@ -7,6 +7,7 @@ import dataclasses
 import math
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -20,11 +21,12 @@ from workbench.errors import (
     OutOfBoundsError,
     UnsupportedError,
     WorkbenchError,
+    WorkbenchWarning,
 )
 from workbench.measure import limits, timing
 from workbench.measure.case import CaseSource, make_case
 from workbench.measure.evaluation import Evaluation, Result, evaluate, with_findings
-from workbench.measure.plan import Plan, Target, module_of
+from workbench.measure.plan import Plan, Target, module_of, staleness
 from workbench.measure.records import NO_ELEMENT, Bench, Check, Point, Size, Status
 from workbench.measure.sizes import one_size, size_list
 from workbench.measure.verdict.judge import worst
@@ -219,6 +221,7 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
         case: A `wb.Case`, or a function that takes `size`, then any knobs by name, and returns one.
     Returns:
         A `Check`. A wrong result is an answer, not an error: see `.ok`, `.mismatch` and `.warnings`.
+        A kernel whose cell has since failed to compile is not run, and is never `ok`.
     Raises:
         LaunchError: The case does not fit the kernel. DeviceFault, OutOfBoundsError: The kernel failed as it ran.
     Example:
@@ -232,6 +235,9 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
     if not plan.case.checked and not (plan.case.limits and plan.launches):
         raise LaunchError("The case has no expect= or reference=, and no limits=, so there is nothing to check.")
     (backend := backend_for(options)).announce(options)
+    if stale := next(filter(None, map(plan.staleness, plan.launches)), ""):
+        unrun = Check(False, math.nan, math.nan, math.nan, dataclasses.replace(NO_ELEMENT, stale=stale))
+        return dataclasses.replace(unrun, rivals=dict.fromkeys(plan.launches, unrun))
     checks = {}
     for rival in plan.rivals if backend.hardware and plan.case.checked else plan.launches:
         with progress_line() as show:
@@ -241,6 +247,12 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
         sys.stdout.write(result.report.output)
         checks[rival] = limited.added_to(_verdict(evaluation, result))
     return dataclasses.replace(worst(checks.values()), rivals=checks)
+
+
+def warn_if_stale(target: Target) -> None:
+    """Its figures are true of the build, so they are still given."""
+    if stale := staleness(target):
+        warnings.warn(stale, WorkbenchWarning, stacklevel=3)
 
 
 def _simulated_work(plan: Plan) -> float:
@@ -430,6 +442,7 @@ def bench(
         [(4, 'ok'), (8, 'ok')]
     """
     module = module_of(target)
+    warn_if_stale(target)
     listed: list[Size] = [None] if sizes is None else size_list(sizes)
     with progress_line() as show:
         run = BenchRun(

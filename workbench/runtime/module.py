@@ -42,6 +42,15 @@ def _holds_array(shape: Any) -> bool:
     return any(map(_holds_array, shape)) if isinstance(shape, tuple) else hasattr(shape, "__len__")
 
 
+@dataclasses.dataclass
+class Staleness:
+    """Why a module, or a kernel of it by its bare name, is not what its cell now says. Its rebuilds share this."""
+
+    run: Any = None  # The run of a cell that built it, if one did.
+    module: str = ""
+    kernels: dict[str, str] = dataclasses.field(default_factory=dict)
+
+
 class Kernel:
     """One `__global__` function. Launch it as `kernel[grid, block](*arguments)`.
 
@@ -174,6 +183,10 @@ class Module:
     @property
     def globals(self) -> Globals:
         return self.loader.globals
+
+    @functools.cached_property
+    def staleness(self) -> Staleness:
+        return Staleness()
 
     @functools.cached_property
     def host(self) -> HostFunctions:
@@ -312,6 +325,7 @@ class Module:
         request, space = self.variant(knobs, options)
         module = self._rebuilt(compiler.build(request), space)
         module.globals.carry_over(self.globals)
+        module.staleness = self.staleness
         return module
 
     def _rebuilt(self, build: Build, knobs: Mapping[str, Knob]) -> Module:

@@ -11,6 +11,7 @@ from workbench.measure.plan import Plan, Target, module_of
 from workbench.measure.profile import counted, hardware, simulated
 from workbench.measure.profile.records import Profile
 from workbench.measure.records import Size
+from workbench.measure.runs import warn_if_stale
 from workbench.measure.sizes import one_size
 from workbench.options import Options, at_launch
 from workbench.runtime import backend_for
@@ -34,6 +35,7 @@ def profile(target: Target, case: CaseSource, *, size: Any = None) -> Profile:
     """
     module, size = module_of(target), one_size(size)
     options = at_launch(module.options)
+    warn_if_stale(target)
     plan = Plan(target, make_case(case, size, module.knobs))
     if not plan.launches:
         raise LaunchError("The case has only baselines, and a profile is of kernels. Give it a run=.")

@@ -295,6 +295,7 @@ def tune(
         [({'B': 32}, 'ok'), ({'B': 64}, 'ok')]
     """
     original = module_of(target)
+    runs.warn_if_stale(target)
     module, axes = axes_of(original, case, knobs)
     offered = knobs is None or all(knobs.get(name) is knob.values for name, knob in original.knob_space.items())
     points = points_of(module, axes, where, offered=offered, kernel=target.name if isinstance(target, Kernel) else None)
