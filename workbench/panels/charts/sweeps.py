@@ -34,8 +34,8 @@ _SPILLS = _Measure("Spills", "bytes", spill_bytes)
 _OCCUPANCY = _Measure("Occupancy", "percent", lambda t: 100 * t.occupancy.fraction if t.occupancy else None, True)
 # With no times, the first of these in which the trials differ is plotted.
 _UNTIMED = (
-    _Measure("Bank conflicts", "for each shared request", counted("conflicts/request")),
-    _Measure("Sectors", "for each global request", counted("sectors/request")),
+    _Measure("Bank conflicts", "for each shared request, on average", counted("conflicts/request")),
+    _Measure("Sectors", "moved ÷ needed", counted("sectors/needed")),
     _SPILLS,
     _OCCUPANCY,
     _Measure("Warp instructions", "executed", lambda t: t.counts.instructions if t.counts else None),

@@ -65,8 +65,8 @@ _COLUMNS = {
     "registers": _Column(lambda t: t.resources.registers if t.resources else None),
     "spills": _Column(spill_bytes, "{:,} B".format),
     "occupancy": _Column(lambda t: t.occupancy.fraction if t.occupancy else None, "{:.0%}".format),
-    "sect/req": _Column(counted("sectors/request"), units.figure),
-    "confl/req": _Column(counted("conflicts/request"), units.figure),
+    "mean sect/req": _Column(counted("sectors/request"), units.figure),
+    "mean confl/req": _Column(counted("conflicts/request"), units.figure),
     "relative L2": _Column(lambda t: None if t.check is None else _ordered(t.check.rel_l2), units.error),
     "verdict": _Column(_verdict),
 }

@@ -66,7 +66,7 @@ class Identity:
 
     def change_from(self, recorded: Identity) -> str:
         """The first way in which it differs, as a clause; or nothing."""
-        names = [name for name in {**recorded.parts, **self.parts} if self.parts.get(name) != recorded.parts.get(name)]
+        names = [name for name in {**self.parts, **recorded.parts} if self.parts.get(name) != recorded.parts.get(name)]
         if len(self.moments) != len(recorded.moments) or not all(map(_close, self.moments, recorded.moments)):
             names.append("data")
         return _CHANGES.get(names[0], "it was made by another version") if names else ""
