@@ -165,6 +165,13 @@ def test_the_budget_knows_that_a_small_launch_is_mostly_overhead(monkeypatch):
     assert result.skipped == (2**22,)
 
 
+@pytest.mark.parametrize(("flops", "skipped"), [(lambda n: 2 * n, ()), (lambda n: n**2, (2**16,))])
+def test_the_budget_knows_that_flops_can_grow_faster_than_bytes(monkeypatch, flops, skipped):
+    monkeypatch.setattr("workbench.measure.runs._Budget.charge", lambda self, _: self._times.__setitem__(-1, 0.2))
+    module = wb.compile(SAXPY, device="sim")
+    assert wb.bench(module, lambda n: saxpy_case(n, flops=flops(n)), sizes=[2**13, 2**16]).skipped == skipped
+
+
 def test_counts_come_on_request(device):
     (point,) = wb.bench(wb.compile(SAXPY), saxpy_case(128), counts=True).points
     assert sum(line.global_sectors for line in point.counts) == 3 * 128 * 4 // 32

@@ -256,12 +256,12 @@ def warn_if_stale(target: Target) -> None:
 
 
 def _simulated_work(plan: Plan) -> float:
-    """In proportion to the time that it will take, if the kernels' work follows their bytes."""
+    """In proportion to the time that it will take, if the kernels' work follows their bytes and the case's flops."""
     threads = 1
     for launch in plan.kernel_launches():
         with contextlib.suppress(*FAILURES):  # Running it will say so.
             threads = max(threads, (shape := plan.shape(launch)).blocks * shape.threads)
-    return plan.bytes * (1 + _OVERHEAD_THREADS / threads)
+    return (plan.bytes + (plan.case.flops or 0)) * (1 + _OVERHEAD_THREADS / threads)
 
 
 class _Budget:
