@@ -156,7 +156,7 @@ def test_kernels_from_another_source_mark_and_count_none_of_these_lines():
     assert counted == {("ours", 2, "4 sect/req"), ("both", 2, "4 sect/req")}
     assert (len(payload.results.problems), payload.status.error_line) == (1, None)
     bars = {series.name: [mark.y for mark in series.marks] for series in payload.results.figures[0].series}
-    assert bars == {"theirs": [32], "ours": [4], "both": [18]}
+    assert bars == {"theirs": [32 / 4], "ours": [4 / 4], "both": [(32 + 4) / 8]}
 
 
 def test_each_size_is_drawn_as_it_comes_on_axes_that_stay():
