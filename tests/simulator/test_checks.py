@@ -50,6 +50,14 @@ def test_each_mode_on_a_bare_launch(kind):
     assert launched(kind, sim_checks="off") == []
 
 
+def test_a_module_that_is_built_follows_a_later_setting_unless_it_has_its_own():
+    following, strict = built("shared")["k"], built("shared", sim_checks="error")["k"]
+    with wb.using(sim_checks="off"):
+        assert wb.check(following, CASE).ok
+        with pytest.raises(wb.DeviceFault, match="race"):
+            wb.check(strict, CASE)
+
+
 def test_a_new_kind_warns_at_every_launch():
     assert launched("global") == launched("global") != []
 

@@ -16,7 +16,10 @@ from workbench.options import config
 from workbench.options.table import AMBIENT, INIT, OPTIONS, USING, Given, Options, overlay
 
 _VARIABLES = {row.variable: row for row in OPTIONS.values()}
-_RUN_TIME = ("device", "isolate", "launch_timeout", "check_out_of_bound", "cuda_stack_limit", "print_load_time")
+_RUN_TIME = (
+    *("device", "isolate", "launch_timeout", "cuda_stack_limit"),
+    *("check_out_of_bound", "sim_checks", "print_load_time"),
+)
 
 _initialised: dict[str, Given] = {}
 _scoped: ContextVar[Mapping[str, Given] | None] = ContextVar("workbench_options", default=None)

@@ -77,8 +77,8 @@ class Options:
 
     # fmt: off
     device: str | int = _row("auto", kinds.Device(), "target",
-        "Where kernels run: a GPU's index, or sim. auto takes the simulator only where there is no NVIDIA "
-        "driver or card.")
+        "Where kernels run: a GPU's index, or sim. auto takes the simulator where there is no NVIDIA "
+        "driver, no card, or only a card that is too old.")
     arch: str = _row("auto", kinds.Arch(), "target",
         "The target to build for. auto is the GPU's, else sm_90, and sm_90a for code that needs it. Another GPU's can "
         "be viewed, not run.",
