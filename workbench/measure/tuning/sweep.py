@@ -316,8 +316,8 @@ def load_sweep(path: StrPath) -> Sweep:
         >>> m = wb.compile("__global__ void put(int* y) { *y = N; }", knobs={"N": [1, 2]})
         >>> case = wb.Case((wb.out(1, np.int32),), grid=1, block=1, expect={"y": 2})
         >>> _ = wb.tune(m, case, save="put.json")
-        >>> [trial.status for trial in wb.load_sweep("put.json").trials]
-        ['wrong', 'ok']
+        >>> sorted((trial.knobs["N"], trial.status) for trial in wb.load_sweep("put.json").trials)
+        [(1, 'wrong'), (2, 'ok')]
     """
     file = Path(path).expanduser()
     try:
