@@ -291,8 +291,8 @@ def tune(
         >>> m = wb.compile(source, knobs={"B": [32, 64]})
         >>> def case(n, B):
         ...     return wb.Case((wb.out(n, np.float32),), grid=n // B, block=B, expect={"y": 1})
-        >>> sorted((trial.knobs["B"], trial.status) for trial in wb.tune(m, case, size=256).trials)
-        [(32, 'ok'), (64, 'ok')]
+        >>> [(trial.knobs, trial.status) for trial in wb.tune(m, case, size=256).trials]
+        [({'B': 32}, 'ok'), ({'B': 64}, 'ok')]
     """
     original = module_of(target)
     runs.warn_if_stale(target)
