@@ -275,7 +275,7 @@ def test_baselines_have_no_limits():
 @pytest.mark.gpu
 def test_beside_a_gpu_what_the_simulator_cannot_finish_never_passes_silently(monkeypatch):
     def stopped(error):
-        monkeypatch.setattr(runs, "_simulated_beside", lambda *_: (runs.Report(), error))
+        monkeypatch.setattr(runs, "_simulated_beside", lambda *_: (runs.Report(), error, 0.0))
 
     m = wb.compile(GATHER, knobs={"STRIDE": 1})
     stopped(wb.DeviceFault("Stopped.", timed_out=True))

@@ -9,7 +9,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench import worker
 from workbench.compiler.bounds.message import quote_line
@@ -114,13 +114,20 @@ class Limited:
         return dataclasses.replace(check, warnings=(*check.warnings, self.warning)) if self.warning else check
 
 
-def _count(job: Job) -> tuple[Report, WorkbenchError | None]:
-    return backend_for(job.options).count(job)
+class _Counted(NamedTuple):
+    report: Report
+    error: WorkbenchError | None = None  # What ended the run early.
+    effort: float = 0.0  # Seconds, without the worker's start.
+
+
+def _count(job: Job) -> _Counted:
+    began = time.perf_counter()
+    return _Counted(*backend_for(job.options).count(job), time.perf_counter() - began)
 
 
 def _simulated_beside(
     plan: Plan, evaluation: Evaluation, seconds: float, on_event: Callable[[Any], None] | None
-) -> tuple[Report, WorkbenchError | None]:
+) -> _Counted:
     """The counts of a rival that has run on a GPU, for as much of it as the simulator runs in `seconds`."""
     options = counting(evaluation.job.options).replace({"launch_timeout": seconds, "sim_checks": "off"})
 
@@ -134,7 +141,7 @@ def _simulated_beside(
     except MachineError:
         raise
     except (*FAILURES, UnsupportedError) as error:
-        return Report(), error
+        return _Counted(Report(), error)
 
 
 def hold_to_limits(
@@ -148,14 +155,13 @@ def hold_to_limits(
 
     With no `seconds` it gets `launch_timeout`, and that is a failure. So, always, is code that it cannot run.
     """
-    job, report, error, began = evaluation.job, result.report, None, time.perf_counter()
+    job, report, error, effort = evaluation.job, result.report, None, 0.0
     if not (given := plan.case.limits) or evaluation.baseline:
         return Limited()
     uncounted = [] if job.counts else limits.simulated(given, job)
     allowed = min(job.options.launch_timeout, math.inf if seconds is None else seconds)
     if uncounted and allowed:
-        report, error = _simulated_beside(plan, evaluation, allowed, on_event)
-    effort = time.perf_counter() - began
+        report, error, effort = _simulated_beside(plan, evaluation, allowed, on_event)
     found = limits.exceeded(given, limits.Usage.of(job, report), partial=error is not None)
     failures, warning = [message for message, _ in found.values()], ""
     if (error or not allowed) and (names := " and ".join(name for name in uncounted if name not in found)):
