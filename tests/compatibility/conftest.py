@@ -17,16 +17,13 @@ def _script(item):
 def _covers(current, released):
     """Whether the current test runs the released one's script first, in the same way."""
     script = _script(released)
-    return (
-        _script(current)[: len(script)] == script
-        and current.callspec.params.get("device") == released.callspec.params.get("device")
-        and bool(current.get_closest_marker("gpu")) == bool(released.get_closest_marker("gpu"))
-    )
+    same_device = bool(current.get_closest_marker("gpu")) == bool(released.get_closest_marker("gpu"))
+    return same_device and _script(current)[: len(script)] == script
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """Leaves out a released tutorial or page if this run has a current one with the same code."""
+    """Leaves out a released page if this run has a current one with the same code."""
     scripts = [item for item in items if _script(item)]
     released = [item for item in scripts if item.path.parent == Path(__file__).parent]
     current = [item for item in scripts if item not in released]

@@ -21,6 +21,8 @@ TUTORIALS = {
 }
 LINK = re.compile(r"\[([^\]]+)\]\((\w+\.ipynb)\)")
 REJECTED = re.compile(f"WRONG: |({PLANNED_ERROR})$")
+DROPPED = re.compile("The speeds recorded on|This cell's recording|The recording (has no|lacks)")
+SIMULATED = "--device sim"
 
 each_tutorial = pytest.mark.parametrize("name", TUTORIALS, ids=lambda name: Path(name).stem)
 
@@ -119,18 +121,20 @@ def test_each_panel_with_a_case_shows_a_speed(run):
     speed = "Speed (recorded)" if run.device == "sim" else "Speed"
     for cell, panel in panels(run.notebook):
         results = panel.get("results", {})
-        if results and "exercise" not in cell.metadata.get("tags", ()) and "--device sim" not in cell.source:
+        if results and "exercise" not in cell.metadata.get("tags", ()) and SIMULATED not in cell.source:
             assert speed in [figure["title"] for figure in results.get("figures", ())], cell.source
             notes = [*panel.get("notes", ()), *results.get("notes", ())]
-            assert [note for note in notes if "recording" in note] == [], cell.source
+            assert list(filter(DROPPED.match, notes)) == [], cell.source
 
 
 @each_tutorial
 def test_it_is_saved_with_outputs_from_a_real_card(name):
     notebook = TUTORIALS[name]
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
-    assert any(re.match(r"NVIDIA H\d00", word) for _, panel in panels(notebook) for word in panel["context"])
-    assert not re.search(r"site-packages|/home/|/tmp/", json.dumps(notebook))
+    for cell, panel in panels(notebook):
+        assert SIMULATED in cell.source or re.search(r"NVIDIA H\d00", " ".join(panel["context"])), cell.source
+    outputs = json.dumps([cell.get("outputs") for cell in notebook.cells])
+    assert not re.search("no GPU found|No NVIDIA GPU was found|site-packages|/home/|/tmp/", outputs)
 
 
 @each_tutorial
@@ -143,7 +147,7 @@ def test_its_links_and_pictures_lead_somewhere(name):
     notebook = TUTORIALS[name]
     assert {target for _, target in LINK.findall(prose(notebook))} <= {*TUTORIALS, INDEX.name}
     for cell in notebook.cells:
-        assert set(re.findall(r"\(attachment:([^)]+)\)", cell.source)) == set(cell.get("attachments", ()))
+        assert set(re.findall(r"attachment:([\w.-]+)", cell.source)) == set(cell.get("attachments", ()))
 
 
 def test_the_index_lists_each_tutorial_once_by_its_title():

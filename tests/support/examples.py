@@ -11,11 +11,8 @@ from pathlib import Path
 import nbformat
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
-from nbclient import NotebookClient
 
-from tests.support import ipykernels
+from workbench.cli import notebooks
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -95,13 +92,10 @@ def verdict(cell):
 
 
 def run_notebook(notebook, device, directory, monkeypatch):
-    """Runs it in place, in a new kernel. Only a cell tagged `raises-exception` may raise."""
+    """Runs it in place, with its recordings. Only a cell tagged `raises-exception` may raise."""
     monkeypatch.setenv("WB_DEVICE", "sim" if device == "sim" else os.environ.get("WB_DEVICE") or "0")
     _import_this_checkout(monkeypatch)
-    with ipykernels.sockets() as sockets:
-        specs = KernelSpecManager(kernel_dirs=[])
-        this_python = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=specs, **sockets)
-        NotebookClient(notebook, this_python, timeout=300).execute(cwd=str(directory), cleanup_kc=True)
+    assert notebooks.execute(notebook, directory) is None
 
 
 def assert_planned_errors(cells):
