@@ -102,7 +102,9 @@ def test_a_cell_is_known_by_its_id_when_its_kernel_is_renamed(run, verdict):
     run(CUDA.replace("fill", "mine") + "}", "exercise", fails=True)
     assert "its cell failed to compile" in verdict()
     run(CUDA.replace("fill", "mine"), "exercise")
-    assert verdict().endswith("its cell no longer defines fill, so this is an earlier build. It now has mine.")
+    passed, warning = verdict().splitlines()  # It may be kept on purpose, to compare with the new one.
+    assert passed.startswith("ok")
+    assert warning.endswith("its cell no longer defines fill, so this is an earlier build. It now has mine.")
     assert verdict("mine").startswith("ok")
 
 

@@ -10,8 +10,9 @@ import pytest
 import workbench as wb
 from tests.support.panels import defined
 from workbench import serial
-from workbench.measure import runs
+from workbench.measure import limit_check, runs
 from workbench.measure.records import Bench
+from workbench.runtime.job import Report
 
 GATHER = """
 __global__ void gather(const float* x, float* y) {
@@ -275,7 +276,7 @@ def test_baselines_have_no_limits():
 @pytest.mark.gpu
 def test_beside_a_gpu_what_the_simulator_cannot_finish_never_passes_silently(monkeypatch):
     def stopped(error):
-        monkeypatch.setattr(runs, "_simulated_beside", lambda *_: (runs.Report(), error, 0.0))
+        monkeypatch.setattr(limit_check, "_simulated_beside", lambda *_: (Report(), error, 0.0))
 
     m = wb.compile(GATHER, knobs={"STRIDE": 1})
     stopped(wb.DeviceFault("Stopped.", timed_out=True))
@@ -304,8 +305,8 @@ def test_beside_a_gpu_sizes_past_the_simulators_budget_are_timed_with_a_warning(
 def test_a_run_that_is_stopped_keeps_its_counts_so_far():
     m = wb.compile("__global__ void k(volatile float* y) { while (true) y[8 * threadIdx.x] = 1; }", device="sim")
     plan = runs.Plan(m, wb.Case((wb.out(256, np.float32),), grid=1, block=32, limits={"sectors_per_request": 4}))
-    limited = runs.hold_to_limits(
-        plan, plan.evaluation("k", m.options), runs.Result(runs.Report(), None, None, 0), seconds=1
+    limited = limit_check.hold_to_limits(
+        plan, plan.evaluation("k", m.options), runs.Result(Report(), None, None, 0), seconds=1
     )
     assert limited.failure.startswith("sectors_per_request is at least 32, and the limit is 4.")
 

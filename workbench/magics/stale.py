@@ -86,13 +86,11 @@ def _built(module: Module, before: Mapping[str, Module], namespace: Mapping[str,
         stale = earlier.staleness
         if _from_earlier_run(earlier):
             instead = f" It now has {', '.join(sorted(defined))}." * bool(defined)
-            stale.module, stale.kernels = (
-                "",
-                {
-                    gone: f"its cell no longer defines {gone}, so this is an earlier build.{instead}"
-                    for gone in _kernel_names(earlier) - defined
-                },
-            )
+            stale.module, stale.kernels = "", {}
+            stale.dropped = {
+                gone: f"its cell no longer defines {gone}, so this is an earlier build.{instead}"
+                for gone in _kernel_names(earlier) - defined
+            }
         elif now.get(name) is not earlier:
             stale.module, stale.kernels = "", {each: why for each, why in stale.kernels.items() if each not in defined}
 

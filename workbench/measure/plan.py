@@ -51,12 +51,13 @@ def module_of(target: Target) -> Module:
     return target
 
 
-def staleness(held: Target | HostFunction) -> str:
-    """Why it is an earlier build than its cell's, if it is."""
+def staleness(held: Target | HostFunction, *, dropped: bool = False) -> str:
+    """Why it is an earlier build than its cell's: the cell has failed since or, with `dropped`, no longer has it."""
     if isinstance(held, Module):
         return held.staleness.module and f"The module is out of date: {held.staleness.module}"
     stale = cast(Module, held.module).staleness
-    reason = stale.kernels.get(symbols.bare_name(held.name)) if isinstance(held, Kernel) else stale.module
+    reasons = stale.dropped | stale.kernels if dropped else stale.kernels
+    reason = reasons.get(symbols.bare_name(held.name)) if isinstance(held, Kernel) else stale.module
     return f"{held.name} is out of date: {reason}" if reason else ""
 
 
@@ -181,12 +182,12 @@ class Plan:
     def module_for(self, step: Launch | Call) -> Module:
         return cast(Module, self._callee(step).module)
 
-    def staleness(self, rival: str) -> str:
+    def staleness(self, rival: str, *, dropped: bool = False) -> str:
         """That of the target, or of a kernel or function that the case itself holds."""
         steps = self.launches.get(rival, ()) if self.case.run is not None else ()
         named = (step.kernel if isinstance(step, Launch) else step.function for step in steps)
         held = [self.target, *(each for each in named if not isinstance(each, str))]
-        return next(filter(None, map(staleness, held)), "")
+        return next(filter(None, (staleness(each, dropped=dropped) for each in held)), "")
 
     def kernel_launches(self) -> list[Launch]:
         return [step for steps in self.launches.values() for step in steps if isinstance(step, Launch)]

@@ -6,57 +6,40 @@ import contextlib
 import dataclasses
 import math
 import sys
-import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench import worker
-from workbench.compiler.bounds.message import quote_line
 from workbench.errors import (
-    CompileError,
-    DeviceFault,
     LaunchError,
-    MachineError,
-    OutOfBoundsError,
     UnsupportedError,
     WorkbenchError,
     WorkbenchWarning,
 )
-from workbench.measure import limits, timing
+from workbench.measure import timing
 from workbench.measure.case import CaseSource, make_case
 from workbench.measure.evaluation import Evaluation, Result, evaluate, with_findings
+from workbench.measure.failures import FAILURES, FATAL, own_line, status_of
+from workbench.measure.limit_check import Limited, hold_to_limits
 from workbench.measure.plan import Plan, Target, module_of, staleness
-from workbench.measure.records import NO_ELEMENT, Bench, Check, Point, Size, Status
+from workbench.measure.records import NO_ELEMENT, Bench, Check, Point, Size
 from workbench.measure.sizes import one_size, size_list
 from workbench.measure.verdict.judge import worst
 from workbench.options import Options, at_launch
 from workbench.runtime import Module, program_output, run_on_device
 from workbench.runtime.backends import backend_for, counting
 from workbench.runtime.backends.backend import warn_of, warn_once
-from workbench.runtime.job import Job, Report
 from workbench.runtime.progress import progress_line
 from workbench.runtime.shape import Shape
 
 SIMULATOR_BUDGET_SECONDS = 3.0
 _OVERHEAD_THREADS = 4096  # Starting a simulated instruction costs about as much as running it on this many.
 
-# What one rival can do wrong without the others being at fault.
-FAILURES = (LaunchError, DeviceFault, OutOfBoundsError, CompileError)
-FATAL = ("fault", "timeout")  # To the process that the kernel ran in.
-
 
 def baselines_withheld(rival: str) -> str:
     """One that runs in this process may launch the same kernel, through an operator, and take the process down."""
     return f"Baselines run in this process, so they were left out where {rival} failed."
-
-
-def status_of(error: WorkbenchError) -> Status:
-    if isinstance(error, DeviceFault) and error.timed_out:
-        return "timeout"
-    if isinstance(error, DeviceFault | OutOfBoundsError):
-        return "fault"
-    return "compile_error" if isinstance(error, CompileError) else "invalid"
 
 
 def run(
@@ -98,88 +81,6 @@ def run(
     return result
 
 
-@dataclasses.dataclass(frozen=True)
-class Limited:
-    """How a rival stands against its case's limits. `line` is the first `failure`'s, in the module's own source."""
-
-    failure: str = ""
-    warning: str = ""
-    line: int | None = None
-    effort: float = 0.0  # Seconds in the simulator, beside a GPU.
-
-    def added_to(self, check: Check) -> Check:
-        if self.failure:
-            mismatch = dataclasses.replace(check.mismatch or NO_ELEMENT, limits=self.failure)
-            check = dataclasses.replace(check, ok=False, mismatch=mismatch)
-        return dataclasses.replace(check, warnings=(*check.warnings, self.warning)) if self.warning else check
-
-
-class _Counted(NamedTuple):
-    report: Report
-    error: WorkbenchError | None = None  # What ended the run early.
-    effort: float = 0.0  # Seconds, without the worker's start.
-
-
-def _count(job: Job) -> _Counted:
-    began = time.perf_counter()
-    return _Counted(*backend_for(job.options).count(job), time.perf_counter() - began)
-
-
-def _simulated_beside(
-    plan: Plan, evaluation: Evaluation, seconds: float, on_event: Callable[[Any], None] | None
-) -> _Counted:
-    """The counts of a rival that has run on a GPU, for as much of it as the simulator runs in `seconds`."""
-    options = counting(evaluation.job.options).replace({"launch_timeout": seconds, "sim_checks": "off"})
-
-    def listen(event: Any) -> None:
-        if on_event and not isinstance(event, program_output.Printed):  # The GPU's run has printed it.
-            on_event(event)
-
-    try:
-        job = plan.evaluation(evaluation.rival, options, counts=True, checked=False).job
-        return run_on_device(options, _count, job, on_event=listen, subject=evaluation.rival)
-    except MachineError:
-        raise
-    except (*FAILURES, UnsupportedError) as error:
-        return _Counted(Report(), error)
-
-
-def hold_to_limits(
-    plan: Plan,
-    evaluation: Evaluation,
-    result: Result,
-    on_event: Callable[[Any], None] | None = None,
-    seconds: float | None = None,
-) -> Limited:
-    """Beside a GPU, the simulator gets `seconds` to count, and what it leaves undecided is a warning.
-
-    With no `seconds` it gets `launch_timeout`, and that is a failure. So, always, is code that it cannot run.
-    """
-    job, report, error, effort = evaluation.job, result.report, None, 0.0
-    if not (given := plan.case.limits) or evaluation.baseline:
-        return Limited()
-    uncounted = [] if job.counts else limits.simulated(given, job)
-    allowed = min(job.options.launch_timeout, math.inf if seconds is None else seconds)
-    if uncounted and allowed:
-        report, error, effort = _simulated_beside(plan, evaluation, allowed, on_event)
-    found = limits.exceeded(given, limits.Usage.of(job, report), partial=error is not None)
-    failures, warning = [message for message, _ in found.values()], ""
-    if (error or not allowed) and (names := " and ".join(name for name in uncounted if name not in found)):
-        if error and status_of(error) != "timeout":
-            failures.append(f"{names} could not be checked, since the simulator cannot run it: {error}")
-        elif seconds is None:
-            failures.append(
-                f"{names} could not be checked: the simulator, which counts beside a GPU too, did not finish within "
-                f"launch_timeout ({allowed:g} s). Use a smaller size, or raise launch_timeout."
-            )
-        elif error:
-            warning = f"{names} held for the {allowed:g} s that the simulator was given; the rest was not checked."
-        else:
-            warning = f"{names} went unchecked, since this size is too large for the simulator."
-    line = next((_own_line(plan, line, message) for message, line in found.values()), None)
-    return Limited("\nAnd ".join(failures), warning, line, effort)
-
-
 def point_of(plan: Plan, evaluation: Evaluation, result: Result, size: Size, limited: Limited | None = None) -> Point:
     limited = limited or Limited()
     findings = result.report.findings if evaluation.job.options.sim_checks != "warn" else ()
@@ -198,7 +99,7 @@ def point_of(plan: Plan, evaluation: Evaluation, result: Result, size: Size, lim
         baseline=evaluation.baseline is not None,
         block=shape.threads if shape else None,
         shared=shape.shared if shape else 0,
-        line=_own_line(plan, findings[0].line, findings[0].message) if findings else limited.line,
+        line=own_line(plan, findings[0].line, findings[0].message) if findings else limited.line,
         counts=result.report.counts,
         own_counts=counted.get(source, ()) if counted.keys() - {source} else None,
     )
@@ -209,12 +110,6 @@ def _verdict(evaluation: Evaluation, result: Result) -> Check:
     if result.check is not None:
         return result.check
     return with_findings(Check(True, math.nan, math.nan, math.nan), result.report, evaluation.job)
-
-
-def _own_line(plan: Plan, line: int | None, message: str) -> int | None:
-    """The line, if it is one of the module's own source: the message quotes the line that it means."""
-    quoted = quote_line(plan.module.build.request.source, line)
-    return line if quoted and f"{quoted}\n" in f"{message}\n" else None
 
 
 def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
@@ -251,13 +146,14 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
             result = run(plan, evaluation, None, show)
             limited = hold_to_limits(plan, evaluation, result, show)
         sys.stdout.write(result.report.output)
-        checks[rival] = limited.added_to(_verdict(evaluation, result))
+        verdict, dropped = limited.added_to(_verdict(evaluation, result)), plan.staleness(rival, dropped=True)
+        checks[rival] = dataclasses.replace(verdict, warnings=(*verdict.warnings, dropped)) if dropped else verdict
     return dataclasses.replace(worst(checks.values()), rivals=checks)
 
 
 def warn_if_stale(target: Target) -> None:
     """Its figures are true of the build, so they are still given."""
-    if stale := staleness(target):
+    if stale := staleness(target, dropped=True):
         warnings.warn(stale, WorkbenchWarning, stacklevel=3)
 
 
@@ -355,7 +251,7 @@ class BenchRun:
             self.errors.append(error)
             if status_of(error) == "timeout":
                 self.notes[f"{rival} timed out at size {size}, and was not run at later sizes."] = None
-            baseline, line = rival in plan.baselines, _own_line(plan, getattr(error, "line", None), str(error))
+            baseline, line = rival in plan.baselines, own_line(plan, getattr(error, "line", None), str(error))
             return Point(rival, size, status_of(error), str(error), baseline=baseline, line=line)
         if not self.timed:
             self.budget.charge(result.effort)

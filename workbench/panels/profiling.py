@@ -9,12 +9,12 @@ from typing import NamedTuple
 from workbench import measure, worker
 from workbench.errors import UnsupportedError
 from workbench.measure.case import CaseSource, make_case
+from workbench.measure.failures import FAILURES
 from workbench.measure.plan import Plan
 from workbench.measure.profile import simulated
 from workbench.measure.profile.records import Profile
 from workbench.measure.profile.run import first_of, profile_rival
 from workbench.measure.records import Bench, Point
-from workbench.measure.runs import FAILURES
 from workbench.options import Options
 from workbench.panels.state import describe
 from workbench.runtime import Kernel, Module

@@ -49,6 +49,7 @@ class Staleness:
     run: Any = None  # The run of a cell that built it, if one did.
     module: str = ""
     kernels: dict[str, str] = dataclasses.field(default_factory=dict)
+    dropped: dict[str, str] = dataclasses.field(default_factory=dict)  # Its cell compiles, but no longer has these.
 
 
 class Kernel:

@@ -1,6 +1,6 @@
 """Check the GPU, the tools and the options, build and run a kernel with each compiler, and name the fix for each fault.
 
-The exit status is 1 if something is. Having no GPU is not wrong: kernels then run in the simulator.
+The exit status is 1 if it finds one. Having no GPU is no fault: kernels then run in the simulator.
 """
 
 from __future__ import annotations

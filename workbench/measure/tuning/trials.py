@@ -24,7 +24,7 @@ from workbench.errors import (
     WorkbenchError,
     explaining_memory,
 )
-from workbench.measure import runs, timing
+from workbench.measure import failures, limit_check, runs, timing
 from workbench.measure.case import Case, CaseSource, Launch, knobs_named, make_case
 from workbench.measure.plan import Plan, counterpart
 from workbench.measure.records import Origin, Size
@@ -36,7 +36,7 @@ from workbench.runtime import Kernel, Module, targeted
 from workbench.runtime.backends import backend_for, untargeted
 from workbench.simulator.counts import total
 
-_FAILURES = (*runs.FAILURES, UnsupportedError, UnknownNameError, OptionError)
+_FAILURES = (*failures.FAILURES, UnsupportedError, UnknownNameError, OptionError)
 _KEPT_CASES = 2
 _REMOTE_IN_FLIGHT = 64
 _COUNTING_SECONDS = 1.0  # In the simulator, for the limits of a trial that a GPU has run.
@@ -148,7 +148,7 @@ class Experiment:
     def _prepared(self, point: Values, built: Module | WorkbenchError, origin: Origin) -> tuple[Trial, Plan | None]:
         """A trial to fill in and its plan; or a trial that says why there is none."""
         if isinstance(built, Exception):
-            return Trial(dict(point), runs.status_of(built), origin, message=str(built)), None
+            return Trial(dict(point), failures.status_of(built), origin, message=str(built)), None
         try:
             with explaining_memory("The case"):
                 return Trial(dict(point), "invalid", origin), self.plan(point, built)
@@ -186,12 +186,12 @@ class Experiment:
                 shape = plan.shape(launch)
                 trial = dataclasses.replace(trial, occupancy=kernel.occupancy(shape.block, shape.shared))
             result = runs.run(plan, evaluation, self.l2)
-            limited = runs.hold_to_limits(plan, evaluation, result, seconds=_COUNTING_SECONDS)
+            limited = limit_check.hold_to_limits(plan, evaluation, result, seconds=_COUNTING_SECONDS)
             point = runs.point_of(plan, evaluation, result, self.size, limited)
         except MachineError:
             raise
         except _FAILURES as error:
-            return dataclasses.replace(trial, status=runs.status_of(error), message=str(error))
+            return dataclasses.replace(trial, status=failures.status_of(error), message=str(error))
         shared = {name: getattr(point, name) for name in ("status", "message", "timing", "check", "bytes", "flops")}
         return dataclasses.replace(trial, **shared, counts=total(point.counts) if point.counts else None)
 

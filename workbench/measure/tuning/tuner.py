@@ -16,7 +16,7 @@ from typing import Any
 
 from workbench import worker
 from workbench.errors import MachineError, OptionError, WorkbenchError, WorkbenchWarning
-from workbench.measure import runs, timing
+from workbench.measure import failures, runs, timing
 from workbench.measure.case import CaseSource
 from workbench.measure.plan import Plan, Target, give_types, module_of
 from workbench.measure.records import Point, Size
@@ -122,8 +122,8 @@ def _faulting(plan: Plan, options: Options) -> str | None:
     for rival in plan.launches:
         try:
             runs.run(plan, plan.evaluation(rival, options), None)
-        except (*runs.FAILURES, MachineError) as error:
-            if runs.status_of(error) in runs.FATAL:
+        except (*failures.FAILURES, MachineError) as error:
+            if failures.status_of(error) in failures.FATAL:
                 return rival
     return None
 
@@ -141,14 +141,14 @@ def _baselines(experiment: Experiment, point: Values, notes: list[str]) -> Itera
                 yield runs.point_of(plan, evaluation, runs.run(plan, evaluation, experiment.l2), experiment.size)
             except MachineError as error:
                 notes.append(f"The machine failed, and the baseline {name} was not measured. {error}")
-            except runs.FAILURES as error:
-                yield Point(name, experiment.size, runs.status_of(error), str(error), baseline=True)
+            except failures.FAILURES as error:
+                yield Point(name, experiment.size, failures.status_of(error), str(error), baseline=True)
 
 
 def _prepare(experiment: Experiment, points: list[Values], original: Module) -> Values:
     """Gives the home point, at which generic kernels get their types. Their trials are then built side by side."""
     home, module, kernel = _home(experiment, points), experiment.module, experiment.kernel
-    with contextlib.suppress(*runs.FAILURES):
+    with contextlib.suppress(*failures.FAILURES):
         give_types(module if kernel is None else module[kernel.name], experiment.case_at(home), stands_for=original)
     return home
 
