@@ -117,11 +117,12 @@ def test_the_exercise_fails_after_a_compile_error(run):
 
 
 def test_each_panel_with_a_case_shows_a_speed(run):
-    """An exercise is there to be edited, and a cell that asks for the simulator is never timed."""
+    """An exercise is there to be edited. A whole program, or a cell that asks for the simulator, is never timed."""
     speed = "Speed (recorded)" if run.device == "sim" else "Speed"
     for cell, panel in panels(run.notebook):
         results = panel.get("results", {})
-        if results and "exercise" not in cell.metadata.get("tags", ()) and SIMULATED not in cell.source:
+        untimed = any(flag in cell.source.partition("\n")[0] for flag in ("--run", SIMULATED))
+        if results and not untimed and "exercise" not in cell.metadata.get("tags", ()):
             assert speed in [figure["title"] for figure in results.get("figures", ())], cell.source
             notes = [*panel.get("notes", ()), *results.get("notes", ())]
             assert list(filter(DROPPED.match, notes)) == [], cell.source
