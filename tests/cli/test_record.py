@@ -6,6 +6,7 @@ import pytest
 from tests.support.examples import ROOT
 from tests.support.recorded_notebook import figure, saved_panel
 from workbench.cli import notebooks
+from workbench.panels.payload import MIME
 from workbench.panels.recorded import stored
 
 CASE = """%load_ext workbench
@@ -41,7 +42,9 @@ def test_what_the_card_measured_is_shown_where_there_is_none(workbench, lesson, 
     path = lesson(f"%%cuda_kernel {flags}{KERNEL}", "%%cuda_kernel\n__global__ void idle() {}")
     status, output, errors = workbench("record", path)
     assert (status, errors) == (0, "")
-    assert "scale: 3 points, 3 timed\n  idle: 1 point, none timed\n" in output
+    assert (
+        "scale: 3 points, 3 timed; it is wrong or fails at 2 of its settings\n  idle: 1 point, none timed\n" in output
+    )
 
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
@@ -79,17 +82,57 @@ def test_what_the_card_measured_is_shown_where_there_is_none(workbench, lesson, 
             "sizes = (n for n in (32, 64))\n"
             "case = lambda: wb.Case((), grid=next(sizes), block=1)\n"
             "wb.panel(wb.compile('__global__ void idle() {}'), case).show()",
-            "idle cannot be recorded: its case reads an object",
+            "idle cannot be recorded: its case reads sizes, a generator,",
+        ),
+        (
+            "kept = {}\n"
+            "case = lambda: wb.Case((), grid=kept.setdefault('grid', 1), block=1)\n"
+            "wb.panel(wb.compile('__global__ void idle() {}'), case).show()",
+            "its case changes a variable that it reads",
         ),
         ("1 / 0", "Code cell 2 failed. ZeroDivisionError"),
     ],
-    ids=["too many points", "a case with no identity", "an error"],
+    ids=["too many points", "a case with no identity", "a case that changes", "an error"],
 )
 def test_a_failure_leaves_the_notebook_as_it_was(workbench, lesson, source, cause):
     before = (path := lesson(source)).read_bytes()
     status, _, errors = workbench("record", path)
     assert (status, path.read_bytes()) == (1, before)
     assert cause in errors
+
+
+@pytest.mark.gpu
+def test_panels_in_a_loop_and_one_shown_again_all_keep_their_speeds(workbench, lesson, tmp_path):
+    loop = f"""for on in (False, True):
+    panel = wb.panel(wb.compile({KERNEL!r}, knobs={{"BLOCK": 32}}, fast_math=on), twice, [64])
+    panel.show()"""
+    path = lesson(loop, "panel")
+    assert workbench("record", path)[0] == 0
+    notebook = nbformat.read(path, as_version=4)
+
+    def speeds():
+        return [figure(output.data[MIME], "Speed (recorded)") for cell in notebook.cells for output in cell.outputs]
+
+    assert len(saved := speeds()) == 3
+    assert all(saved)
+    assert notebooks.execute(notebook, tmp_path, variables={"WB_DEVICE": "sim"}) is None
+    assert speeds() == saved
+
+
+@pytest.mark.gpu
+def test_skipped_cells_keep_their_outputs_and_widgets_their_state(workbench, lesson):
+    path = lesson("import ipywidgets\n_ = ipywidgets.interact(lambda n: print(n), n=3)", "train()")
+    notebook = nbformat.read(path, as_version=4)
+    notebook.metadata.widgets = {}
+    notebook.cells[2].update(
+        metadata={"tags": ["skip-execution"]}, outputs=[nbformat.v4.new_output("stream", text="1")]
+    )
+    nbformat.write(notebook, path)
+    assert workbench("record", path)[0] == 0
+    after = nbformat.read(path, as_version=4)
+    assert after.cells[2] == notebook.cells[2]
+    view = after.cells[1].outputs[0].data["application/vnd.jupyter.widget-view+json"]
+    assert view.model_id in after.metadata.widgets["application/vnd.jupyter.widget-state+json"].state
 
 
 @pytest.mark.gpu

@@ -82,6 +82,7 @@ def test_the_profile_is_the_cards(read):
     ("moves", "cause"),
     [
         ({"option:gpu_max_reg": 32}, "gpu_max_reg=32"),
+        ({"option:debug": True}, "debug=on"),  # And not the bounds check that it implies.
         ({"option:arch": "sm_80"}, "arch=sm_80"),
         ({"option:check_out_of_bound": True}, "check_out_of_bound=on"),
         ({"knob:BLOCK": 128, "knob:EACH": 4}, "(BLOCK=128|EACH=4)"),  # --where leaves it out.

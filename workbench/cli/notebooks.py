@@ -26,6 +26,12 @@ def read(path: Path) -> Any:
         raise OptionError(f"{path} is not a Jupyter notebook.") from None
 
 
+def cells_to_run(notebook: Any) -> list[Any]:
+    """nbclient passes over those tagged `skip-execution`, whose outputs may be costly to make again."""
+    code = (cell for cell in notebook.cells if cell.cell_type == "code")
+    return [cell for cell in code if "skip-execution" not in cell.metadata.get("tags", ())]
+
+
 def execute(
     notebook: Any,
     directory: Path,
@@ -40,9 +46,9 @@ def execute(
     from nbclient import NotebookClient
     from nbclient.exceptions import CellExecutionError, DeadKernelError
 
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.outputs, cell.execution_count = [], None
+    for cell in cells_to_run(notebook):
+        cell.outputs, cell.execution_count = [], None
+    kept_widgets = notebook.metadata.pop("widgets", None) is not None  # Of the outputs that have just gone.
     # With no directories to search, "python3" is this interpreter, which is known to have the workbench.
     specs = KernelSpecManager(kernel_dirs=[])
     stopped: list[bool] = []
@@ -70,7 +76,6 @@ def execute(
         client = NotebookClient(
             notebook,
             manager,
-            store_widget_state=False,
             record_timing=False,
             on_cell_start=before_cell,
             on_cell_executed=lambda cell, **_: after_cell(cell),
@@ -86,4 +91,6 @@ def execute(
             if stopped:
                 raise KeyboardInterrupt from None
             return f"The kernel died in code cell {client.code_cells_executed}."
+    if not kept_widgets:
+        notebook.metadata.pop("widgets", None)
     return None

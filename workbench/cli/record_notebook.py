@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 from collections.abc import Sequence
@@ -16,15 +17,25 @@ from workbench.panels.recorded import stored
 from workbench.runtime import backend_for
 
 
-def _keep_recordings(cell: Any) -> None:
-    """Moves them from the outputs, where the kernel left them, to the cell's metadata, which Run All spares."""
-    made = [each for output in cell.outputs if (each := output.get("metadata", {}).pop(stored.KEY, None))]
-    cell.metadata.pop(stored.KEY, None)
-    if made:
-        cell.metadata[stored.KEY] = {"recordings": made}
-    for each in map(stored.read, made):
+def _made(cell: Any) -> list[Any]:
+    """The kernel leaves each recording in its output's metadata."""
+    return [each for output in cell.outputs if (each := output.get("metadata", {}).get(stored.KEY))]
+
+
+def _report(cell: Any) -> None:
+    for each in map(stored.read, _made(cell)):
         count, timed = len(each.points), sum(point.timed for point in each.points)
-        print(f"  {each.title}: {count} point{'s' * (count != 1)}, {timed or 'none'} timed", flush=True)
+        failed = f"; it is wrong or fails at {each.failed} of its settings" if each.failed else ""
+        print(f"  {each.title}: {count} point{'s' * (count != 1)}, {timed or 'none'} timed{failed}", flush=True)
+
+
+def _keep_recordings(cell: Any) -> None:
+    """Moves them to the cell's metadata, which Run All spares."""
+    cell.metadata.pop(stored.KEY, None)
+    if made := _made(cell):
+        cell.metadata[stored.KEY] = {"recordings": made}
+    for output in cell.outputs:
+        output.get("metadata", {}).pop(stored.KEY, None)
 
 
 def _record(source: Path, target: Path, device: str | None) -> bool:
@@ -34,13 +45,14 @@ def _record(source: Path, target: Path, device: str | None) -> bool:
     print(f"Recording {source}", flush=True)
     variables = {} if device is None else {"WB_DEVICE": device}
     directory = source.resolve().parent
-    if failure := notebooks.execute(
-        notebook, directory, recording=True, variables=variables, after_cell=_keep_recordings
-    ):
+    if failure := notebooks.execute(notebook, directory, recording=True, variables=variables, after_cell=_report):
         print(f"{failure}\n{target} was not written.", file=sys.stderr)
         return False
+    for cell in notebooks.cells_to_run(notebook):
+        _keep_recordings(cell)
     if target.resolve() == source.resolve() and source.exists() and source.read_bytes() != before:
-        target = source.with_name(f"{source.stem}.recorded.ipynb")
+        names = (f"{source.stem}.recorded{number or ''}.ipynb" for number in itertools.count())
+        target = next(path for path in map(source.with_name, names) if not path.exists())
         print(f"{source} was saved meanwhile, and is left as it is.")
     with explaining_files(WorkbenchError, f"{target} cannot be written"):
         files.write(target, nbformat.writes(notebook) + "\n")  # type: ignore[no-untyped-call]

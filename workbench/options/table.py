@@ -63,7 +63,7 @@ def _user_cache() -> str:
 
 
 # While an option on the left is on, the others take these values unless they are given themselves.
-_IMPLIES = {
+IMPLIES = {
     "fast_math": {"fmad": True, "ftz": True, "prec_div": False, "prec_sqrt": False},
     "debug": {"check_out_of_bound": True},
     "jit_debug": {"ptxas_verbose": True, "print_compiler_command": True, "print_load_time": True},
@@ -153,7 +153,7 @@ class Options:
     @classmethod
     def of(cls, given: Mapping[str, Given]) -> Options:
         values = {name: chosen.value for name, chosen in given.items()}
-        for leader, followers in _IMPLIES.items():
+        for leader, followers in IMPLIES.items():
             if values.get(leader):
                 values = followers | values
         return cls(**values, given=dict(given))
@@ -166,7 +166,7 @@ class Options:
         """Where the value of `name` came from, in words."""
         if name in self.given:
             return self.given[name].origin
-        for leader, followers in _IMPLIES.items():
+        for leader, followers in IMPLIES.items():
             if name in followers and getattr(self, leader):
                 return f"implied by {leader}"
         return DEFAULT

@@ -156,13 +156,15 @@ class ComparePanel(Panel, Recordable):
 
     def _new_run(self, asked: Comparison, options: Options) -> _Run:
         run = _Run(asked, options=options)
-        found, _ = self._replayed(run.settings)
+        found, why_not = self._replayed(run.settings)
         run.on_record = found is not None
         if not machine.can_time(options):  # Recorded times are at hand, and are shown while the simulator works.
             with contextlib.suppress(WorkbenchError):  # Measuring will report it.
                 run.bench = compare.measure(asked, options)
             if found:
                 run.replay(found)
+            elif self.recording is None:  # At a mere other setting, the shipped recording's own notes say enough.
+                run.remark = why_not
         return self._runs.put((asked, options), run)
 
     def identity(self) -> Identity:

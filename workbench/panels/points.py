@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import math
 
 from workbench.errors import OptionError
-from workbench.measure.tuning.space import Axes, Where, points_of
+from workbench.measure.tuning.space import MAX_POINTS, Axes, Where, points_of
 from workbench.options import OPTIONS
 from workbench.panels import controls
+from workbench.panels.recorded import recorder
 from workbench.panels.recorded.identity import changes_speed
 from workbench.panels.recorded.replay import Moves
 from workbench.runtime import Module
@@ -35,6 +37,9 @@ def named_axes(module: Module, text: str) -> Axes:
 def moves(module: Module, named: Axes, where: Where) -> list[Moves]:
     """Every knob's values crossed, as `wb.tune` would try them, with the `named` values in their place."""
     axes = {name: knob.values for name, knob in module.knob_space.items()} | named
+    if (count := math.prod(map(len, axes.values()))) > MAX_POINTS:
+        words = {name: [controls.spell(value) for value in values] for name, values in axes.items()}
+        raise recorder.too_many("The panel", count, words)
     points = points_of(module, axes, where, offered=True)
     knobs = [name for name in axes if name in module.knob_space]
     return [

@@ -61,8 +61,10 @@ class Run:
         """Without what the simulator gave, which a reader's own simulator will give again."""
         rivals, notes = self.profiling.rivals, (*self.profiling.notes, *self.profiling.problems)
         counted = {name: each for name, each in rivals.items() if not each.origin.simulated}
-        timed = self.bench is not None and not self.bench.origin.simulated
-        return Measured(self.bench if timed else None, load, counted, notes if counted else ())
+        bench = self.measurements
+        return Measured(
+            bench if bench and not bench.origin.simulated else None, load, counted, notes if counted else ()
+        )
 
     def simulated(self, size: Size) -> Bench | None:
         """The simulator's counts at one size, or None if it fails or is not soon done."""

@@ -60,12 +60,15 @@ class Fingerprints:
             try:
                 found = digest(type(value).__qualname__, self._contents(value))
             except Exception:  # It is any object of the user's.
-                found = uuid.uuid4().hex[:16]
+                found = self._unreadable(value)
             self._seen[id(value)] = value, found
         return self._seen[id(value)][1]
 
     def _atom(self, value: Any) -> tuple[Any, ...]:
         return value, stamp(value) if isinstance(value, str) and names_file(value) else None
+
+    def _unreadable(self, value: Any) -> str:
+        return uuid.uuid4().hex[:16]
 
     def _release(self, module: str) -> Any:
         package = sys.modules.get(module.partition(".")[0])

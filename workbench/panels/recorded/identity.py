@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import enum
 import functools
 import linecache
 import os
@@ -15,9 +16,10 @@ import pickle
 import re
 import sys
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from types import CodeType, FunctionType
+from collections.abc import Iterator, Mapping, MappingView, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -59,10 +61,14 @@ _CHANGES = {
 
 @dataclass(frozen=True)
 class Identity:
-    """`parts` are digests. Arrays of floats count by their `moments`: a mean magnitude and a weighted mean of each."""
+    """`parts` are digests. Arrays of floats count by their `moments`: a mean magnitude and a weighted mean of each.
+
+    `unreadable` names a value that has no digest, and so matches nothing.
+    """
 
     parts: dict[str, str]
     moments: tuple[tuple[float, ...], ...] = ()
+    unreadable: str = field(default="", compare=False)
 
     def change_from(self, recorded: Identity) -> str:
         """The first way in which it differs, as a clause; or nothing."""
@@ -96,13 +102,34 @@ def _lines(text: str) -> list[str]:
     return [line.rstrip() for line in text.rstrip().splitlines()]
 
 
+def _file(path: str) -> tuple[Any, ...]:
+    with open(path, "rb") as file:
+        return os.path.basename(path), os.path.getsize(path), zlib.crc32(file.read(_MOST_SAMPLED))
+
+
+def _definitions(code: CodeType) -> list[syntax.Function]:
+    linecache.checkcache(code.co_filename)  # Its module may have been edited and reloaded.
+    return syntax.definitions_at(code, "".join(linecache.getlines(code.co_filename)))
+
+
+def _is_written(name: str, member: Any) -> bool:
+    """Whether a class's member is the user's, and not one that Python, a dataclass or an enum has added."""
+    if not (name.startswith("_") and name.endswith("_")):
+        return not type(member).__name__.endswith(("_descriptor", "_tuplegetter"))
+    return isinstance(member, FunctionType) and not is_installed(_home(member)) and bool(_definitions(member.__code__))
+
+
+def _home(function: FunctionType) -> ModuleType | None:
+    return sys.modules.get(function.__globals__.get("__name__", ""))
+
+
 def _tree(node: Any) -> Any:
     """Without what differs between Pythons, which add fields that are empty, nor docstrings."""
     if isinstance(node, list):
         kept = (each for each in node if not (isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant)))
         return [_tree(each) for each in kept if not (isinstance(each, ast.Constant) and each.value == "")]
     if isinstance(node, ast.Constant):
-        return repr(node.value)
+        return _file(node.value) if isinstance(node.value, str) and names_file(node.value) else repr(node.value)
     if not isinstance(node, ast.AST):
         return node
     fields = sorted((name, _tree(value)) for name, value in ast.iter_fields(node) if value not in (None, []))
@@ -118,11 +145,20 @@ class _Portable(Fingerprints):
     def __init__(self, moments: list[tuple[float, ...]], *, own: Module | None = None, by_text: bool = False) -> None:
         super().__init__()
         self._moments, self._own, self._by_text = moments, own, by_text
+        self._names: dict[int, str] = {}
+        self.unreadable = ""
+
+    def _unreadable(self, value: Any) -> str:
+        kind = "which calls eval, exec or globals" if isinstance(value, FunctionType) else f"a {type(value).__name__}"
+        name = self._names.get(id(value)) or getattr(value, "__name__", "something")
+        self.unreadable = self.unreadable or f"{name}, {kind}"
+        return super()._unreadable(value)
 
     def _atom(self, value: Any) -> tuple[Any, ...]:
         if isinstance(value, str) and names_file(value):
-            with open(value, "rb") as file:
-                return os.path.basename(value), os.path.getsize(value), zlib.crc32(file.read(_MOST_SAMPLED))
+            return _file(value)
+        if isinstance(value, str) and value.startswith(os.getcwd()) and Path(value).is_relative_to(Path.cwd()):
+            return (os.path.relpath(value),)
         if isinstance(value, str) and _DEVICE.fullmatch(value):
             return ("device",)
         return (f"{value:.12g}" if isinstance(value, float | complex) else repr(value),)
@@ -136,16 +172,40 @@ class _Portable(Fingerprints):
         if isinstance(value, CodeType):
             if self._by_text:
                 return value.co_name
-            found = syntax.definitions_at(value, "".join(linecache.getlines(value.co_filename)))
-            return _tree(found) if found else super()._contents(value)
+            return _tree(found) if (found := _definitions(value)) else super()._contents(value)
+        if isinstance(value, type) and not is_installed(sys.modules.get(value.__module__)):
+            return self._class(value)
         return super()._contents(value)
+
+    def _class(self, kind: type) -> Any:
+        members = {name: member for name, member in vars(kind).items() if _is_written(name, member)}
+        members.pop("_abc_impl", None)
+        if issubclass(kind, enum.Enum):
+            members |= {name: member.value for name, member in kind.__members__.items()}
+        if dataclasses.is_dataclass(kind):
+            members["fields"] = [(each.name, each.default, each.default_factory) for each in dataclasses.fields(kind)]
+        return self._all(kind.__name__, kind.__bases__, sorted(members.items()))
+
+    def _torch(self, torch: Any, value: Any) -> Any:
+        """None for any other object. An operator that is reached through `torch.ops` counts by its name."""
+        if isinstance(value, torch.nn.Module):
+            # The attributes of PyTorch's own modules differ between its versions.
+            own = {name: each for name, each in vars(value).items() if not name.startswith("_")}
+            settings = value.extra_repr() if is_installed(sys.modules.get(type(value).__module__)) else own
+            tensors = [*value.named_parameters(recurse=False), *value.named_buffers(recurse=False)]
+            tensors = [(name, each.detach()) for name, each in tensors]
+            return self._all(type(value), value.training, settings, tensors, [*value.named_children()])
+        if isinstance(value, torch.library.CustomOpDef):
+            return self._all(value._init_fn, value._backward_fn)
+        return str(value) if isinstance(value, torch._ops.OpOverloadPacket | torch._ops.OpOverload) else None
 
     def _function(self, function: FunctionType) -> Any:
         if original := getattr(function, "_torchdynamo_orig_callable", None):
             return self.of(original)
-        if is_installed(sys.modules.get(home := function.__globals__.get("__name__", ""))):
-            return function.__name__, self._release(home), self.of(getattr(function, "__wrapped__", None))
+        if (home := _home(function)) and is_installed(home):
+            return function.__name__, self._release(home.__name__), self.of(getattr(function, "__wrapped__", None))
         outer = sorted(values_read(function).items())
+        self._names |= {id(value): name for name, value in outer}
         return self._all(function.__code__, function.__defaults__, function.__kwdefaults__, outer)
 
     def _instance(self, value: Any) -> Any:
@@ -166,11 +226,16 @@ class _Portable(Fingerprints):
             return str(value)
         if type(value).__module__ == "torch" and type(value).__name__ in ("device", "Generator"):
             return None
-        if (torch := sys.modules.get("torch")) and isinstance(value, torch.nn.Module):
-            return self._all(type(value), [(name, each.detach()) for name, each in value.state_dict().items()])
+        if (torch := sys.modules.get("torch")) and (found := self._torch(torch, value)):
+            return found
+        if isinstance(value, enum.Enum):
+            return self._all(type(value), value.name)
+        if isinstance(value, np.lib.npyio.NpzFile | MappingView):
+            return self.of(dict(value) if isinstance(value, Mapping) else [*value])  # type: ignore[misc]
         if not (isinstance(value, np.ndarray) and value.dtype.hasobject) and (view := view_array(value)):
             data = value.pattern if isinstance(value, Blank) else to_host(value)
-            return view.shape, str(view.dtype), None if data is None else self._elements(np.asarray(data))
+            elements = None if data is None else self._elements(np.asarray(data))
+            return view.shape, str(view.dtype), elements, *([] if view.contiguous else [view.strides])
         return super()._instance(value)
 
     def _elements(self, array: Any) -> int | None:
@@ -179,9 +244,13 @@ class _Portable(Fingerprints):
             return zlib.crc32(flat.view(np.uint8).data)
         sample = flat[:: flat.size // _MOST_SAMPLED | 1]
         reals = np.concatenate([sample.real, sample.imag]) if flat.dtype.kind == "c" else sample
-        values = np.clip(np.nan_to_num(reals.astype(np.float64)), -1e200, 1e200)
+        values = reals.astype(np.float64)
+        # A mask's infinities, or its huge stand-ins for them, would hide every other element from the means.
+        extreme = ~(np.abs(values) < 1e30)
+        places = zlib.crc32(np.flatnonzero(extreme).data) if extreme.any() else None
+        values[extreme] = 0
         self._moments.append((float(np.abs(values).mean()), float((values * _weights(values.size)).mean())))
-        return None
+        return places
 
 
 @functools.lru_cache(maxsize=2)
@@ -220,5 +289,6 @@ def identify(module: Module, only: str | None, case: Any, sizes: Sequence[Size])
     parts = _source_parts(module, moments)
     types: Mapping[str, Any] = module.typed.build.types if case is None else {}
     parts["types"] = digest(only, sorted((name, str(each)) for name, each in types.items()))
-    parts |= {"sizes": digest(list(sizes)), "case": _Portable(moments, own=module).of(case)}
-    return Identity(parts, tuple(moments))
+    reader = _Portable(moments, own=module)
+    parts |= {"sizes": digest(list(sizes)), "case": reader.of(case)}
+    return Identity(parts, tuple(moments), reader.unreadable)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from workbench.options.table import IMPLIES
 from workbench.panels.recorded import stored
 from workbench.panels.recorded.identity import Identity, Settings
 from workbench.panels.recorded.stored import Measured, Point, Recording
@@ -35,6 +36,18 @@ def _distance(settings: Settings, point: Point) -> list[str]:
     """The names in which they differ. To choose the card's own target changes nothing."""
     recorded = point.settings | ({"arch": point.arch} if "arch" in settings else {})
     return [name for name in {**settings, **recorded} if settings.get(name) != recorded.get(name)]
+
+
+def _unrecorded(settings: Settings, nearest: Point) -> str:
+    """As a clause, without the options that only follow from another; or nothing."""
+    names = _distance(settings, nearest)
+    implied = {follower for name in names for follower in IMPLIES.get(name, ())}
+    words = [f"{n}={settings[n]}" if n in settings else f"the default {n}" for n in names if n not in implied]
+    return f"nothing was recorded with {', '.join(words)}" if words else ""
+
+
+def _unreadable(error: ValueError) -> str:
+    return f"This cell's recording cannot be read: {error}."
 
 
 class Recordable(PanelState):
@@ -70,7 +83,7 @@ class Recordable(PanelState):
                 try:
                     self._offered.append(stored.read(each))
                 except ValueError as error:
-                    self._unreadable = f"This cell's recording cannot be read: {error}." * own_cell
+                    self._unreadable = _unreadable(error) if own_cell else ""
 
     def _recording_id(self, on_record: bool) -> str:
         """For the payload."""
@@ -81,19 +94,22 @@ class Recordable(PanelState):
         if not self._offered:
             return None, self._unreadable
         now, title = self.identity(), self.payload.title
-        ranked = sorted(self._offered, key=lambda each: (bool(now.change_from(each.identity)), each.title != title))
-        change = now.change_from((nearest := ranked[0]).identity)
-        self.recording = None if change else nearest
-        if not nearest.points or (change and not self._own_cell):
+
+        def unlikeness(recording: Recording) -> tuple[bool, int, bool]:
+            nearest = min((len(_distance(settings, each)) for each in recording.points), default=0)
+            return bool(now.change_from(recording.identity)), nearest, recording.title != title
+
+        recording = min(self._offered, key=unlikeness)
+        change = now.change_from(recording.identity)
+        self.recording = None if change else recording
+        if not recording.points or (change and not self._own_cell):
             return None, ""
-        point = min(nearest.points, key=lambda each: len(_distance(settings, each)))
-        if not change and (names := _distance(settings, point)):
-            words = (f"{name}={settings[name]}" if name in settings else f"the default {name}" for name in names)
-            change = f"nothing was recorded with {', '.join(words)}"
-        if not change:
+        point = min(recording.points, key=lambda each: len(_distance(settings, each)))
+        if not (change := change or _unrecorded(settings, point)):
             try:
-                return Replayed(nearest.card, nearest.date, point, point.measured()), ""
+                return Replayed(recording.card, recording.date, point, point.measured()), ""
             except ValueError as error:
-                return None, f"This cell's recording cannot be read: {error}."
-        timed = any(each.timed for each in nearest.points)
-        return None, f"The speeds recorded on {nearest.card} are not shown: {change}." * timed
+                return None, _unreadable(error)
+        if not any(each.timed for each in recording.points):
+            return None, ""
+        return None, f"The speeds recorded on {recording.card} are not shown: {change}."

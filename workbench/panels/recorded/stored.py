@@ -54,7 +54,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Recording:
-    """`controls` has the recorded values of each widget that turns, by its id."""
+    """`controls` has the recorded values of each widget that turns, by its id. `failed` counts settings."""
 
     id: str
     title: str
@@ -64,6 +64,7 @@ class Recording:
     points: tuple[Point, ...]
     controls: dict[str, tuple[str, ...]]
     views: bytes
+    failed: int = 0
     schema: int = SCHEMA
 
 

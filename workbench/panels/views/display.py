@@ -85,19 +85,19 @@ class _SavedOutput:
 
         self._panel = panel
         self._handle: Any = DisplayHandle()  # type: ignore[no-untyped-call]
-        metadata = {}
+        self._metadata: dict[str, Any] = {}
         try:
             if record and isinstance(panel, Recordable) and (made := recorder.record(panel)):
-                metadata[stored.KEY] = serial.to_json(made)
+                self._metadata[stored.KEY] = serial.to_json(made)
             panel.wait()
         finally:
             self._shown = panel.payload
-            self._handle.display(bundle(self._shown), raw=True, metadata=metadata)  # type: ignore[no-untyped-call]
+            self._handle.display(bundle(self._shown), raw=True, metadata=self._metadata)  # type: ignore[no-untyped-call]
 
     def refresh(self) -> None:
         if (payload := self._panel.wait()) is not self._shown:
             self._shown = payload
-            self._handle.update(bundle(payload), raw=True)
+            self._handle.update(bundle(payload), raw=True, metadata=self._metadata)
 
 
 _saved: deque[_SavedOutput] = deque(maxlen=_MOST_LIVE)
