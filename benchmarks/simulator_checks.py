@@ -63,17 +63,18 @@ def time_tutorials(results: Path) -> None:
         began, report = time.thread_time(), run(session)
         steps = session._job.steps
         launches = [(step.entry.name.partition("<")[0], step.shape.grid, step.shape.block) for step in steps]
-        key = json.dumps([notebook.stem, launches, [buffer.size for buffer in session._job.buffers]])
+        key = json.dumps([notebook, launches, [buffer.size for buffer in session._job.buffers]])
         times[key] = min(times.get(key, np.inf), time.thread_time() - began)
         return report
 
     SimulatedSession.run = timed  # type: ignore[method-assign, assignment]
     shell = InteractiveShell.instance()
-    for notebook in sorted((ROOT / "notebooks").glob("*.ipynb")):
-        for cell in json.loads(notebook.read_text())["cells"]:
-            if cell["cell_type"] == "code":
-                with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-                    shell.run_cell("".join(cell["source"]))
+    # Those of release 0.1.0, which an older checkout can run too.
+    tutorials = json.loads((ROOT / "tests/compatibility/released/tutorials.json").read_text())
+    for notebook in tutorials:
+        for _, code in tutorials[notebook]:
+            with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+                shell.run_cell(code)
     results.write_text(json.dumps(times))
 
 
