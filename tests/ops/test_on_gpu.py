@@ -126,7 +126,7 @@ def test_aligned_arrays_that_overlap_and_bad_arguments(cp):
     source, out = flat[:-1024].reshape(-1, 64), flat[1024:].reshape(-1, 64)
     wb.fwt(source, out=out)
     assert error(out.get(), transform(x[:-1024].reshape(-1, 64))) < BOUND["float32"]
-    with pytest.raises(wb.LaunchError, match="power of two"):
+    with pytest.raises(wb.LaunchError, match="is 16368, and has no Hadamard matrix"):
         wb.fwt(source, axis=0)
     with pytest.raises(wb.LaunchError, match=r"x is on GPU .*, and out on the host"):
         wb.fwt(flat, out=x)

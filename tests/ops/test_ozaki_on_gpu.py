@@ -144,7 +144,7 @@ def test_repeated_calls_on_tensors(cp, on_a_side_stream):
             assert wb.ozaki_gemm(left, right, out=out) is out
             assert np.array_equal(out.cpu().numpy(), a.T @ b)
             assert out._version > version
-        with pytest.raises(wb.LaunchError, match="a requires one"):
+        with pytest.raises(wb.LaunchError, match=r"for a, which requires one\. Pass a\.detach"):
             wb.ozaki_gemm(left.requires_grad_(), right)
 
 
