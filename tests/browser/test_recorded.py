@@ -79,10 +79,11 @@ def test_damaged_views_leave_the_saved_one(browser, tmp_path):
     expect_speed(panel, BLOCK="256", EACH="1")
 
 
-def test_in_jupyterlab_before_and_after_run_all_and_after_an_edit(open_tab):
+@pytest.mark.parametrize("app", ["lab", "notebook"])
+def test_before_and_after_run_all_and_after_an_edit(open_tab, app):
     notebook = sample()
     del notebook.cells[EXP_MAP + 1 :]
-    tab = open_tab(notebook)
+    tab = open_tab(notebook, app=app)
     panel = tab.panel(EXP_MAP, "saved")
     control(panel, "EACH").select_option("4")
     expect_speed(panel, BLOCK="256", EACH="4")
