@@ -12,6 +12,11 @@ from pathlib import Path
 TUTORIALS = tuple(parent / "notebooks" for parent in Path(__file__).resolve().parents[:2])
 
 
+def can_write(path: Path) -> bool:
+    """For a refusal ahead of long work."""
+    return not path.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
+
+
 def write(path: str | os.PathLike[str], data: str | bytes) -> None:
     """Replaces the file that `path` names or links to, in one step. Text is UTF-8. An `OSError` names `path`.
 

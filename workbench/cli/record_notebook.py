@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -67,7 +66,7 @@ def record(sources: Sequence[Path], output: Path | None, device: str | None) -> 
     for source in sources:
         notebooks.read(source)
         target = output or source
-        if target.is_dir() or not os.access(target if target.exists() else target.parent, os.W_OK):
+        if not files.can_write(target):
             raise OptionError(f"{target} cannot be written. Name another file with -o.")
     if backend_for(resolve({"device": device}, "--device")).hardware is None:
         raise UnsupportedError(

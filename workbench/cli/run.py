@@ -7,7 +7,6 @@ left as it is. If a cell fails, the cells after it are not run, the page is stil
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
@@ -30,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     # Found out now, rather than after a long run.
     if page.suffix == ".ipynb" or (page.exists() and page.samefile(source)):
         raise OptionError(f"-o {page}: the output is a web page, and must not replace a notebook. Name an .html file.")
-    if page.is_dir() or not os.access(page if page.exists() else page.parent, os.W_OK):
+    if not files.can_write(page):
         raise OptionError(f"-o {page}: no file can be written there. Does its directory exist?")
     failure = None if args.no_execute else notebooks.execute(notebook, source.resolve().parent)
     with explaining_files(WorkbenchError, f"{page} cannot be written"):

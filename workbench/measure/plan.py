@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from workbench.compiler import symbols
 from workbench.compiler.frontends.python.dialect import Jitted
 from workbench.compiler.host import Kind
 from workbench.errors import LaunchError, UnknownNameError, explaining_memory
@@ -49,16 +48,6 @@ def module_of(target: Target) -> Module:
     if not isinstance(target, Module):
         raise LaunchError(f"Give a module from wb.compile, or one of its kernels, not a {type(target).__name__}.")
     return target
-
-
-def staleness(held: Target | HostFunction, *, dropped: bool = False) -> str:
-    """Why it is an earlier build than its cell's: the cell has failed since or, with `dropped`, no longer has it."""
-    if isinstance(held, Module):
-        return held.staleness.module and f"The module is out of date: {held.staleness.module}"
-    stale = cast(Module, held.module).staleness
-    reasons = stale.dropped | stale.kernels if dropped else stale.kernels
-    reason = reasons.get(symbols.bare_name(held.name)) if isinstance(held, Kernel) else stale.module
-    return f"{held.name} is out of date: {reason}" if reason else ""
 
 
 def counterpart(kernel: Kernel, module: Module) -> Kernel:
@@ -181,13 +170,6 @@ class Plan:
 
     def module_for(self, step: Launch | Call) -> Module:
         return cast(Module, self._callee(step).module)
-
-    def staleness(self, rival: str, *, dropped: bool = False) -> str:
-        """That of the target, or of a kernel or function that the case itself holds."""
-        steps = self.launches.get(rival, ()) if self.case.run is not None else ()
-        named = (step.kernel if isinstance(step, Launch) else step.function for step in steps)
-        held = [self.target, *(each for each in named if not isinstance(each, str))]
-        return next(filter(None, (staleness(each, dropped=dropped) for each in held)), "")
 
     def kernel_launches(self) -> list[Launch]:
         return [step for steps in self.launches.values() for step in steps if isinstance(step, Launch)]

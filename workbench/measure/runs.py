@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import math
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -15,16 +14,16 @@ from workbench.errors import (
     LaunchError,
     UnsupportedError,
     WorkbenchError,
-    WorkbenchWarning,
 )
 from workbench.measure import timing
 from workbench.measure.case import CaseSource, make_case
 from workbench.measure.evaluation import Evaluation, Result, evaluate, with_findings
 from workbench.measure.failures import FAILURES, FATAL, own_line, status_of
 from workbench.measure.limit_check import Limited, hold_to_limits
-from workbench.measure.plan import Plan, Target, module_of, staleness
+from workbench.measure.plan import Plan, Target, module_of
 from workbench.measure.records import NO_ELEMENT, Bench, Check, Point, Size
 from workbench.measure.sizes import one_size, size_list
+from workbench.measure.staleness import staleness, warn_if_stale
 from workbench.measure.verdict.judge import worst
 from workbench.options import Options, at_launch
 from workbench.runtime import Module, program_output, run_on_device
@@ -136,7 +135,7 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
     if not plan.case.checked and not (plan.case.limits and plan.launches):
         raise LaunchError("The case has no expect= or reference=, and no limits=, so there is nothing to check.")
     (backend := backend_for(options)).announce(options)
-    if stale := next(filter(None, map(plan.staleness, plan.launches)), ""):
+    if stale := next(filter(None, (staleness(plan, rival) for rival in plan.launches)), ""):
         unrun = Check(False, math.nan, math.nan, math.nan, dataclasses.replace(NO_ELEMENT, stale=stale))
         return dataclasses.replace(unrun, rivals=dict.fromkeys(plan.launches, unrun))
     checks = {}
@@ -146,15 +145,9 @@ def check(target: Target, case: CaseSource, *, size: Any = None) -> Check:
             result = run(plan, evaluation, None, show)
             limited = hold_to_limits(plan, evaluation, result, show)
         sys.stdout.write(result.report.output)
-        verdict, dropped = limited.added_to(_verdict(evaluation, result)), plan.staleness(rival, dropped=True)
+        verdict, dropped = limited.added_to(_verdict(evaluation, result)), staleness(plan, rival, dropped=True)
         checks[rival] = dataclasses.replace(verdict, warnings=(*verdict.warnings, dropped)) if dropped else verdict
     return dataclasses.replace(worst(checks.values()), rivals=checks)
-
-
-def warn_if_stale(target: Target) -> None:
-    """Its figures are true of the build, so they are still given."""
-    if stale := staleness(target, dropped=True):
-        warnings.warn(stale, WorkbenchWarning, stacklevel=3)
 
 
 def _simulated_work(plan: Plan) -> float:

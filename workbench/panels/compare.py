@@ -159,12 +159,13 @@ class ComparePanel(Panel, Recordable):
         found, why_not = self._replayed(run.settings)
         run.on_record = found is not None
         if not machine.can_time(options):  # Recorded times are at hand, and are shown while the simulator works.
-            with contextlib.suppress(WorkbenchError):  # Measuring will report it.
-                run.bench = compare.measure(asked, options)
             if found:
                 run.replay(found)
-            elif self.recording is None:  # At a mere other setting, the shipped recording's own notes say enough.
-                run.remark = why_not
+            else:
+                with contextlib.suppress(WorkbenchError):  # Measuring will report it.
+                    run.bench = compare.measure(asked, options)
+                # At a mere other setting, the shipped recording's own notes say enough.
+                run.remark = "" if self.recording else why_not
         return self._runs.put((asked, options), run)
 
     def identity(self) -> Identity:

@@ -11,8 +11,8 @@ from workbench.measure.plan import Plan, Target, module_of
 from workbench.measure.profile import counted, hardware, simulated
 from workbench.measure.profile.records import Profile
 from workbench.measure.records import Size
-from workbench.measure.runs import warn_if_stale
 from workbench.measure.sizes import one_size
+from workbench.measure.staleness import warn_if_stale
 from workbench.options import Options, at_launch
 from workbench.runtime import backend_for
 from workbench.runtime.backends.counters import CountersUnavailable

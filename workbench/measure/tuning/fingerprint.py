@@ -22,7 +22,7 @@ import numpy as np
 from workbench.compiler.frontends.python import bytecode
 from workbench.compiler.frontends.python.capture import is_installed
 from workbench.compiler.toolchain.toolkit import stamp
-from workbench.runtime import Kernel, Module, view_array
+from workbench.runtime import ArrayView, Kernel, Module, view_array
 from workbench.runtime.interop import Blank, to_host
 
 _ATOMS = (type(None), type(...), bool, int, float, complex, str, bytes)
@@ -88,7 +88,8 @@ class Fingerprints:
             layout = value.co_argcount, value.co_kwonlyargcount, value.co_flags, value.co_exceptiontable
             return value.co_code, value.co_names, value.co_varnames, layout, self.of(value.co_consts)
         if isinstance(value, FunctionType):
-            return self._function(value)
+            original = getattr(value, "_torchdynamo_orig_callable", None)  # From `torch.compile`.
+            return self.of(original) if original else self._function(value)
         if isinstance(value, ModuleType):
             return self._release(value.__name__) if is_installed(value) else self._members(value)
         if isinstance(value, type):
@@ -101,8 +102,6 @@ class Fingerprints:
         return self._all(*(item for item in vars(owner).items() if item[0] not in _BOOKKEEPING))
 
     def _function(self, function: FunctionType) -> Any:
-        if original := getattr(function, "_torchdynamo_orig_callable", None):  # From `torch.compile`.
-            return self.of(original)
         code, home = function.__code__, function.__globals__.get("__name__", "")
         if is_installed(sys.modules.get(home)):
             # A library's decorator keeps the user's function in a closure.
@@ -111,6 +110,10 @@ class Fingerprints:
         outer = values_read(function)
         imported = list(_imports(code, function.__globals__.get("__package__")))
         return self._all(code, function.__defaults__, function.__kwdefaults__, vars(function), outer, imported)
+
+    def _array(self, view: ArrayView, flat: Any) -> Any:
+        """`flat` has its elements on the host, or is None for an output that holds nothing yet."""
+        return view.shape, view.strides, str(view.dtype), None if flat is None else zlib.crc32(flat.view(np.uint8).data)
 
     def _instance(self, value: Any) -> Any:
         kind = type(value)
@@ -133,8 +136,7 @@ class Fingerprints:
             if self._bytes_left < 0:
                 raise LookupError("It is too much to read.")
             source = value.pattern if isinstance(value, Blank) else to_host(value)
-            data = None if source is None else np.ascontiguousarray(source).reshape(-1).view(np.uint8)
-            return view.shape, view.strides, str(view.dtype), None if data is None else zlib.crc32(data.data)
+            return self._array(view, None if source is None else np.ascontiguousarray(source).reshape(-1))
         # Anything else is what pickle would take it apart into.
         parts = copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
         if isinstance(parts, str):

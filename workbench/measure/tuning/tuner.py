@@ -21,6 +21,7 @@ from workbench.measure.case import CaseSource
 from workbench.measure.plan import Plan, Target, give_types, module_of
 from workbench.measure.records import Point, Size
 from workbench.measure.sizes import one_size, size_list
+from workbench.measure.staleness import warn_if_stale
 from workbench.measure.tuning.journal import Journal
 from workbench.measure.tuning.search import Search
 from workbench.measure.tuning.space import Axes, Where, axes_of, points_of
@@ -295,7 +296,7 @@ def tune(
         [({'B': 32}, 'ok'), ({'B': 64}, 'ok')]
     """
     original = module_of(target)
-    runs.warn_if_stale(target)
+    warn_if_stale(target)
     module, axes = axes_of(original, case, knobs)
     offered = knobs is None or all(knobs.get(name) is knob.values for name, knob in original.knob_space.items())
     points = points_of(module, axes, where, offered=offered, kernel=target.name if isinstance(target, Kernel) else None)

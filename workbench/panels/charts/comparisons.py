@@ -133,11 +133,10 @@ def results(now: Figures, pin: Figures | None) -> Results:
         benches = benches[1:]
     elif now.recorded:
         recorded = "times" if now.asked.kind.simulated else "times and errors"
-        nothing_timed = "No GPU is in use here, so nothing was timed: the"
         notes.append(
             f"The {recorded} were recorded with this notebook."
             if now.in_notebook
-            else f"{nothing_timed} {recorded} are the shipped recording's."
+            else f"No GPU is in use here, so nothing was timed: the {recorded} are the shipped recording's."
         )
     notes += [note for each in benches for note in each.notes]
     if bench and any(point.timing for point in bench.points):

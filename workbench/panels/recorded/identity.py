@@ -10,7 +10,6 @@ import ast
 import dataclasses
 import enum
 import functools
-import linecache
 import os
 import pickle
 import re
@@ -19,13 +18,13 @@ import zlib
 from collections.abc import Iterator, Mapping, MappingView, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from workbench.compiler.frontends.python import decorators, syntax
-from workbench.compiler.frontends.python.capture import is_installed
+from workbench.compiler.frontends.python.capture import current_lines, home_of, is_installed
 from workbench.compiler.frontends.python.script import Script
 from workbench.compiler.knobs import spell
 from workbench.compiler.model import Code, Source
@@ -34,9 +33,8 @@ from workbench.measure.records import Size
 from workbench.measure.tuning.fingerprint import Fingerprints, digest, names_file, values_read
 from workbench.options import OPTIONS, Options, at_launch
 from workbench.panels import controls
-from workbench.runtime import HostFunction, Kernel, Module, view_array
+from workbench.runtime import ArrayView, HostFunction, Kernel, Module
 from workbench.runtime.backends import untargeted
-from workbench.runtime.interop import Blank, to_host
 
 Settings = dict[str, str]
 
@@ -108,19 +106,16 @@ def _file(path: str) -> tuple[Any, ...]:
 
 
 def _definitions(code: CodeType) -> list[syntax.Function]:
-    linecache.checkcache(code.co_filename)  # Its module may have been edited and reloaded.
-    return syntax.definitions_at(code, "".join(linecache.getlines(code.co_filename)))
+    return syntax.definitions_at(code, "".join(current_lines(code.co_filename)))
 
 
 def _is_written(name: str, member: Any) -> bool:
     """Whether a class's member is the user's, and not one that Python, a dataclass or an enum has added."""
     if not (name.startswith("_") and name.endswith("_")):
         return not type(member).__name__.endswith(("_descriptor", "_tuplegetter"))
-    return isinstance(member, FunctionType) and not is_installed(_home(member)) and bool(_definitions(member.__code__))
-
-
-def _home(function: FunctionType) -> ModuleType | None:
-    return sys.modules.get(function.__globals__.get("__name__", ""))
+    return (
+        isinstance(member, FunctionType) and not is_installed(home_of(member)) and bool(_definitions(member.__code__))
+    )
 
 
 def _tree(node: Any) -> Any:
@@ -200,9 +195,7 @@ class _Portable(Fingerprints):
         return str(value) if isinstance(value, torch._ops.OpOverloadPacket | torch._ops.OpOverload) else None
 
     def _function(self, function: FunctionType) -> Any:
-        if original := getattr(function, "_torchdynamo_orig_callable", None):
-            return self.of(original)
-        if (home := _home(function)) and is_installed(home):
+        if (home := home_of(function)) and is_installed(home):
             return function.__name__, self._release(home.__name__), self.of(getattr(function, "__wrapped__", None))
         outer = sorted(values_read(function).items())
         self._names |= {id(value): name for name, value in outer}
@@ -232,14 +225,13 @@ class _Portable(Fingerprints):
             return self._all(type(value), value.name)
         if isinstance(value, np.lib.npyio.NpzFile | MappingView):
             return self.of(dict(value) if isinstance(value, Mapping) else [*value])  # type: ignore[misc]
-        if not (isinstance(value, np.ndarray) and value.dtype.hasobject) and (view := view_array(value)):
-            data = value.pattern if isinstance(value, Blank) else to_host(value)
-            elements = None if data is None else self._elements(np.asarray(data))
-            return view.shape, str(view.dtype), elements, *([] if view.contiguous else [view.strides])
         return super()._instance(value)
 
-    def _elements(self, array: Any) -> int | None:
-        flat = np.ascontiguousarray(array).reshape(-1)
+    def _array(self, view: ArrayView, flat: Any) -> Any:
+        elements = None if flat is None else self._elements(flat)
+        return view.shape, str(view.dtype), elements, *([] if view.contiguous else [view.strides])
+
+    def _elements(self, flat: Any) -> int | None:
         if flat.dtype.kind in "biuSU" or flat.dtype.names or not flat.size:
             return zlib.crc32(flat.view(np.uint8).data)
         sample = flat[:: flat.size // _MOST_SAMPLED | 1]

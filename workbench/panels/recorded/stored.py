@@ -102,4 +102,4 @@ def read(data: Any) -> Recording:
     """Raises `ValueError`, whose message says why it cannot be read."""
     if isinstance(data, Mapping) and (schema := data.get("schema")) != SCHEMA:
         raise ValueError(f"it has schema {schema}, and this version reads schema {SCHEMA}. Update Kernel Workbench")
-    return serial.from_json(Recording, json.loads(json.dumps(data)))  # A notebook's nodes are not plain dicts.
+    return serial.from_json(Recording, data)

@@ -57,7 +57,7 @@ def is_installed(module: ModuleType | None) -> bool:
     return path.startswith(_INSTALLED) if path else module.__name__.partition(".")[0] in sys.stdlib_module_names
 
 
-def _home(function: FunctionType) -> ModuleType | None:
+def home_of(function: FunctionType) -> ModuleType | None:
     return sys.modules.get(function.__globals__.get("__name__", ""))
 
 
@@ -122,7 +122,7 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, FunctionType | type):
-            home = _home(value) if isinstance(value, FunctionType) else sys.modules.get(value.__module__)
+            home = home_of(value) if isinstance(value, FunctionType) else sys.modules.get(value.__module__)
             # The kernel's own file goes by value even from an installed package, so that it keeps its lines.
             own = isinstance(value, FunctionType) and value.__code__.co_filename in self.labels
             if own or not is_installed(home) or value in self._sources:
@@ -151,7 +151,7 @@ class _Recorder(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
     def _jitted(self, value: Any, jitted: Jitted) -> Any:
-        home, name = _home(jitted.function), jitted.function.__name__
+        home, name = home_of(jitted.function), jitted.function.__name__
         if jitted.dialect.standalone and (not home or home.__name__.partition(".")[0] not in jitted.dialect.modules):
             if jitted.dialect.is_edited(jitted):  # Its old lines may now hold another function.
                 raise CompileError(
@@ -207,7 +207,7 @@ def is_cell(path: str) -> bool:
     return "ipykernel_" in path or not os.path.isfile(path)
 
 
-def _lines(path: str, scope: dict[str, Any] | None = None) -> list[str]:
+def current_lines(path: str, scope: dict[str, Any] | None = None) -> list[str]:
     """As they are now: `linecache` would keep those from before a module was edited and reloaded."""
     linecache.checkcache(path)
     return linecache.getlines(path, scope)
@@ -215,7 +215,7 @@ def _lines(path: str, scope: dict[str, Any] | None = None) -> list[str]:
 
 def define(name: str, jitted: Jitted) -> Definition:
     code = jitted.function.__code__
-    tree = syntax.find(code, "".join(_lines(code.co_filename, jitted.function.__globals__)))
+    tree = syntax.find(code, "".join(current_lines(code.co_filename, jitted.function.__globals__)))
     returns = tree is not None and any(syntax.returns_value(node) for node in syntax.own_nodes(tree))
     parameters = code.co_varnames[: code.co_argcount]
     definition = Definition(
@@ -255,7 +255,7 @@ def capture(
             f"The globals that {', '.join(targets)} reads are larger than the limit of {MAX_BYTES >> 20} MiB. "
             "Pass large arrays as arguments."
         )
-    files = {name: "".join(_lines(each)) for each, name in recorder.labels.items()}
+    files = {name: "".join(current_lines(each)) for each, name in recorder.labels.items()}
     described = ((name, decorators.as_jitted(value)) for name, value in targets.items())
     definitions = [define(name, jitted) for name, jitted in described if jitted]
     for dialect in dict.fromkeys(each.dialect for each in definitions):
