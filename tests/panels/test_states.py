@@ -107,6 +107,24 @@ def test_moving_away_from_an_endless_loop_ends_it_and_so_does_an_interrupt_of_wa
     assert payload.status.error_line == 2
 
 
+def test_cancel_names_the_line_however_soon_the_job_ends(monkeypatch):
+    panel = wb.panel(wb.compile(SPIN, knobs={"UNTIL": [0, 1]}), defined(SPIN_CASE, "spin_case"))
+    panel.wait()
+    spinning = when(panel, lambda payload: "line 2" in payload.status.activity)
+    panel.set("knob:UNTIL", 1)
+    assert spinning.wait(PATIENCE)
+    queue, drop = panel._measuring, panel._measuring.drop
+
+    def drop_and_let_it_end(*, at_once=False):
+        drop(at_once=at_once)
+        if at_once:
+            time.sleep(1)  # The panel's lock is held, so there is no later payload to wait for.
+
+    monkeypatch.setattr(queue, "drop", drop_and_let_it_end)
+    panel.act("cancel")
+    assert panel.wait().results.problems[0].startswith("Stopped before every size had run: spin was at line 2.")
+
+
 def test_a_build_can_be_cancelled_and_tried_again(monkeypatch):
     panel, entered, release = wb.panel(wb.compile(EXP, knobs={"BLOCK": [32, 96]})), threading.Event(), threading.Event()
     build = compiler.build

@@ -223,8 +223,6 @@ class KernelPanel(Panel, Recordable):
 
     def _stop(self) -> None:
         self._tuning.cancel()
-        for queue in (self._builds, self._measuring):
-            queue.drop(at_once=True)
         if self._building:
             self._failure = WorkbenchError("The build was stopped.")
         for build in self._unmeasured():
@@ -233,6 +231,8 @@ class KernelPanel(Panel, Recordable):
         for build in self._unprofiled():
             assert build.run is not None
             build.run.profiling.stop("Stopped")
+        for queue in (self._builds, self._measuring):  # Last, since a cancelled run forgets where it was.
+            queue.drop(at_once=True)
 
     def _rest(self) -> None:
         self._tuning.cancel()
